@@ -1,0 +1,117 @@
+package checkpoints
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"math"
+	"path/filepath"
+	"slices"
+
+	"fullstep/internal/input"
+)
+
+// AdapterWeights is the file in an adapter's folder that holds its tensors.
+const AdapterWeights = "adapter_model.safetensors"
+
+const adapterConfigFile = "adapter_config.json"
+
+// An AdapterConfig describes a LoRA adapter in peft's format.
+type AdapterConfig struct {
+	Base    string // hub name or folder of the model that it adapts
+	Rank    int
+	Alpha   float64
+	RSLoRA  bool
+	Targets []string // module names, such as "q_proj"
+}
+
+// Scale is s in W + s·B·A: alpha over the rank, or over its square root for rank-stabilized LoRA.
+func (c AdapterConfig) Scale() float64 {
+	if c.RSLoRA {
+		return c.Alpha / math.Sqrt(float64(c.Rank))
+	}
+	return c.Alpha / float64(c.Rank)
+}
+
+type peftConfig struct {
+	PeftType      string          `json:"peft_type"`
+	TaskType      string          `json:"task_type"`
+	Base          string          `json:"base_model_name_or_path"`
+	Rank          int             `json:"r"`
+	Alpha         float64         `json:"lora_alpha"`
+	Dropout       float64         `json:"lora_dropout"`
+	RSLoRA        bool            `json:"use_rslora"`
+	Bias          string          `json:"bias"`
+	InferenceMode bool            `json:"inference_mode"`
+	Targets       json.RawMessage `json:"target_modules"` // a list of names, or one pattern
+}
+
+// WriteAdapterConfig saves config in dir, as a LoRA adapter of a causal language model.
+func WriteAdapterConfig(dir string, config AdapterConfig) error {
+	targets, err := json.Marshal(config.Targets)
+	if err != nil {
+		return err
+	}
+	return WriteJSON(filepath.Join(dir, adapterConfigFile), peftConfig{
+		PeftType: "LORA", TaskType: "CAUSAL_LM", Base: config.Base, Rank: config.Rank, Alpha: config.Alpha,
+		RSLoRA: config.RSLoRA, Bias: "none", InferenceMode: true, Targets: targets,
+	})
+}
+
+// ReadAdapterConfig loads the configuration in dir. It refuses every option under which an adapter
+// is more than W + s·B·A, since ignoring one would silently give another model.
+// Targets given as a pattern come back as the names of the linear layers that it selects.
+func ReadAdapterConfig(dir string) (AdapterConfig, error) {
+	path := filepath.Join(dir, adapterConfigFile)
+	stored := peftConfig{Rank: 8, Alpha: 8} // peft's defaults
+	if err := ReadJSON(path, &stored); errors.Is(err, fs.ErrNotExist) {
+		return AdapterConfig{}, input.Errorf("%s is not an adapter: %w", dir, err)
+	} else if err != nil {
+		return AdapterConfig{}, err
+	}
+	if stored.PeftType != "LORA" {
+		return AdapterConfig{}, input.Errorf(`%s: "peft_type" is %q, and only "LORA" is supported; %s`, path, stored.PeftType, mergeAdvice)
+	}
+	if err := refuseVariants(path); err != nil {
+		return AdapterConfig{}, err
+	}
+	if stored.Rank < 1 {
+		return AdapterConfig{}, input.Errorf(`%s: "r" is %d; set it to the adapter's rank, which is at least 1`, path, stored.Rank)
+	}
+	targets, err := readTargets(stored.Targets)
+	if err != nil {
+		return AdapterConfig{}, input.Errorf(`%s: "target_modules" %w; list the modules by name, such as ["q_proj", "v_proj"]`, path, err)
+	}
+	return AdapterConfig{stored.Base, stored.Rank, stored.Alpha, stored.RSLoRA, targets}, nil
+}
+
+const mergeAdvice = "merge the adapter with peft's merge_and_unload and give the result as --model"
+
+// variants are the options that change what an adapter computes when they are set.
+var variants = []string{
+	"use_dora", "rank_pattern", "alpha_pattern", "bias", "lora_bias", "modules_to_save", "fan_in_fan_out",
+	"layer_replication", "trainable_token_indices", "target_parameters", "use_qalora", "alora_invocation_tokens",
+	"arrow_config", "use_bdlora", "megatron_config", "loftq_config",
+}
+
+func refuseVariants(path string) error {
+	var options map[string]json.RawMessage
+	if err := ReadJSON(path, &options); err != nil {
+		return err
+	}
+	for _, name := range variants {
+		value := string(bytes.Join(bytes.Fields(options[name]), nil))
+		if !slices.Contains([]string{"", "null", "false", "{}", "[]", `"none"`}, value) {
+			return input.Errorf("%s: %q is %s, which is not supported; %s", path, name, value, mergeAdvice)
+		}
+	}
+	// These starts subtract from the base's weights, so the adapter does not fit the published base.
+	start := bytes.ToLower(bytes.Trim(options["init_lora_weights"], `"`))
+	for _, method := range []string{"pissa", "olora", "corda", "loftq", "lora_ga"} {
+		if bytes.HasPrefix(start, []byte(method)) {
+			return input.Errorf(`%s: "init_lora_weights" is %q, which alters the base model; %s`, path, start, mergeAdvice)
+		}
+	}
+	return nil
+}
