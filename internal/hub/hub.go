@@ -1,0 +1,85 @@
+// Package hub turns a model's name into a folder, downloading it from the Hugging Face hub if need be.
+//
+// It shares the cache of Python's client, so neither downloads what the other has:
+//
+//	models--OWNER--NAME/refs/main              the commit that a revision stood for
+//	models--OWNER--NAME/blobs/ETAG             a file's bytes
+//	models--OWNER--NAME/snapshots/COMMIT/FILE  a link to its blob
+//	models--OWNER--NAME/.no_exist/COMMIT/FILE  a note that the commit has no such file
+//
+// Unlike that client it never asks whether a cached revision has moved: a resumed run must get the
+// weights that it began with. Name a commit, as in OWNER/NAME@COMMIT, to get another version.
+package hub
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"fullstep/internal/input"
+)
+
+// Files says which of a repository's files are wanted.
+type Files int
+
+const (
+	// WithoutWeights is the configuration, the tokenizer and the chat template.
+	WithoutWeights Files = iota
+	// WithWeights adds the safetensors weights.
+	WithWeights
+	// Adapter is a peft adapter's configuration and weights, with any tokenizer beside them.
+	Adapter
+)
+
+var (
+	namePattern     = regexp.MustCompile(`^(\w[\w.-]*/)?\w[\w.-]*$`)
+	revisionPattern = regexp.MustCompile(`^\w[\w.+-]*(/\w[\w.+-]*)*$`)
+	commitPattern   = regexp.MustCompile(`^[0-9a-f]{40}$`)
+)
+
+// Resolve returns a folder that holds the wanted files. A folder is returned as it is; anything
+// else is taken for a hub name, with an optional @revision.
+func Resolve(ctx context.Context, nameOrFolder string, want Files) (dir string, err error) {
+	if nameOrFolder == "" {
+		return "", input.Errorf("no model is named; give a folder or a hub name such as HuggingFaceTB/SmolLM2-135M-Instruct")
+	}
+	switch info, err := os.Stat(nameOrFolder); {
+	case err == nil && info.IsDir():
+		return nameOrFolder, nil
+	case err == nil:
+		return "", input.Errorf("%s is a file; give the folder that holds the model's files", nameOrFolder)
+	case errors.Is(err, fs.ErrPermission) && !namePattern.MatchString(nameOrFolder):
+		return "", input.Errorf("%w; make the folder readable", err)
+	}
+	name, revision, pinned := strings.Cut(nameOrFolder, "@")
+	if !pinned {
+		revision = "main"
+	}
+	// "--" separates owner from name in the cache, so a name with it could pass for another.
+	if !namePattern.MatchString(name) || strings.Contains(name, "--") || strings.Contains(name, "..") {
+		return "", input.Errorf("there is no folder %s; check the path, or give a hub name in the form OWNER/NAME", nameOrFolder)
+	}
+	if !revisionPattern.MatchString(revision) {
+		return "", input.Errorf("%s: %q is not a revision; after the @ put a branch, a tag or a commit", nameOrFolder, revision)
+	}
+	settings, err := readSettings()
+	if err != nil {
+		return "", err
+	}
+	r := &repository{settings: settings, name: name, revision: revision, want: want}
+	dir, err = r.resolve(ctx)
+	// A folder named like an owner is common, so runs/final may be either until the hub has answered.
+	if parent := filepath.Dir(name); err != nil && ctx.Err() == nil && r.commit == "" && parent != "." && exists(parent) {
+		return "", input.Errorf("there is no folder %s; check the path. Taken as a hub name: %w", nameOrFolder, err)
+	}
+	return dir, err
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}

@@ -1,0 +1,84 @@
+package plugin
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+
+	"fullstep/internal/input"
+)
+
+// The oldest drivers that each major version of CUDA runs on.
+const (
+	cuda13Driver = 580
+	cuda12Driver = 525
+)
+
+// CUDA returns the absolute path of the CUDA plugin, first installing it and NVIDIA's libraries if
+// need be, and adds their place to XLA_FLAGS. FULLSTEP_CUDA_PLUGIN names a file to use instead.
+func CUDA(ctx context.Context) (path string, err error) {
+	if os.Getenv(cudaVariable) != "" {
+		path, err = chosenFile(cudaVariable)
+	} else {
+		path, err = installCUDA(ctx)
+	}
+	if err != nil {
+		return "", err
+	}
+	if err := announceToolkit(path); err != nil {
+		return "", err
+	}
+	return nameAsCUDA(path)
+}
+
+func installCUDA(ctx context.Context) (string, error) {
+	gpus := GPUs(ctx)
+	if len(gpus) == 0 {
+		return "", input.Errorf("no NVIDIA GPU is visible; check nvidia-smi and CUDA_VISIBLE_DEVICES, or use --device cpu")
+	}
+	chosen, err := cudaBundleFor(gpus[0])
+	if err != nil {
+		return "", err
+	}
+	if !chosen.published() {
+		return "", input.Errorf("no CUDA plugin is published for %s/%s; set %s to one, or use --device cpu", runtime.GOOS, runtime.GOARCH, cudaVariable)
+	}
+	return chosen.install(ctx)
+}
+
+func cudaBundleFor(gpu GPU) (bundle, error) {
+	major, _, _ := strings.Cut(gpu.Driver, ".")
+	driver, err := strconv.Atoi(major)
+	switch {
+	case err == nil && driver < cuda12Driver:
+		return bundle{}, input.Errorf("the NVIDIA driver is version %s; update it to %d or later, or use --device cpu", gpu.Driver, cuda12Driver)
+	case driver < cuda13Driver, 0 < gpu.ComputeCapability && gpu.ComputeCapability < 7.5: // CUDA 13 dropped cards before Turing
+		return cuda12Bundle, nil
+	}
+	return cuda13Bundle, nil
+}
+
+// announceToolkit tells XLA where ptxas and libdevice are, if the plugin lies in JAX's layout
+// and the user has not already said.
+func announceToolkit(plugin string) error {
+	const flag = "--xla_gpu_cuda_data_dir"
+	flags := os.Getenv("XLA_FLAGS")
+	if strings.Contains(flags, flag) {
+		return nil
+	}
+	folder := filepath.Dir(plugin)
+	toolkit := filepath.Join(folder, "..", "..", "nvidia", "cu13")
+	if filepath.Base(folder) == "xla_cuda12" {
+		toolkit = filepath.Join(toolkit, "..", "cuda_nvcc")
+	}
+	if !exists(toolkit) {
+		return nil // XLA looks for a system-wide toolkit
+	}
+	if strings.ContainsAny(toolkit, " \t") {
+		toolkit = "'" + toolkit + "'"
+	}
+	return os.Setenv("XLA_FLAGS", strings.TrimSpace(flags+" "+flag+"="+toolkit))
+}
