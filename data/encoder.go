@@ -1,0 +1,162 @@
+package data
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"fullstep/internal/input"
+	"fullstep/internal/tokenizer"
+)
+
+const questionPlaceholder = "{question}"
+
+// DefaultPromptTemplate asks for steps and for a last line that the grader finds.
+const DefaultPromptTemplate = questionPlaceholder + "\nSolve it step by step. End with the line \"" + answerLead + " ...\""
+
+// Format says how a Question becomes a prompt. The zero value is the default.
+type Format struct {
+	System         string `json:"system"`          // a system message for questions; "" leaves it to the chat template
+	PromptTemplate string `json:"prompt_template"` // the user's turn, with {question} in it
+	ChatTemplate   string `json:"chat_template"`   // Jinja source that replaces the model's, for Messages too
+}
+
+// Encoder turns prompts and responses into a model's ids. It is safe for concurrent use.
+type Encoder struct {
+	format    Format
+	files     *modelFiles
+	tokenizer *tokenizer.Tokenizer
+	template  *chatTemplate
+
+	lead, tail string  // see replyFrame
+	tailIDs    []int32 // always hold an end token
+	turnEnd    int32   // ends a response to a templated prompt
+	textEnd    int32   // ends a response to a Text prompt
+	stopIDs    []int32
+}
+
+// NewEncoder reads the tokenizer, chat template and end tokens of the model in dir.
+func NewEncoder(dir string, format Format) (*Encoder, error) {
+	format.PromptTemplate = cmp.Or(format.PromptTemplate, DefaultPromptTemplate)
+	if !strings.Contains(format.PromptTemplate, questionPlaceholder) {
+		return nil, input.Errorf("the prompt template %q lacks %s; put that where the problem goes", excerpt(format.PromptTemplate), questionPlaceholder)
+	}
+	files, err := readModelFiles(dir)
+	if err != nil {
+		return nil, err
+	}
+	e := &Encoder{format: format, files: files}
+	e.tokenizer, err = tokenizer.New(files.contents[tokenizerFile], string(files.tokens.Start), string(files.tokens.End))
+	if err != nil {
+		return nil, input.Errorf("%s: %w", filepath.Join(dir, tokenizerFile), err)
+	}
+	configured := e.configuredEnds()
+	if err := e.loadTemplate(); err != nil {
+		return nil, input.Errorf("the chat template for %s does not work (%w); give Jinja source that does with --chat-template", dir, err)
+	}
+	if !e.chooseEnds(configured) {
+		return nil, input.Errorf(`%s names no end token that its tokenizer has; set "eos_token" in %s`, dir, tokenizerConfigFile)
+	}
+	if _, err := e.template.render(e.conversation(Prompt{Question: "question"}), true); err != nil {
+		return nil, input.Errorf("the chat template for %s takes no system message (%w); move the text of --system into --prompt-template", dir, err)
+	}
+	return e, nil
+}
+
+// configuredEnds lists the end tokens that the files name, the tokenizer's own first.
+func (e *Encoder) configuredEnds() []int32 {
+	ends := slices.DeleteFunc(slices.Clone(e.files.endIDs), func(id int32) bool { return id < 0 || int(id) >= e.VocabSize() })
+	if id, known := e.tokenizer.ID(string(e.files.tokens.End)); known {
+		return slices.Insert(ends, 0, id)
+	}
+	e.files.tokens.End = ""
+	if i := slices.IndexFunc(ends, e.tokenizer.IsAdded); i >= 0 {
+		e.files.tokens.End = tokenName(e.Decode(ends[i : i+1]))
+	}
+	return ends
+}
+
+func (e *Encoder) loadTemplate() (err error) {
+	source := cmp.Or(e.format.ChatTemplate, e.files.chatTemplate, e.Decode(e.tokenizer.StartIDs())+plainTemplate)
+	if e.template, err = newChatTemplate(source, e.files.tokens, e.tokenizer); err != nil {
+		return err
+	}
+	e.lead, e.tail, err = e.template.replyFrame()
+	return err
+}
+
+// chooseEnds takes the token that closes the template's turn for the one to train on: a base
+// model's eos_token is often another. It reports whether there is any end token.
+func (e *Encoder) chooseEnds(configured []int32) bool {
+	e.tailIDs = appendIDs(nil, e.tokenizer.Encode(e.tail, tokenizer.Options{Continues: true}))
+	closer := slices.IndexFunc(e.tailIDs, e.tokenizer.IsAdded)
+	if closer < 0 {
+		if len(configured) == 0 {
+			return false
+		}
+		// Without an end token a tuned model would never stop.
+		closer, e.tailIDs = len(e.tailIDs), append(e.tailIDs, configured[0])
+	}
+	e.turnEnd = e.tailIDs[closer]
+	ends := append(configured, e.turnEnd)
+	e.textEnd = ends[0]
+	e.files.tokens.End = cmp.Or(e.files.tokens.End, tokenName(e.Decode(ends[:1])))
+	e.stopIDs = slices.Compact(slices.Sorted(slices.Values(ends)))
+	return true
+}
+
+// conversation is nil for a Text prompt.
+func (e *Encoder) conversation(prompt Prompt) []Message {
+	if prompt.Question == "" {
+		return prompt.Messages
+	}
+	question := Message{roleUser, strings.ReplaceAll(e.format.PromptTemplate, questionPlaceholder, prompt.Question)}
+	if e.format.System == "" {
+		return []Message{question}
+	}
+	return []Message{{roleSystem, e.format.System}, question}
+}
+
+// Prompt returns the ids that a model continues from. There is at least one.
+func (e *Encoder) Prompt(prompt Prompt) ([]int32, error) {
+	ids, _, err := e.encodePrompt(prompt)
+	return ids, err
+}
+
+func (e *Encoder) encodePrompt(prompt Prompt) (ids []int32, text string, err error) {
+	if messages := e.conversation(prompt); len(messages) > 0 {
+		rendered, err := e.template.render(messages, true)
+		if err != nil {
+			return nil, "", input.Errorf("the chat template refuses the conversation (%w); change its turns, or give another --chat-template", err)
+		}
+		text = rendered.text
+		ids = appendIDs(nil, e.tokenizer.Encode(text, tokenizer.Options{Literal: func(offset int) bool { return rendered.literal[offset] }}))
+	} else if text = prompt.Text; text != "" {
+		ids = appendIDs(nil, e.tokenizer.Encode(text, tokenizer.Options{}))
+		if start := e.tokenizer.StartIDs(); !slices.Equal(start, ids[:min(len(start), len(ids))]) {
+			ids = append(start, ids...)
+		}
+	}
+	if len(ids) == 0 {
+		return nil, "", input.Errorf("the prompt has no tokens, and a response needs one to follow; fill it in")
+	}
+	return ids, text, nil
+}
+
+// Decode returns the text of generated ids. Special tokens are spelled out and a leading space is kept.
+func (e *Encoder) Decode(ids []int32) string { return e.tokenizer.Decode(ids) }
+
+// StopIDs lists every end token, including the one that closes a turn of the chat template.
+func (e *Encoder) StopIDs() []int32 { return slices.Clone(e.stopIDs) }
+
+// VocabSize is one more than the highest id. A model's embedding may have more rows.
+func (e *Encoder) VocabSize() int { return e.tokenizer.Size() }
+
+func appendIDs(ids []int32, tokens []tokenizer.Token) []int32 {
+	ids = slices.Grow(ids, len(tokens))
+	for _, token := range tokens {
+		ids = append(ids, token.ID)
+	}
+	return ids
+}

@@ -1,0 +1,88 @@
+package data
+
+import (
+	"regexp"
+	"strings"
+	"unicode"
+)
+
+// Problem is a prompt with its final answer.
+type Problem struct {
+	Row    Row
+	Prompt Prompt
+	Answer string // "" where the row leaves it empty or null
+	Worked string // a solution that ends in "The answer is: …", or "" where the row has none
+}
+
+const answerLead = "The answer is:"
+
+var (
+	// GSM8K ends a solution with "#### 72" and notes its sums as <<48/2=24>>.
+	markedAnswer   = regexp.MustCompile(`(?:^|\s)####([^\n]*)\s*$`)
+	calculatorNote = regexp.MustCompile(`<<[^<>\n]*>>`)
+)
+
+// ParseProblem reads "prompt", "question" or "problem", and "answer".
+// A worked solution comes from an answer in GSM8K's form, or else from "solution".
+func ParseProblem(row Row) (Problem, error) {
+	prompt, err := parsePrompt(row, true)
+	if err != nil {
+		return Problem{}, err
+	}
+	answer, working, err := parseAnswerColumn(row)
+	if err != nil {
+		return Problem{}, err
+	}
+	if working == "" && row.Has("solution") {
+		if err := row.getAs("solution", &working, "a string, or rename the column"); err != nil {
+			return Problem{}, err
+		}
+		working, _, _ = cutMarkedAnswer(working)
+	}
+	problem := Problem{Row: row, Prompt: prompt, Answer: answer}
+	if working = strings.TrimSpace(working); working != "" && answer != "" {
+		problem.Worked = working
+		if lastLine := working[strings.LastIndexByte(working, '\n')+1:]; !strings.HasPrefix(lastLine, answerLead) {
+			problem.Worked += "\n" + answerLead + " " + answer
+		}
+	}
+	return problem, nil
+}
+
+// ParseAnswer reads the final answer alone. It is "" where "answer" is empty or null.
+func ParseAnswer(row Row) (string, error) {
+	answer, _, err := parseAnswerColumn(row)
+	return answer, err
+}
+
+func parseAnswerColumn(row Row) (answer, working string, err error) {
+	value := row.raw("answer")
+	switch {
+	case !row.lists("answer"):
+		return "", "", row.missing("answer")
+	case value == nil:
+		return "", "", nil
+	case value[0] == '-' || unicode.IsDigit(rune(value[0])):
+		// As written: a float would round a long integer.
+		return string(value), "", nil
+	}
+	var text string
+	if err := row.getAs("answer", &text, "a string or a number"); err != nil {
+		return "", "", err
+	}
+	if working, answer, found := cutMarkedAnswer(text); found {
+		return answer, working, nil
+	}
+	return strings.TrimSpace(text), "", nil
+}
+
+func cutMarkedAnswer(text string) (working, answer string, found bool) {
+	if !strings.Contains(text, "####") {
+		return text, "", false
+	}
+	match := markedAnswer.FindStringSubmatchIndex(text)
+	if match == nil {
+		return text, "", false
+	}
+	return calculatorNote.ReplaceAllString(text[:match[0]], ""), strings.TrimSpace(text[match[2]:match[3]]), true
+}

@@ -1,0 +1,136 @@
+package data
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+var (
+	// Both allow the Markdown that models put around them: "### Step 2:", "**Final Answer:**".
+	stepMarker      = regexp.MustCompile(`(?i)^[ \t#*_>-]*step ?\d+[*_]*[:：]`)
+	finalAnswerLine = regexp.MustCompile(`(?i)^(?:[ \t#*_]*(?:the (?:final )?answer is\b|(?:final )?answer[*_]*:)|#### *[-$]*\d[\d,./]*\s*$)`)
+	// Within a line a marker must open a sentence, which "as in Step 1: …" does not.
+	inlineStepMarker = regexp.MustCompile(`[^\s\d][\d ]*[.!?] +(Step \d+:)`)
+	environmentStart = regexp.MustCompile(`^\\begin\{[^{}\s]+\}`)
+)
+
+// SplitSteps cuts a solution at its "Step n:" markers, or without those at blank lines, or without
+// those at every line. A final-answer line is a step of its own. No cut falls inside a display
+// formula, a LaTeX environment or a code fence. The steps rejoin to text, and none is only white
+// space unless the whole text is.
+func SplitSteps(text string) []string {
+	if text == "" {
+		return nil
+	}
+	blocks := unbreakableBlocks(text)
+	var markers, paragraphs, lines, answers []int
+	afterBlank, afterAnswer := false, false
+	end := 0
+	for line := range strings.Lines(text) {
+		start := end
+		end += len(line)
+		trimmed := strings.TrimSpace(line)
+		if trimmed == "" {
+			afterBlank = true
+			continue
+		}
+		if !blocks.contain(start) {
+			isAnswer := finalAnswerLine.MatchString(line)
+			if stepMarker.MatchString(line) {
+				markers = append(markers, start)
+			}
+			if afterBlank && len(lines) > 0 {
+				paragraphs = append(paragraphs, start)
+			}
+			if isAnswer || afterAnswer {
+				answers = append(answers, start)
+			}
+			lines = append(lines, start)
+			// After a bare "Final answer:" the answer itself is still to come.
+			afterAnswer = isAnswer && !strings.HasSuffix(strings.TrimRight(trimmed, "*_"), ":")
+		}
+		afterBlank = false
+		if strings.Contains(trimmed[1:], "Step ") {
+			for _, match := range inlineStepMarker.FindAllStringSubmatchIndex(line, -1) {
+				if !blocks.contain(start + match[2]) {
+					markers = append(markers, start+match[2])
+				}
+			}
+		}
+	}
+	switch {
+	case markers != nil:
+		return cutAt(text, append(markers, answers...))
+	case paragraphs != nil:
+		return cutAt(text, append(paragraphs, answers...))
+	}
+	return cutAt(text, lines)
+}
+
+// cutAt skips any cut that would end a step of only white space.
+func cutAt(text string, cuts []int) []string {
+	slices.Sort(cuts)
+	var steps []string
+	start := 0
+	for _, cut := range cuts {
+		if strings.TrimSpace(text[start:cut]) != "" {
+			steps, start = append(steps, text[start:cut]), cut
+		}
+	}
+	return append(steps, text[start:])
+}
+
+type block struct{ start, end int }
+
+// blockList is in order and without overlaps.
+type blockList []block
+
+func (blocks blockList) contain(offset int) bool {
+	after, _ := slices.BinarySearchFunc(blocks, offset, func(b block, offset int) int { return b.start - offset })
+	return after > 0 && offset < blocks[after-1].end
+}
+
+// unbreakableBlocks finds the formulas and fences. One left open runs to the end, as in a solution
+// that was cut off, except that a lone $$ is more often a slip than a formula.
+func unbreakableBlocks(text string) blockList {
+	var blocks blockList
+	for i := 0; i < len(text); {
+		rest := text[i:]
+		length := 0
+		switch {
+		case strings.HasPrefix(rest, "```"), strings.HasPrefix(rest, "~~~") && (i == 0 || text[i-1] == '\n'):
+			fence := rest[:len(rest)-len(strings.TrimLeft(rest, rest[:1]))]
+			length = blockLength(rest, fence, fence)
+		case strings.HasPrefix(rest, "$$") && strings.Contains(rest[2:], "$$"):
+			length = blockLength(rest, "$$", "$$")
+		case strings.HasPrefix(rest, `\[`):
+			length = blockLength(rest, `\[`, `\]`)
+		case strings.HasPrefix(rest, `\begin{`) && environmentStart.MatchString(rest):
+			opening := environmentStart.FindString(rest)
+			length = blockLength(rest, opening, `\end`+strings.TrimPrefix(opening, `\begin`))
+		case strings.HasPrefix(rest, `\\`), strings.HasPrefix(rest, `\$`):
+			i++ // so that \\[2pt] and \$$ open nothing
+		}
+		if length > 0 {
+			blocks = append(blocks, block{i, i + length})
+		}
+		i += max(length, 1)
+	}
+	return blocks
+}
+
+// blockLength measures the block that text starts with. An environment may nest in its own kind.
+func blockLength(text, opening, closing string) int {
+	depth := 1
+	for i := len(opening); i < len(text); i++ {
+		if strings.HasPrefix(text[i:], closing) {
+			if depth--; depth == 0 {
+				return i + len(closing)
+			}
+		} else if opening != `\[` && strings.HasPrefix(text[i:], opening) {
+			depth++
+		}
+	}
+	return len(text)
+}

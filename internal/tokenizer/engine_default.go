@@ -1,0 +1,5 @@
+//go:build !hftokenizers
+
+package tokenizer
+
+var newEngine = newNativeEngine
