@@ -1,0 +1,69 @@
+// Package grade finds a solution's final answer and judges it against the known one.
+//
+// Its verdicts are rewards, and a policy learns whatever earns them. So where a reading is in doubt
+// the verdict is "not equal": a missed right answer costs one sample, while an accepted wrong one
+// teaches the mistake. For the same reason a hedge, such as two different boxes side by side, is
+// read as a list and matches neither of its parts.
+//
+// [Extract] looks only at the completion, so it also serves voting, where there is no gold answer.
+// [Equal] compares values, not spellings:
+//
+//	numbers       1,000 = 1e3; 0.5 = \frac12; 0.\overline{3} = 1/3; 0.333333 = 1/3, but 0.33 is not
+//	units         5 = 5 cm = 5 centimetres, but not 5 m; 25% = 25 and 25% = 0.25
+//	expressions   (x+1)^2 = x^2+2x+1; \sqrt8 = 2\sqrt2
+//	equations     x = 3 equals 3; y = 2x+1 equals 4x-2y+2 = 0
+//	collections   lists and sets in any order; tuples and matrices in order; 1\pm2 is the list 3, -1
+//	intervals     1 < x \le 2 equals (1,2]; unions in any order
+//	choices       \text{(C)} = C; words, in either case
+//
+// The work on any input is bounded. All functions are safe for concurrent use.
+package grade
+
+import (
+	"strings"
+
+	"fullstep/grade/internal/notation"
+)
+
+// Correct reports whether the completion's final answer equals gold. Gold may itself be a worked
+// solution with a marked answer, as GSM8K's and MATH's are.
+func Correct(gold, completion string) bool {
+	answer, ok := Extract(completion)
+	if !ok {
+		return false
+	}
+	if marked, found := markedAnswer(tail(gold)); found {
+		gold = marked
+	}
+	return Equal(gold, answer)
+}
+
+// Equal reports whether two final answers mean the same. An empty answer equals nothing.
+func Equal(gold, answer string) bool {
+	gold, answer = strings.TrimSpace(gold), strings.TrimSpace(answer)
+	if len(gold) > notation.Longest || len(answer) > notation.Longest {
+		return gold == answer
+	}
+	if first, ok := plainInteger(gold); ok {
+		if second, ok := plainInteger(answer); ok {
+			return first == second
+		}
+	}
+	if spelling := notation.Spelling(gold); spelling == "" {
+		return false
+	} else if spelling == notation.Spelling(answer) {
+		return true
+	}
+	if sameChoice(gold, answer) || sameChoice(answer, gold) {
+		return true
+	}
+	first, second := notation.Parse(gold), notation.Parse(answer)
+	return first != nil && second != nil && new(comparison).equal(first, second)
+}
+
+// plainInteger recognises the commonest answer, which has one spelling and needs no parser.
+func plainInteger(text string) (string, bool) {
+	text = strings.TrimSuffix(strings.TrimSuffix(text, ".00"), ".0")
+	digits := strings.TrimPrefix(text, "-")
+	return text, text == "0" || digits != "" && digits[0] != '0' && strings.Trim(digits, "0123456789") == ""
+}

@@ -1,0 +1,83 @@
+package notation
+
+import "strings"
+
+func wordSet(words string) map[string]bool {
+	set := map[string]bool{}
+	for word := range strings.FieldsSeq(words) {
+		set[word] = true
+	}
+	return set
+}
+
+// synonyms reads groups parted by semicolons, and maps each word to the first of its group.
+func synonyms(groups string) map[string]string {
+	standard := map[string]string{}
+	for group := range strings.SplitSeq(groups, ";") {
+		words := strings.Fields(group)
+		for _, word := range words {
+			standard[word] = words[0]
+		}
+	}
+	return standard
+}
+
+// plainForms spells out the characters that have an ASCII or LaTeX equivalent.
+var plainForms = strings.NewReplacer(
+	"−", "-", "–", "-", "×", "*", "·", "*", "⋅", "*", "÷", "/", "⁄", "/", "**", "^", "⁻¹", "^{-1}", "²", "^2", "³", "^3",
+	"π", `\pi `, "∞", `\infty `, "√", `\sqrt `, "∛", `\sqrt[3]`, "∅", `\emptyset `, "ℝ", `\mathbb{R}`,
+	"α", `\alpha `, "β", `\beta `, "γ", `\gamma `, "θ", `\theta `, "λ", `\lambda `, "ω", `\omega `,
+	"½", `\frac12`, "⅓", `\frac13`, "⅔", `\frac23`, "¼", `\frac14`, "¾", `\frac34`,
+	"<=", "≤", ">=", "≥", "!=", "≠", "⩽", "≤", "⩾", "≥", "+/-", "±", `\not=`, "≠", "==", "=",
+	"^{\\circ}", "°", "^\\circ", "°", "º", "°", "，", ",", "（", "(", "）", ")", "：", ":", "％", "%", "。", ".",
+	"\u00a0", " ", "\u202f", " ", "\u2009", " ",
+)
+
+var (
+	// signs are the commands that stand for one mark.
+	signs = synonyms(`* cdot times ast; / div; ± pm; ∓ mp; ≤ le leq leqslant; ≥ ge geq geqslant; < lt; > gt; ≠ ne neq;
+		≈ approx; ∈ in; ∪ cup; ∖ setminus backslash; | mid vert lvert rvert; ° degree circ; : colon; ⟨ langle; ⟩ rangle;
+		⌊ lfloor; ⌋ rfloor; ⌈ lceil; ⌉ rceil; \{ lbrace; \} rbrace; [ lbrack; ] rbrack`)
+	// commands are those with several spellings.
+	commands = synonyms(`frac dfrac tfrac cfrac; binom dbinom tbinom; emptyset varnothing; infty infinity inf oo;
+		phi varphi; epsilon varepsilon; theta vartheta; ln; arcsin asin; arccos acos; arctan atan`)
+	// layout commands change only how an answer looks.
+	layout = wordSet(`left right big Big bigg Bigg bigl bigr Bigl Bigr biggl biggr displaystyle textstyle quad qquad
+		boxed fbox mathbf boldsymbol bm mathit mathsf rm bf it vec underline limits euro pounds textdollar`)
+	prose     = wordSet(`text textbf textit textrm textnormal textsf texttt mbox mathrm operatorname emph`)
+	functions = wordSet(`sin cos tan cot sec csc arcsin arccos arctan sinh cosh tanh ln log lg exp abs`)
+	greek     = wordSet(`alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau phi chi psi omega
+		Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega hbar ell infty`)
+
+	// units are those that can contradict each other. Any other noun after a number is ignored.
+	units = synonyms(`mm millimeter millimetre; cm centimeter centimetre; m meter metre; km kilometer kilometre;
+		in inch inches; ft foot feet; yd yard; mi mile; mg milligram; g gram; kg kilogram; lb lbs pound; oz ounce; ton;
+		ml milliliter millilitre; l liter litre; gal gallon; s second; min minute; h hr hrs hour; day; week; month; year;
+		dollar usd; cent; euro; ° degree deg; rad radian; % percent pct percentage; am; pm; mph; hz hertz; ev; kj; kw`)
+	scales = map[string]string{"dozen": "12", "hundred": "1e2", "thousand": "1e3", "million": "1e6", "billion": "1e9", "trillion": "1e12"}
+	// qualifiers change the amount that they follow, so they cannot be dropped as a noun is.
+	qualifiers = wordSet(`not or squared cubed factorial plus minus half halves third thirds fourths fifths tenths hundredths
+		root pi negative least most maybe wrong incorrect hundred thousand million billion`)
+)
+
+// unitName gives a unit's standard name, or "" for any other word.
+func unitName(word string) string {
+	word = strings.ToLower(word)
+	if name, ok := units[word]; ok || len(word) < 4 {
+		return name
+	}
+	return units[strings.TrimSuffix(word, "s")]
+}
+
+// IsWord guesses whether a run of letters is English rather than a product such as abc or mgh.
+func IsWord(letters string) bool {
+	if len(letters) < 3 || strings.ToUpper(letters) == letters || !strings.ContainsAny(letters, "aeiouyAEIOUY") {
+		return false
+	}
+	for i := 1; i < len(letters); i++ {
+		if letters[i] <= letters[i-1] || letters[i-1] < 'a' {
+			return true
+		}
+	}
+	return letters == "for" || letters == "not" || len(letters) > 3 && !strings.Contains("abcdefg wxyz", letters)
+}
