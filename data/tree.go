@@ -1,0 +1,58 @@
+package data
+
+import "slices"
+
+// Tree holds rows of token ids with every shared prefix stored once. Nodes are in depth-first
+// order, so node j is an ancestor of node i, or i itself, exactly when j ≤ i < Ends[j].
+// Rows with different first tokens make it a forest.
+type Tree struct {
+	Tokens []int32
+	Depths []int32   // a node's position in its rows
+	Ends   []int32   // one past a node's last descendant
+	Paths  [][]int32 // Paths[r][t] is the node of row r's token t
+}
+
+// NewTree merges rows into a tree.
+func NewTree(rows [][]int32) Tree {
+	tree := Tree{Paths: make([][]int32, len(rows))}
+	order := make([]int, len(rows))
+	for r := range order {
+		order[r] = r
+	}
+	// Sorted rows are the leaves in depth-first order: each shares most with the one before it.
+	slices.SortStableFunc(order, func(a, b int) int { return slices.Compare(rows[a], rows[b]) })
+	var previous, previousPath []int32
+	for _, r := range order {
+		shared := sharedLength(previous, rows[r])
+		path := append(make([]int32, 0, len(rows[r])), previousPath[:shared]...)
+		for depth := shared; depth < len(rows[r]); depth++ {
+			path = append(path, int32(len(tree.Tokens)))
+			tree.Tokens = append(tree.Tokens, rows[r][depth])
+			tree.Depths = append(tree.Depths, int32(depth))
+			tree.Ends = append(tree.Ends, 0)
+		}
+		for _, node := range path {
+			tree.Ends[node] = int32(len(tree.Tokens))
+		}
+		tree.Paths[r], previous, previousPath = path, rows[r], path
+	}
+	return tree
+}
+
+// treeSize is the number of nodes in the rows' tree. It reorders rows.
+func treeSize(rows [][]int32) (size int) {
+	slices.SortFunc(rows, slices.Compare)
+	var previous []int32
+	for _, row := range rows {
+		size += len(row) - sharedLength(previous, row)
+		previous = row
+	}
+	return size
+}
+
+func sharedLength(a, b []int32) (n int) {
+	for n < len(a) && n < len(b) && a[n] == b[n] {
+		n++
+	}
+	return n
+}

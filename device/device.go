@@ -1,0 +1,181 @@
+// Package device runs GoMLX graphs on a CPU or an NVIDIA GPU, through XLA's PJRT plugins.
+//
+// Data lives in Buffers, which Go's collector cannot see: free them. A program is a Go function
+// from nodes to nodes. [Device.Run] compiles it the first time it meets a set of shapes, and
+// [Device.Update] does the same for a program that overwrites some of its inputs.
+//
+// Like GoMLX's graph code, the methods here panic when they fail. Functions that return errors
+// start with "defer device.Recover(&err)". A Device is for one goroutine at a time.
+//
+// Every work-around for GoMLX lives in this package.
+package device
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+
+	"github.com/gomlx/go-xla/pkg/pjrt"
+	"github.com/gomlx/gomlx/backends/xla"
+	"github.com/gomlx/gomlx/pkg/core/dtypes"
+	"github.com/gomlx/gomlx/pkg/core/shapes"
+
+	"fullstep/internal/input"
+	"fullstep/internal/plugin"
+)
+
+// Precision names the number format of matrix products' operands.
+type Precision string
+
+// Sums, activations between layers, gradients and trained weights are float32 under both BF16 and F32.
+const (
+	Auto Precision = "auto" // BF16 where the hardware has it, else F32
+	BF16 Precision = "bf16"
+	F32  Precision = "f32"
+	F64  Precision = "f64" // everything in float64, for checking gradients
+)
+
+// Device is one processor and the programs compiled for it.
+type Device struct {
+	backend   *xla.Backend
+	client    *pjrt.Client
+	gpu       *plugin.GPU // nil on the CPU
+	precision Precision
+	programs  map[programKey]*program
+}
+
+// gpuMemoryShare is the part of a GPU's free memory that XLA may take.
+const gpuMemoryShare = 0.9
+
+// Open installs the plugin if need be and starts a device. Kind is "auto", "cpu" or "cuda".
+func Open(ctx context.Context, kind string, precision Precision) (_ *Device, err error) {
+	defer Recover(&err)
+	d := &Device{precision: precision, programs: map[programKey]*program{}}
+	if d.gpu, err = chooseGPU(ctx, kind); err != nil {
+		return nil, err
+	}
+	switch precision {
+	case BF16, F32, F64:
+	case Auto:
+		if d.precision = F32; d.hasBF16() {
+			d.precision = BF16
+		}
+	default:
+		return nil, input.Errorf("unknown --dtype %q; use auto, bf16 or f32", precision)
+	}
+	if err := d.start(ctx); err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+func chooseGPU(ctx context.Context, kind string) (*plugin.GPU, error) {
+	if kind == "cpu" {
+		return nil, nil
+	}
+	if kind != "auto" && kind != "cuda" {
+		return nil, input.Errorf("unknown --device %q; use auto, cpu or cuda", kind)
+	}
+	if gpus := plugin.GPUs(ctx); len(gpus) > 0 {
+		return &gpus[0], nil
+	}
+	if kind == "cuda" {
+		return nil, input.Errorf("--device cuda: no NVIDIA GPU is visible; check nvidia-smi and CUDA_VISIBLE_DEVICES, or use --device cpu")
+	}
+	return nil, nil
+}
+
+func (d *Device) start(ctx context.Context) error {
+	install, options := plugin.CPU, pjrt.NamedValuesMap(nil)
+	if d.gpu != nil {
+		// Left alone, XLA takes most of every GPU at once.
+		install, options = plugin.CUDA, pjrt.NamedValuesMap{
+			"visible_devices": []int64{0},
+			"preallocate":     false,
+			"memory_fraction": float32(float64(d.Memory()) / float64(d.gpu.TotalBytes)),
+		}
+	} else {
+		reuseFreedMemory()
+	}
+	path, err := install(ctx)
+	if err != nil {
+		return err
+	}
+	xla.EnableAutoInstall(false)
+	if d.backend, err = xla.NewWithOptions(path, options); err != nil {
+		return fmt.Errorf("starting the PJRT plugin %s: %w", path, err)
+	}
+	// Despite its name, this option keeps a GPU from rounding float32 operands to TF32.
+	d.backend.DotGeneralUseTF32 = d.gpu != nil && d.precision == F32
+
+	// GoMLX hides its PJRT client, but every buffer knows it.
+	probe, err := d.backend.BufferFromFlatData(0, []int32{0}, shapes.Make(dtypes.Int32, 1))
+	if err != nil {
+		return err
+	}
+	d.client = probe.(*pjrt.Buffer).Client()
+	return d.backend.BufferFinalize(probe)
+}
+
+// Close frees the compiled programs and the device.
+func (d *Device) Close() {
+	for _, p := range d.programs {
+		_ = p.executable.Destroy() // nothing can be done about a failure on the way out
+	}
+	d.programs = nil
+	d.backend.Finalize()
+}
+
+// IsGPU reports whether programs run on a GPU.
+func (d *Device) IsGPU() bool { return d.gpu != nil }
+
+// Precision is the precision in use, never Auto.
+func (d *Device) Precision() Precision { return d.precision }
+
+// Float is the type of sums, gradients and trained weights.
+func (d *Device) Float() dtypes.DType {
+	if d.precision == F64 {
+		return dtypes.Float64
+	}
+	return dtypes.Float32
+}
+
+// Operand is the type of products' operands, and so of frozen matrices and cached keys and values.
+func (d *Device) Operand() dtypes.DType {
+	if d.precision == BF16 {
+		return dtypes.BFloat16
+	}
+	return d.Float()
+}
+
+func (d *Device) String() string {
+	if d.gpu != nil {
+		return fmt.Sprintf("cuda (%s, %.0f GiB free), %s products", d.gpu.Name, float64(d.gpu.FreeBytes)/(1<<30), d.precision)
+	}
+	return fmt.Sprintf("cpu (%d cores), %s products", runtime.GOMAXPROCS(0), d.precision)
+}
+
+// Recover, when deferred, turns a panic of graph or device code into an error.
+// Faults of the Go runtime are bugs, and keep their stack trace.
+func Recover(err *error) {
+	switch failure := recover().(type) {
+	case nil:
+	case runtime.Error:
+		panic(failure)
+	case error:
+		*err = failure
+	default:
+		panic(failure)
+	}
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}

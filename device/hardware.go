@@ -1,0 +1,45 @@
+package device
+
+import (
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/cpu"
+)
+
+func (d *Device) hasBF16() bool {
+	if d.gpu != nil {
+		return d.gpu.ComputeCapability >= 8
+	}
+	return cpu.X86.HasAVX512BF16
+}
+
+// Memory is the number of bytes that buffers and programs may use in all.
+func (d *Device) Memory() int64 {
+	if d.gpu != nil {
+		return int64(gpuMemoryShare * float64(d.gpu.FreeBytes))
+	}
+	return hostMemory()
+}
+
+var memTotal = regexp.MustCompile(`MemTotal:\s+(\d+) kB`)
+
+// hostMemory is the machine's memory, or the container's limit where that is less.
+func hostMemory() int64 {
+	bytes := int64(8 << 30) // a modest guess, for systems without /proc
+	if info, err := os.ReadFile("/proc/meminfo"); err == nil {
+		if match := memTotal.FindSubmatch(info); match != nil {
+			kibibytes, _ := strconv.ParseInt(string(match[1]), 10, 64)
+			bytes = kibibytes << 10
+		}
+	}
+	for _, path := range []string{"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"} {
+		text, _ := os.ReadFile(path) // a missing file sets no limit, like the word "max"
+		if limit, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil {
+			bytes = min(bytes, limit)
+		}
+	}
+	return bytes
+}

@@ -1,0 +1,125 @@
+package device
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/gomlx/go-xla/pkg/pjrt"
+	"github.com/gomlx/gomlx/pkg/core/graph"
+	"github.com/gomlx/gomlx/pkg/core/shapes"
+)
+
+// Name identifies a program. Two calls with equal names and shapes share one compilation, so
+// Settings must be a comparable value that holds whatever else the graph depends on.
+type Name struct {
+	Program  string
+	Settings any
+}
+
+type programKey struct {
+	name   Name
+	shapes string
+}
+
+type program struct {
+	executable *pjrt.LoadedExecutable
+	results    []shapes.Shape // the invalid shape stands for a nil result
+}
+
+// Run executes the graph that build makes from its inputs. A nil buffer arrives as a nil node,
+// and a nil node comes back as a nil buffer.
+func (d *Device) Run(name Name, inputs []*Buffer, build func(inputs []*graph.Node) []*graph.Node) []*Buffer {
+	return d.Update(name, nil, inputs, func(_, inputs []*graph.Node) []*graph.Node { return build(inputs) })
+}
+
+// Update is Run for a program with state. Build assigns new values to the elements of state,
+// and they take the memory of the old ones: nothing is copied or allocated for them.
+func (d *Device) Update(name Name, state, inputs []*Buffer, build func(state, inputs []*graph.Node) []*graph.Node) []*Buffer {
+	arguments := slices.Concat(state, inputs)
+	key := programKey{name, signature(arguments)}
+	p := d.programs[key]
+	if p == nil {
+		p = d.compile(name.Program, arguments, len(state), build)
+		d.programs[key] = p
+	}
+
+	present := make([]*pjrt.Buffer, 0, len(arguments))
+	donated := make([]bool, 0, len(arguments))
+	for i, argument := range arguments {
+		if argument != nil {
+			present = append(present, argument.data)
+			donated = append(donated, i < len(state))
+		}
+	}
+	produced, err := p.executable.Execute(present...).SetDonate(donated).Done()
+	if err != nil {
+		panic(fmt.Errorf("running %s on %s: %w", name.Program, d, err))
+	}
+
+	for _, buffer := range state {
+		if buffer != nil {
+			buffer.data, produced = produced[0], produced[1:]
+		}
+	}
+	results := make([]*Buffer, len(p.results))
+	for i, shape := range p.results {
+		if shape.Ok() {
+			results[i], produced = &Buffer{produced[0], shape}, produced[1:]
+		}
+	}
+	return results
+}
+
+func signature(buffers []*Buffer) string {
+	text := make([]byte, 0, 8*len(buffers))
+	for _, b := range buffers {
+		if b == nil {
+			text = append(text, 0)
+			continue
+		}
+		text = append(text, byte(b.shape.DType), byte(b.shape.Rank()))
+		for _, dimension := range b.shape.Dimensions {
+			text = binary.AppendUvarint(text, uint64(dimension))
+		}
+	}
+	return string(text)
+}
+
+// compile builds the program whose first stateCount arguments are updated in place.
+func (d *Device) compile(name string, arguments []*Buffer, stateCount int, build func(state, inputs []*graph.Node) []*graph.Node) *program {
+	backend := &textBackend{Backend: d.backend, device: d}
+	g := graph.NewGraph(backend, name)
+	defer g.Finalize()
+	nodes := make([]*graph.Node, len(arguments))
+	for i, argument := range arguments {
+		if argument != nil {
+			nodes[i] = graph.Parameter(g, fmt.Sprintf("in%d", i), argument.shape)
+		}
+	}
+	state := nodes[:stateCount:stateCount]
+	results := build(state, nodes[stateCount:])
+
+	var outputs []*graph.Node
+	var inPlace []string // the parameter whose memory each leading output takes
+	for i, node := range state {
+		if node != nil {
+			node.Shape().Assert(arguments[i].shape.DType, arguments[i].shape.Dimensions...)
+			outputs, inPlace = append(outputs, node), append(inPlace, fmt.Sprintf("in%d", i))
+		}
+	}
+	p := &program{results: make([]shapes.Shape, len(results))}
+	for i, node := range results {
+		if node != nil {
+			outputs, p.results[i] = append(outputs, node), node.Shape()
+		}
+	}
+	g.Compile(outputs...)
+
+	executable, err := d.client.Compile().WithStableHLO(aliasOutputs(backend.text, inPlace)).Done()
+	if err != nil {
+		panic(fmt.Errorf("compiling %s for %s: %w", name, d, err))
+	}
+	p.executable = executable
+	return p
+}

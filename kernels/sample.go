@@ -1,0 +1,67 @@
+package kernels
+
+import (
+	"github.com/gomlx/gomlx/pkg/core/dtypes"
+	. "github.com/gomlx/gomlx/pkg/core/graph"
+	"github.com/gomlx/gomlx/pkg/core/shapes"
+)
+
+// Sampling shapes the distribution that a token is drawn from.
+type Sampling struct {
+	Temperature float64 // 0 takes the likeliest token
+	TopK        int     // keep this many tokens; 0 keeps all
+	TopP        float64 // then keep the fewest that hold this share of the probability; 0 or 1 keeps all
+}
+
+// Sample draws an id for each row of logits [r, v], given one uniform number in [0, 1) a row.
+// It inverts the cumulative distribution, so it needs neither a sort nor v random numbers.
+func Sample(s Sampling, logits, uniform *Node) *Node {
+	if s.Temperature == 0 {
+		return ArgMax(logits, 1, dtypes.Int32)
+	}
+	logWeights := DivScalar(Sub(logits, ReduceAndKeep(logits, ReduceMax, 1)), s.Temperature)
+	weights := Exp(logWeights)
+	if s.TopK > 0 {
+		weights = keepTop(logWeights, weights, OnesLike(weights), Scalar(weights.Graph(), weights.DType(), s.TopK))
+	}
+	if s.TopP > 0 && s.TopP < 1 {
+		weights = keepTop(logWeights, weights, weights, MulScalar(ReduceAndKeep(weights, ReduceSum, 1), s.TopP))
+	}
+
+	// First a block of ids, then an id within it: two short running sums in place of a long one.
+	const blockSize = 256
+	g, rows := weights.Graph(), weights.Shape().Dim(0)
+	if missing := -weights.Shape().Dim(1) & (blockSize - 1); missing > 0 {
+		weights = Concatenate([]*Node{weights, Zeros(g, shapes.Make(weights.DType(), rows, missing))}, 1)
+	}
+	blocks := Reshape(weights, rows, -1, blockSize)
+	blockWeights := ReduceSum(blocks, 2)
+	block, rest := locate(blockWeights, Mul(InsertAxes(uniform, -1), ReduceAndKeep(blockWeights, ReduceSum, 1)))
+	offset, _ := locate(Gather(blocks, Stack([]*Node{Iota(g, block.Shape(), 0), block}, 1)), rest)
+	return Add(MulScalar(block, blockSize), offset)
+}
+
+// locate finds the entry of weights [r, n] whose stretch of the running sum holds point [r, 1], and
+// how far into that stretch the point lies. However sums round, it never picks a weight of zero.
+func locate(weights, point *Node) (index, rest *Node) {
+	g, zero := weights.Graph(), ScalarZero(weights.Graph(), weights.DType())
+	before := Sub(CumSum(weights, 1), weights)
+	reached := And(GreaterThan(weights, zero), LessOrEqual(before, point))
+	indexes := Iota(g, shapes.Make(dtypes.Int32, weights.Shape().Dimensions...), 1)
+	index = ReduceMax(Where(reached, indexes, ScalarZero(g, dtypes.Int32)), 1)
+	return index, Sub(point, ReduceAndKeep(Where(reached, before, zero), ReduceMax, 1))
+}
+
+// keepTop zeroes the weights below the highest threshold at which the kept tokens' measure still
+// adds up to enough. It finds that threshold by halving; tokens that tie are kept together.
+func keepTop(logWeights, weights, measure, enough *Node) *Node {
+	const lowestLogWeight, halvings = -64, 24
+	zero := ScalarZero(weights.Graph(), weights.DType())
+	threshold := AddScalar(ZerosLike(ReduceAndKeep(weights, ReduceMax, 1)), lowestLogWeight)
+	for i := 1; i <= halvings; i++ {
+		higher := AddScalar(threshold, -lowestLogWeight/float64(int(1)<<i))
+		kept := ReduceAndKeep(Where(GreaterOrEqual(logWeights, higher), measure, zero), ReduceSum, 1)
+		threshold = Where(GreaterOrEqual(kept, enough), higher, threshold)
+	}
+	return Where(GreaterOrEqual(logWeights, threshold), weights, zero)
+}

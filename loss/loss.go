@@ -1,0 +1,74 @@
+// Package loss holds the objectives: pure graph functions from tokens' log-probabilities to one
+// loss an example. They know nothing of models, trees or batches.
+//
+// In the equations w is the chosen response and l the rejected one, σ is the logistic function,
+// sg holds a value constant under differentiation, and ρ(y) = log π(y) − log π_ref(y).
+package loss
+
+import . "github.com/gomlx/gomlx/pkg/core/graph"
+
+// Response is the trained tokens of a batch of responses. Every field is [examples, tokens].
+type Response struct {
+	LogProbs  *Node
+	Reference *Node // the reference model's log-probabilities
+	Mask      *Node // 1 on tokens and 0 on padding
+	Weights   *Node // the weight of each token's step, from TokenWeights; Full-Step-DPO only
+}
+
+func (r Response) sum(x *Node) *Node { return ReduceSum(Mul(x, r.Mask), 1) }
+
+// LogRatio is ρ.
+func (r Response) LogRatio() *Node { return r.sum(Sub(r.LogProbs, r.Reference)) }
+
+// SFT is −log π(y). The caller divides by the number of tokens in the whole batch.
+func SFT(r Response) *Node { return Neg(r.sum(r.LogProbs)) }
+
+// MeanNLL is −log π(y) over y's number of tokens. Added to a preference loss, it keeps the chosen
+// response from growing less likely along with the rejected one.
+func MeanNLL(r Response) *Node { return Div(SFT(r), MaxScalar(ReduceSum(r.Mask, 1), 1)) }
+
+// DPO is −log σ(β(ρ(w) − ρ(l))). Step-DPO is this loss on responses of one step.
+func DPO(chosen, rejected Response, beta float64) *Node {
+	return softplus(Neg(margin(chosen, rejected, beta)))
+}
+
+func margin(chosen, rejected Response, beta float64) *Node {
+	return MulScalar(Sub(chosen.LogRatio(), rejected.LogRatio()), beta)
+}
+
+// FullStep has the gradient of Full-Step-DPO, with α the steps' weights:
+//
+//	−β · σ(β(ρ(l) − ρ(w))) · (Σᵢ αᵢ ∇log π(step i of w) − Σᵢ αᵢ ∇log π(step i of l))
+//
+// Its value means nothing: report DPO's.
+func FullStep(chosen, rejected Response, beta float64) *Node {
+	return MulScalar(weightedPush(chosen, rejected, beta), beta)
+}
+
+// FullStepReleased has the gradient of the code that the authors released. It lacks FullStep's
+// leading β, and damps tokens that have already moved: with δ a token's log-ratio, its weight is
+// multiplied by sg(σ(−δ)) in w and by sg(σ(δ)) in l.
+func FullStepReleased(chosen, rejected Response, beta float64) *Node {
+	chosen.Weights = Mul(chosen.Weights, Sigmoid(Sub(chosen.Reference, chosen.LogProbs)))
+	rejected.Weights = Mul(rejected.Weights, Sigmoid(Sub(rejected.LogProbs, rejected.Reference)))
+	return weightedPush(chosen, rejected, beta)
+}
+
+func weightedPush(chosen, rejected Response, beta float64) *Node {
+	weighted := func(r Response) *Node { return r.sum(Mul(StopGradient(r.Weights), r.LogProbs)) }
+	misranked := StopGradient(Sigmoid(Neg(margin(chosen, rejected, beta))))
+	return Mul(misranked, Sub(weighted(rejected), weighted(chosen)))
+}
+
+// StepCrossEntropy is Σ −y log σ(z) − (1 − y) log σ(−z) over each solution's steps, for logits z
+// and labels y from 0 to 1. All three arguments are [examples, steps].
+func StepCrossEntropy(logits, labels, mask *Node) *Node {
+	return ReduceSum(Mul(Sub(softplus(logits), Mul(labels, logits)), mask), 1)
+}
+
+// softplus is log(1 + eˣ). GoMLX's goes through Max and Abs, whose gradients are arbitrary at
+// zero, which is exactly where DPO starts.
+func softplus(x *Node) *Node {
+	positive := GreaterThan(x, ZerosLike(x))
+	return Add(Where(positive, x, ZerosLike(x)), Log1p(Exp(Where(positive, Neg(x), x))))
+}

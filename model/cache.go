@@ -1,0 +1,100 @@
+package model
+
+import (
+	"slices"
+
+	. "github.com/gomlx/gomlx/pkg/core/graph"
+
+	"fullstep/device"
+)
+
+// cache holds every layer's keys and values, two buffers a layer, each [slots, h, columns, d].
+//
+// A prompt is stored once, however many samples read it. What the samples write goes in a ring:
+// at each step all rows write the same column, which is one small update in place, and a row sees
+// as many columns back as it has tokens. Keys are already rotated, so their order does not matter.
+type cache struct {
+	device        *device.Device
+	prompts, own  []*device.Buffer
+	promptColumns int
+	columns       int
+	cursor        int // the column of own that the next step writes
+}
+
+func (m *Model) newCache(slots, promptColumns, rows, columns int) cache {
+	c := cache{device: m.device, promptColumns: promptColumns, columns: columns}
+	for range 2 * len(m.layers) {
+		c.prompts = append(c.prompts, m.device.Zeros(m.device.Operand(), slots, m.Config.KeyValueHeads, promptColumns, m.Config.HeadWidth))
+		c.own = append(c.own, m.device.Zeros(m.device.Operand(), rows, m.Config.KeyValueHeads, columns, m.Config.HeadWidth))
+	}
+	return c
+}
+
+func (c *cache) free() { device.Free(slices.Concat(c.prompts, c.own)...) }
+
+// keep shrinks the cache to the given prompt slots and rows.
+func (c *cache) keep(slots, rows []int32) {
+	c.take(c.prompts, 0, slots)
+	c.take(c.own, 0, rows)
+}
+
+// grow unrolls the ring, oldest column first, into a longer one.
+func (c *cache) grow(columns int) {
+	order := make([]int32, columns)
+	for column := range order {
+		order[column] = int32((c.cursor + column) % c.columns)
+	}
+	c.take(c.own, 2, order)
+	c.cursor, c.columns = c.columns, columns
+}
+
+// take replaces each buffer with the given entries of one of its axes.
+func (c *cache) take(buffers []*device.Buffer, axis int, indexes []int32) {
+	picks := c.device.Ints(indexes, len(indexes), 1)
+	defer device.Free(picks)
+	for i, old := range buffers {
+		buffers[i] = c.device.Run(device.Name{Program: "cache_take", Settings: axis}, []*device.Buffer{old, picks}, func(in []*Node) []*Node {
+			return []*Node{Transpose(Gather(Transpose(in[0], 0, axis), in[1]), 0, axis)}
+		})[0]
+		device.Free(old)
+	}
+}
+
+// prefill reads the prompts in the given slots into the cache, a tree of them at a time.
+func (s *sampler) prefill(slots []int) {
+	for len(slots) > 0 {
+		var rows [][]int32
+		for tokens := 0; len(rows) < len(slots); {
+			next := s.slots[slots[len(rows)]].cached()
+			if tokens += len(next); len(rows) > 0 && tokens > s.MicroBatchTokens() {
+				break
+			}
+			rows = append(rows, next)
+		}
+		s.prefillTree(slots[:len(rows)], rows)
+		slots = slots[len(rows):]
+	}
+}
+
+func (s *sampler) prefillTree(slots []int, rows [][]int32) {
+	p := s.newPass(rows)
+	defer p.scope.Free()
+	columns := s.cache.promptColumns
+	nodes := slices.Repeat([]int32{-1}, len(s.slots)*columns) // which node each column takes; -1 leaves it alone
+	for r, slot := range slots {
+		copy(nodes[slot*columns:], p.tree.Paths[r])
+	}
+	sources := p.scope.Keep(s.device.Ints(nodes, len(s.slots), columns))
+	p.forward(false, func(index int, saved activations[*device.Buffer]) {
+		s.device.Update(device.Name{Program: "cache_prompts"}, s.cache.prompts[2*index:2*index+2], []*device.Buffer{saved.key, saved.value, sources},
+			func(stores, in []*Node) []*Node {
+				nodes := in[2]
+				written := InsertAxes(GreaterOrEqual(nodes, ZerosLike(nodes)), 1, -1)
+				for i, store := range stores {
+					fresh := Transpose(Gather(in[i], InsertAxes(MaxScalar(nodes, 0), -1)), 1, 2)
+					stores[i] = Where(BroadcastToDims(written, store.Shape().Dimensions...), fresh, store)
+				}
+				return nil
+			})
+	})
+}

@@ -1,0 +1,117 @@
+package model
+
+import (
+	"slices"
+
+	"github.com/gomlx/gomlx/pkg/core/graph"
+
+	"fullstep/data"
+	"fullstep/device"
+	"fullstep/kernels"
+)
+
+// head turns a pass's last hidden states into its rows' outputs.
+//
+// A log-probability belongs to an edge of the tree: the parent's state predicts the child's token.
+// Rows that share an edge share its computation, and their gradients add up on it.
+type head struct {
+	*pass
+	rows        []data.Sequence
+	hiddenState *device.Buffer
+	edges       [][]int // edges[r][t] is the edge that leads to row r's trained token t
+	edgeCount   int
+	chunks      []chunk
+	steps       steps
+	outputs     []Output
+}
+
+// chunk is as many edges as may have logits at once.
+type chunk struct {
+	parents, targets, states, logSum *device.Buffer
+}
+
+func (m *Model) chunkSize() int {
+	if m.device.IsGPU() {
+		return 1024
+	}
+	return 256
+}
+
+func (p *pass) readOut(hiddenState *device.Buffer, rows []data.Sequence) *head {
+	h := &head{pass: p, rows: rows, hiddenState: hiddenState, edges: make([][]int, len(rows)), outputs: make([]Output, len(rows))}
+	var parents, targets []int32
+	edgeTo := map[int32]int{}
+	for r, row := range rows {
+		path := p.tree.Paths[r]
+		for t := row.Start; t < len(row.IDs); t++ {
+			if _, seen := edgeTo[path[t]]; !seen {
+				edgeTo[path[t]] = len(parents)
+				parents, targets = append(parents, path[t-1]), append(targets, row.IDs[t])
+			}
+			h.edges[r] = append(h.edges[r], edgeTo[path[t]])
+		}
+	}
+	h.edgeCount = len(parents)
+
+	var logProbs []float64
+	for start := 0; start < h.edgeCount; start += p.chunkSize() {
+		end := min(start+p.chunkSize(), h.edgeCount)
+		logProbs = append(logProbs, h.logProbs(parents[start:end], targets[start:end])...)
+	}
+	for r, edges := range h.edges {
+		for _, edge := range edges {
+			h.outputs[r].LogProbs = append(h.outputs[r].LogProbs, logProbs[edge])
+		}
+	}
+	if p.reward != nil {
+		h.scoreSteps()
+	}
+	return h
+}
+
+func (h *head) logProbs(parents, targets []int32) []float64 {
+	size, epsilon := h.bucket(len(parents)), h.Config.NormEpsilon
+	c := chunk{
+		parents: h.scope.Keep(h.device.Ints(pad(parents, size), size)),
+		targets: h.scope.Keep(h.device.Ints(pad(targets, size), size)),
+	}
+	c.states = h.scope.Keep(h.gather(h.hiddenState, c.parents))
+	inputs := []*device.Buffer{c.states, h.norm.Value, h.output.Value, c.targets}
+	results := h.scope.KeepAll(h.device.Run(device.Name{Program: "log_probs", Settings: epsilon}, inputs, func(in []*graph.Node) []*graph.Node {
+		logProbs, logSum := kernels.LogProbs(rmsNorm(in[0], in[1], epsilon), in[2], in[3])
+		return []*graph.Node{logProbs, logSum}
+	}))
+	c.logSum = results[1]
+	h.chunks = append(h.chunks, c)
+	return results[0].Floats()[:len(parents)]
+}
+
+// backward turns the outputs' gradients into the hidden states'.
+func (h *head) backward(gradients []Output) *device.Buffer {
+	dHidden := h.scope.Keep(h.device.Zeros(h.device.Float(), h.hiddenState.Shape().Dimensions...))
+	dEdges := make([]float64, h.edgeCount)
+	for r, gradient := range gradients {
+		for t, d := range gradient.LogProbs {
+			dEdges[h.edges[r][t]] += d
+		}
+	}
+	if h.reward != nil {
+		h.scoreStepsBackward(gradients, dHidden, dEdges)
+	}
+	for i, dChunk := range slices.Collect(slices.Chunk(dEdges, h.chunkSize())) {
+		h.scatterAdd(dHidden, h.chunks[i].parents, h.logProbsBackward(h.chunks[i], dChunk))
+	}
+	return dHidden
+}
+
+func (h *head) logProbsBackward(c chunk, dLogProbs []float64) (dStates *device.Buffer) {
+	size, epsilon := c.targets.Shape().Size(), h.Config.NormEpsilon
+	inputs := []*device.Buffer{c.states, h.norm.Value, h.output.Value, c.targets, c.logSum,
+		h.scope.Keep(h.device.Floats(pad(dLogProbs, size), size))}
+	name := device.Name{Program: "log_probs_backward", Settings: epsilon}
+	return h.scope.Keep(h.device.Update(name, []*device.Buffer{h.norm.Gradient, h.output.Gradient}, inputs, func(sums, in []*graph.Node) []*graph.Node {
+		dNormed, dOutput := kernels.LogProbsBackward(rmsNorm(in[0], in[1], epsilon), in[2], in[3], in[4], in[5])
+		accumulate(&sums[1], dOutput)
+		return []*graph.Node{rmsNormBackward(in[0], in[1], epsilon, dNormed, &sums[0])}
+	})[0])
+}

@@ -1,0 +1,262 @@
+package model
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"fullstep/checkpoints"
+	"fullstep/device"
+	"fullstep/internal/input"
+)
+
+// Source says where a model's weights are.
+type Source struct {
+	Dir     string // the base model's folder
+	Name    string // how a saved adapter refers to the base: a hub name or an absolute path
+	Adapter string // the folder of a LoRA adapter on that base, if any
+	Random  bool   // Dir has no weights: draw them
+}
+
+// Tuning says what will be trained.
+type Tuning struct {
+	LoRARank  int // of a new adapter; 0 trains all weights. A source's own adapter keeps its rank.
+	LoRAAlpha float64
+	Head      Head // the reward head to add, if the source has none
+	Seed      uint64
+}
+
+// Head is a kind of step reward head.
+type Head string
+
+// The heads. See rewardHead for the formula.
+const (
+	NoHead         Head = ""
+	PlainHead      Head = "plain"
+	LikelihoodHead Head = "likelihood"
+)
+
+const (
+	weightsFile    = "model.safetensors"
+	rewardHeadFile = "reward_head.safetensors"
+)
+
+// Load puts a model on a device. With a nil tuning every weight is frozen.
+func Load(d *device.Device, source Source, tuning *Tuning) (_ *Model, err error) {
+	l := &loader{Model: &Model{device: d, source: source}}
+	defer func() {
+		if l.close(); err != nil {
+			l.loaded.Free()
+		}
+	}()
+	defer device.Recover(&err)
+	if tuning != nil {
+		l.tuning, l.training = *tuning, true
+	}
+	l.random = rand.New(rand.NewPCG(l.tuning.Seed, 0))
+	if err := l.open(); err != nil {
+		return nil, err
+	}
+	l.transformer()
+	l.rewardHead()
+	return l.Model, l.checkAllUsed()
+}
+
+// HasRewardHead reports whether the model scores steps.
+func (m *Model) HasRewardHead() bool { return m.reward != nil }
+
+// loader builds a Model. Its methods panic with bad-input errors, which Load returns.
+type loader struct {
+	*Model
+	tuning      Tuning
+	training    bool
+	random      *rand.Rand
+	base, lora  *store // nil when there is no such file
+	head        *store
+	loraConfig  checkpoints.AdapterConfig
+	loaded      device.Scope
+	openedFiles []*store
+}
+
+func (l *loader) allWeights() bool { return l.training && l.tuning.LoRARank == 0 }
+
+func (l *loader) open() (err error) {
+	if l.Config, err = ReadConfig(filepath.Join(l.source.Dir, ConfigFile)); err != nil {
+		return err
+	}
+	top := l.source.Dir
+	if !l.source.Random {
+		l.base = l.openStore(l.source.Dir)
+	}
+	if l.source.Adapter != "" {
+		if l.loraConfig, err = checkpoints.ReadAdapterConfig(l.source.Adapter); err != nil {
+			return err
+		}
+		top, l.lora = l.source.Adapter, l.openStore(filepath.Join(l.source.Adapter, checkpoints.AdapterWeights))
+	} else if l.training {
+		l.loraConfig = checkpoints.AdapterConfig{Rank: l.tuning.LoRARank, Alpha: l.tuning.LoRAAlpha}
+	}
+	if l.loraConfig.Rank > 0 && !l.allWeights() {
+		l.adapter = &checkpoints.AdapterConfig{Base: l.source.Name, Rank: l.loraConfig.Rank, Alpha: l.loraConfig.Alpha,
+			RSLoRA: l.loraConfig.RSLoRA, Targets: l.loraConfig.Targets}
+	}
+	if _, err := os.Stat(filepath.Join(top, rewardHeadFile)); err == nil {
+		l.head = l.openStore(filepath.Join(top, rewardHeadFile))
+	}
+	return nil
+}
+
+func (l *loader) openStore(path string) *store {
+	s := openStore(path)
+	l.openedFiles = append(l.openedFiles, s)
+	return s
+}
+
+func (l *loader) close() {
+	for _, s := range l.openedFiles {
+		_ = s.Close() // only read from
+	}
+}
+
+// checkAllUsed refuses weights that we would silently leave out.
+func (l *loader) checkAllUsed() error {
+	for _, s := range l.openedFiles {
+		for _, name := range s.Names() {
+			redundant := strings.HasSuffix(name, "rotary_emb.inv_freq") || name == "lm_head.weight" && l.Config.TiedEmbeddings
+			if !s.used[name] && !redundant {
+				return input.Errorf("%s holds %q, for which this %s model has no place; check that the weights, the adapter and config.json belong together",
+					s.path, name, l.Config.Family)
+			}
+		}
+	}
+	return nil
+}
+
+func (l *loader) transformer() {
+	c := l.Config
+	queryWidth, keyWidth := c.Heads*c.HeadWidth, c.KeyValueHeads*c.HeadWidth
+	inputBias, outputBias := c.AttentionBias, c.AttentionBias
+	if c.Family == "qwen2" {
+		inputBias, outputBias = true, false
+	}
+	l.embedding = l.matrix("model.embed_tokens.weight", c.Vocabulary, c.Width)
+	for index := range c.Layers {
+		prefix := fmt.Sprintf("model.layers.%d.", index)
+		block := layer[*Weight]{
+			attentionNorm: l.vector(prefix+"input_layernorm.weight", c.Width, 1),
+			mlpNorm:       l.vector(prefix+"post_attention_layernorm.weight", c.Width, 1),
+			query:         l.linear(prefix+"self_attn.q_proj", queryWidth, c.Width, inputBias),
+			key:           l.linear(prefix+"self_attn.k_proj", keyWidth, c.Width, inputBias),
+			value:         l.linear(prefix+"self_attn.v_proj", keyWidth, c.Width, inputBias),
+			output:        l.linear(prefix+"self_attn.o_proj", c.Width, queryWidth, outputBias),
+			gate:          l.linear(prefix+"mlp.gate_proj", c.MLPWidth, c.Width, c.MLPBias),
+			up:            l.linear(prefix+"mlp.up_proj", c.MLPWidth, c.Width, c.MLPBias),
+			down:          l.linear(prefix+"mlp.down_proj", c.Width, c.MLPWidth, c.MLPBias),
+		}
+		if c.Family == "qwen3" {
+			block.queryNorm = l.vector(prefix+"self_attn.q_norm.weight", c.HeadWidth, 1)
+			block.keyNorm = l.vector(prefix+"self_attn.k_norm.weight", c.HeadWidth, 1)
+		}
+		l.layers = append(l.layers, block)
+	}
+	l.norm = l.vector("model.norm.weight", c.Width, 1)
+	if l.output = l.embedding; !c.TiedEmbeddings {
+		l.output = l.matrix("lm_head.weight", c.Vocabulary, c.Width)
+	}
+}
+
+func (l *loader) linear(module string, out, in int, biased bool) linear[*Weight] {
+	layer := linear[*Weight]{weight: l.matrix(module+".weight", out, in)}
+	if biased {
+		layer.bias = l.vector(module+".bias", out, 0)
+	}
+	nameA, nameB := loraNames(module)
+	rank := l.loraConfig.Rank
+	switch {
+	case l.lora.has(nameA) && l.allWeights():
+		mergeInto(l.device, layer.weight.Value, l.lora.read(nameA, rank, in), l.lora.read(nameB, out, rank), l.loraConfig.Scale())
+	case l.lora.has(nameA):
+		layer.loraA = l.parameter(nameA, l.lora.read(nameA, rank, in), l.training)
+		layer.loraB = l.parameter(nameB, l.lora.read(nameB, out, rank), l.training)
+	case l.lora == nil && l.adapter != nil: // peft's start: A uniform, and B zero so that nothing changes yet
+		bound := 1 / math.Sqrt(float64(in))
+		layer.loraA = l.parameter(nameA, draw(func() float64 { return bound * (2*l.random.Float64() - 1) }, rank, in), true)
+		layer.loraB = l.parameter(nameB, constant(0, out, rank), true)
+		if target := module[strings.LastIndex(module, ".")+1:]; !slices.Contains(l.adapter.Targets, target) {
+			l.adapter.Targets = append(l.adapter.Targets, target)
+		}
+	}
+	return layer
+}
+
+func loraNames(module string) (a, b string) {
+	return "base_model.model." + module + ".lora_A.weight", "base_model.model." + module + ".lora_B.weight"
+}
+
+func (l *loader) matrix(name string, rows, columns int) *Weight {
+	var tensor checkpoints.Tensor
+	if l.base != nil {
+		tensor = l.base.read(name, rows, columns)
+	} else {
+		tensor = draw(func() float64 { return l.Config.InitializerRange * l.random.NormFloat64() }, rows, columns)
+	}
+	if l.allWeights() {
+		return l.parameter(name, tensor, true)
+	}
+	return &Weight{Name: name, Value: l.loaded.Keep(l.device.Upload(tensor, l.device.Operand()))}
+}
+
+func (l *loader) vector(name string, size int, initial float64) *Weight {
+	if l.base == nil {
+		return l.parameter(name, constant(initial, size), l.allWeights())
+	}
+	return l.parameter(name, l.base.read(name, size), l.allWeights())
+}
+
+// parameter uploads a tensor in full precision.
+func (l *loader) parameter(name string, tensor checkpoints.Tensor, trained bool) *Weight {
+	p := &Weight{Name: name, Value: l.loaded.Keep(l.device.Upload(tensor, l.device.Float()))}
+	if trained {
+		p.Gradient = l.loaded.Keep(l.device.Zeros(l.device.Float(), tensor.Shape...))
+	}
+	return p
+}
+
+// initialLikelihood is the weight of a nat of log-probability in a new head's logit.
+const initialLikelihood = 0.5
+
+func (l *loader) rewardHead() {
+	if l.head == nil && l.tuning.Head == NoHead {
+		return
+	}
+	part := func(name string, initial float64, shape ...int) *Weight {
+		if l.head == nil {
+			return l.parameter(name, constant(initial, shape...), l.training)
+		}
+		return l.parameter(name, l.head.read(name, shape...), l.training)
+	}
+	l.reward = &rewardHead{weight: part("reward.weight", 0, 1, l.Config.Width), bias: part("reward.bias", 0, 1)}
+	if l.head.has("reward.likelihood") || l.head == nil && l.tuning.Head == LikelihoodHead {
+		l.reward.likelihood = part("reward.likelihood", initialLikelihood, 1)
+	}
+}
+
+func constant(value float64, shape ...int) checkpoints.Tensor {
+	return draw(func() float64 { return value }, shape...)
+}
+
+func draw(next func() float64, shape ...int) checkpoints.Tensor {
+	size := 1
+	for _, dimension := range shape {
+		size *= dimension
+	}
+	values := make([]float64, size)
+	for i := range values {
+		values[i] = next()
+	}
+	return checkpoints.FromFloats(checkpoints.F32, values, shape...)
+}

@@ -1,0 +1,119 @@
+// Package model is a decoder-only transformer of the Llama, Mistral, Qwen2 or Qwen3 family, with
+// LoRA adapters and a step reward head.
+//
+// It departs from the textbook in three ways. A batch is a prefix tree, so a token that rows share
+// is computed once. A layer is a program: one compiled forward and one backward pass serve every
+// layer, and Go loops over them. And logits exist only for a chunk of scored tokens at a time.
+//
+// Read layer.go for the mathematics, pass.go for how a batch flows through it, and sampler.go for
+// generation.
+package model
+
+import (
+	"slices"
+
+	"fullstep/checkpoints"
+	"fullstep/device"
+)
+
+// Model is a transformer's weights on a device.
+type Model struct {
+	Config Config
+
+	// Recompute keeps only each layer's input for the backward pass, and runs the layer again.
+	// It changes time and memory, never results.
+	Recompute bool
+
+	device    *device.Device
+	source    Source
+	adapter   *checkpoints.AdapterConfig // nil without LoRA
+	embedding *Weight
+	layers    []layer[*Weight]
+	norm      *Weight
+	output    *Weight     // embedding itself, when the two are tied
+	reward    *rewardHead // nil in a policy
+
+	wholeSteps bool // decode as a GPU does; lets tests run that program on a CPU
+}
+
+// Weight is one array of weights.
+type Weight struct {
+	Name     string // as in the file that stores it
+	Value    *device.Buffer
+	Gradient *device.Buffer // the sum since it was last cleared; nil when the parameter is frozen
+}
+
+// Trainable lists the parameters that have gradients, in groups. Every layer's group has the same
+// shapes, so an optimizer that works a group at a time compiles once for all layers.
+func (m *Model) Trainable() (groups [][]*Weight) {
+	for _, group := range m.groups() {
+		if group = slices.DeleteFunc(group, func(p *Weight) bool { return p.Gradient == nil }); len(group) > 0 {
+			groups = append(groups, group)
+		}
+	}
+	return groups
+}
+
+func (m *Model) groups() [][]*Weight {
+	groups := [][]*Weight{{m.embedding, m.norm}}
+	if m.output != m.embedding {
+		groups[0] = append(groups[0], m.output)
+	}
+	for i := range m.layers {
+		groups = append(groups, list(m.layers[i].slots()))
+	}
+	if m.reward != nil {
+		groups = append(groups, m.reward.parameters())
+	}
+	for i := range groups {
+		groups[i] = slices.DeleteFunc(groups[i], func(p *Weight) bool { return p == nil })
+	}
+	return groups
+}
+
+// Device is where the weights are.
+func (m *Model) Device() *device.Device { return m.device }
+
+// Close frees the weights.
+func (m *Model) Close() {
+	for _, p := range slices.Concat(m.groups()...) {
+		device.Free(p.Value, p.Gradient)
+	}
+}
+
+// Values lists the parameters' weights, with nil for a nil parameter.
+func Values(parameters []*Weight) []*device.Buffer {
+	return buffers(parameters, func(p *Weight) *device.Buffer { return p.Value })
+}
+
+// Gradients lists the parameters' gradients, with nil for a nil or frozen parameter.
+func Gradients(parameters []*Weight) []*device.Buffer {
+	return buffers(parameters, func(p *Weight) *device.Buffer { return p.Gradient })
+}
+
+func buffers(parameters []*Weight, pick func(*Weight) *device.Buffer) []*device.Buffer {
+	picked := make([]*device.Buffer, len(parameters))
+	for i, p := range parameters {
+		if p != nil {
+			picked[i] = pick(p)
+		}
+	}
+	return picked
+}
+
+// Programs take and give flat lists. list and fill move a struct's fields in and out of one.
+
+func list[T any](slots []*T) []T {
+	values := make([]T, len(slots))
+	for i, slot := range slots {
+		values[i] = *slot
+	}
+	return values
+}
+
+func fill[T any](values []T, slots ...*T) (rest []T) {
+	for i, slot := range slots {
+		*slot = values[i]
+	}
+	return values[len(slots):]
+}

@@ -1,0 +1,187 @@
+package model
+
+import (
+	"math/bits"
+	"slices"
+
+	"github.com/gomlx/gomlx/pkg/core/graph"
+
+	"fullstep/data"
+	"fullstep/device"
+	"fullstep/kernels"
+)
+
+// Output is what the model says of one row. In the other direction it holds a loss's gradients.
+type Output struct {
+	LogProbs   []float64 // one for each trained token
+	StepLogits []float64 // one for each step; reward models only
+}
+
+// Evaluate runs the rows through the model as one tree.
+func (m *Model) Evaluate(rows []data.Sequence) (_ []Output, err error) {
+	defer device.Recover(&err)
+	p := m.newPass(idsOf(rows))
+	defer p.scope.Free()
+	return p.readOut(p.forward(false, nil), rows).outputs, nil
+}
+
+// Backpropagate runs the rows as one tree, asks differentiate for a loss's gradient with respect to
+// the outputs, and adds its gradient with respect to the weights to the parameters' Gradient.
+func (m *Model) Backpropagate(rows []data.Sequence, differentiate func([]Output) ([]Output, error)) (err error) {
+	defer device.Recover(&err)
+	p := m.newPass(idsOf(rows))
+	defer p.scope.Free()
+	head := p.readOut(p.forward(true, nil), rows)
+	gradients, err := differentiate(head.outputs)
+	if err != nil {
+		return err
+	}
+	p.backward(head.backward(gradients))
+	return nil
+}
+
+func idsOf(rows []data.Sequence) (ids [][]int32) {
+	for _, row := range rows {
+		ids = append(ids, row.IDs)
+	}
+	return ids
+}
+
+// pass is one tree on its way through the layers.
+type pass struct {
+	*Model
+	scope  device.Scope
+	tree   data.Tree
+	tokens *device.Buffer
+	layout []*device.Buffer // cosines, sines, depths and ends: what every layer needs of the tree
+	saved  []activations[*device.Buffer]
+}
+
+func (m *Model) newPass(rows [][]int32) *pass {
+	p := &pass{Model: m, tree: data.NewTree(rows)}
+	size := m.bucket(len(p.tree.Tokens))
+	depths, ends := pad(p.tree.Depths, size), slices.Clone(p.tree.Ends)
+	for len(ends) < size {
+		ends = append(ends, int32(len(ends)+1)) // padding is roots with no children
+	}
+	cos, sin := m.rotations(depths)
+	p.tokens = p.scope.Keep(m.device.Ints(pad(p.tree.Tokens, size), size))
+	p.layout = p.scope.KeepAll([]*device.Buffer{cos, sin, m.device.Ints(depths, size), m.device.Ints(ends, size)})
+	return p
+}
+
+// bucket rounds a length up to one of a few, so that few programs are compiled. A GPU takes longer
+// to compile and less time over padding, so it has two sizes to an octave where a CPU has eight.
+func (m *Model) bucket(length int) int {
+	octave := 1 << (bits.Len(uint(max(length, 2)-1)) - 1)
+	step := max(64, octave/8)
+	if m.device.IsGPU() {
+		step = max(256, octave/2)
+	}
+	return (max(length, 1) + step - 1) / step * step
+}
+
+func pad[T any](values []T, size int) []T {
+	return append(slices.Clone(values), make([]T, size-len(values))...)
+}
+
+// forward gives the last layer's hidden states. For training it keeps what backward needs.
+// Visit, if not nil, sees each layer's activations before they are freed.
+func (p *pass) forward(training bool, visit func(index int, saved activations[*device.Buffer])) *device.Buffer {
+	hiddenState := p.scope.Keep(p.gather(p.embedding.Value, p.tokens))
+	for index := range p.layers {
+		output, saved := p.forwardLayer(index, hiddenState, training || visit != nil)
+		if visit != nil {
+			visit(index, saved)
+		}
+		if !training || p.Recompute {
+			device.Free(list(saved.slots())...)
+		}
+		if saved.input = hiddenState; training {
+			p.saved = append(p.saved, saved)
+		} else {
+			device.Free(hiddenState)
+		}
+		hiddenState = output
+	}
+	return hiddenState
+}
+
+// backward takes the gradient of forward's result, and frees each layer's activations as it goes.
+func (p *pass) backward(dHidden *device.Buffer) {
+	for index, saved := range slices.Backward(p.saved) {
+		if input := saved.input; p.Recompute {
+			var output *device.Buffer
+			output, saved = p.forwardLayer(index, input, true)
+			saved.input = input
+			device.Free(output)
+		}
+		dOutput := dHidden
+		dHidden = p.backwardLayer(index, saved, dOutput)
+		device.Free(append(list(saved.slots()), dOutput)...)
+	}
+	if p.embedding.Gradient != nil {
+		p.scatterAdd(p.embedding.Gradient, p.tokens, dHidden)
+	}
+}
+
+// newBlock reads a layer's weights and the tree's layout from the front of a program's inputs.
+func newBlock(settings layerSettings, inputs []*graph.Node) (b *block, tree kernels.Tree, rest []*graph.Node) {
+	b = &block{layerSettings: settings}
+	rest = fill(inputs, append(b.weights.slots(), &b.rotation.cos, &b.rotation.sin, &tree.Depths, &tree.Ends)...)
+	return b, tree, rest
+}
+
+func (p *pass) forwardLayer(index int, hiddenState *device.Buffer, save bool) (output *device.Buffer, saved activations[*device.Buffer]) {
+	settings := p.layerSettings(index)
+	name := device.Name{Program: "layer", Settings: settings}
+	if save {
+		name.Program = "layer_saving"
+	}
+	inputs := slices.Concat(Values(list(p.layers[index].slots())), p.layout, []*device.Buffer{hiddenState})
+	results := p.scope.KeepAll(p.device.Run(name, inputs, func(inputs []*graph.Node) []*graph.Node {
+		b, tree, rest := newBlock(settings, inputs)
+		output := b.forward(rest[0], b.overTree(tree))
+		if !save {
+			b.saved = activations[*graph.Node]{}
+		}
+		return append(list(b.saved.slots()), output)
+	}))
+	output = fill(results, saved.slots()...)[0]
+	return output, saved
+}
+
+func (p *pass) backwardLayer(index int, saved activations[*device.Buffer], dOutput *device.Buffer) *device.Buffer {
+	settings, parameters := p.layerSettings(index), list(p.layers[index].slots())
+	inputs := slices.Concat(Values(parameters), p.layout, list(saved.slots()), []*device.Buffer{dOutput})
+	name := device.Name{Program: "layer_backward", Settings: settings}
+	return p.scope.Keep(p.device.Update(name, Gradients(parameters), inputs, func(state, inputs []*graph.Node) []*graph.Node {
+		b, tree, rest := newBlock(settings, inputs)
+		dOutput := fill(rest, b.saved.slots()...)[0]
+		var sums layer[*graph.Node]
+		fill(state, sums.slots()...)
+		dInput := b.backward(dOutput, tree, &sums)
+		copy(state, list(sums.slots()))
+		return []*graph.Node{dInput}
+	})[0])
+}
+
+// gather takes rows of a matrix, widened.
+func (m *Model) gather(matrix, indexes *device.Buffer) *device.Buffer {
+	return m.device.Run(device.Name{Program: "gather"}, []*device.Buffer{matrix, indexes}, func(in []*graph.Node) []*graph.Node {
+		return []*graph.Node{gatherRows(in[0], in[1])}
+	})[0]
+}
+
+func gatherRows(matrix, indexes *graph.Node) *graph.Node {
+	return device.Widen(graph.Gather(matrix, graph.InsertAxes(indexes, -1)))
+}
+
+// scatterAdd is gather's backward pass: it adds rows to a matrix in place.
+func (m *Model) scatterAdd(matrix, indexes, rows *device.Buffer) {
+	m.device.Update(device.Name{Program: "scatter_add"}, []*device.Buffer{matrix}, []*device.Buffer{indexes, rows},
+		func(state, in []*graph.Node) []*graph.Node {
+			state[0] = graph.ScatterSum(state[0], graph.InsertAxes(in[0], -1), in[1], false, false)
+			return nil
+		})
+}

@@ -1,0 +1,199 @@
+package model
+
+import (
+	"cmp"
+	"context"
+	"math/rand/v2"
+	"slices"
+
+	"fullstep/device"
+	"fullstep/kernels"
+)
+
+// Request asks for continuations of one prompt.
+type Request struct {
+	Prompt  []int32
+	Samples int
+	Seed    uint64 // sample i's random numbers depend on this and on i alone
+}
+
+// Generation is the settings that all requests share.
+type Generation struct {
+	kernels.Sampling
+	MaxNewTokens int
+	StopIDs      []int32
+	Stop         func(ids []int32) bool // ends a sample for another reason; may be nil
+	Rows         int                    // samples decoded together; 0 chooses
+	OnFinish     func()                 // called as each sample ends; may be nil
+}
+
+// Completion is one sample.
+type Completion struct {
+	IDs    []int32 // without the stop id
+	CutOff bool    // it reached MaxNewTokens
+}
+
+// Generate samples every request's continuations. Batching is continuous: the row of a sample that
+// ends goes to the next one waiting. The same arguments give the same result.
+func (m *Model) Generate(ctx context.Context, requests []Request, settings Generation) (_ [][]Completion, err error) {
+	defer device.Recover(&err)
+	if len(requests) == 0 {
+		return nil, nil
+	}
+	s := m.newSampler(requests, settings)
+	defer s.cache.free()
+	for s.admit(); s.liveRows() > 0; s.admit() {
+		if err := context.Cause(ctx); err != nil {
+			return nil, err
+		}
+		s.fitCache()
+		s.advance(s.decode())
+	}
+	return s.results, nil
+}
+
+// sampler decides which sample sits in which row, and which prompt in which slot of the cache.
+type sampler struct {
+	*Model
+	Generation
+	requests []Request
+	results  [][]Completion
+	next     int       // the first request that has had no slot yet
+	slots    []*prompt // nil where free
+	rows     []*sample // nil where free
+	lanes    int       // the most rows that can share a prompt
+	cache    cache
+}
+
+type prompt struct {
+	Request
+	results        []Completion
+	started, ended int // counts of samples
+}
+
+// cached is the part of a prompt that its samples share. Each feeds the last token itself, and so
+// draws its own first token like any other.
+func (p *prompt) cached() []int32 { return p.Prompt[:len(p.Prompt)-1] }
+
+type sample struct {
+	prompt *prompt
+	index  int
+	ids    []int32
+	random *rand.Rand
+}
+
+func (m *Model) newSampler(requests []Request, settings Generation) *sampler {
+	s := &sampler{Model: m, Generation: settings, requests: requests}
+	total, longest := 0, 0
+	for _, request := range requests {
+		total, longest, s.lanes = total+request.Samples, max(longest, len(request.Prompt)), max(s.lanes, request.Samples)
+		s.results = append(s.results, make([]Completion, request.Samples))
+	}
+	rows := cmp.Or(settings.Rows, m.SamplerRows(longest+settings.MaxNewTokens))
+	for rows/2 >= total {
+		rows /= 2
+	}
+	s.lanes = min(s.lanes, rows)
+	// A prompt holds its slot until its slowest sample ends, so there are twice the slots that full rows need.
+	slots := min(len(requests), rows, 2*((rows+s.lanes-1)/s.lanes))
+	s.rows, s.slots = make([]*sample, rows), make([]*prompt, slots)
+
+	// A GPU compiles too slowly for the cache to grow by stages.
+	columns := m.bucket(1)
+	if m.device.IsGPU() {
+		columns = m.bucket(settings.MaxNewTokens)
+	}
+	s.cache = m.newCache(slots, m.bucket(longest), rows, columns)
+	return s
+}
+
+func (s *sampler) liveRows() int { return len(present(s.rows)) }
+
+// present lists the indexes of the entries that are not nil.
+func present[T any](entries []*T) (indexes []int32) {
+	for i, entry := range entries {
+		if entry != nil {
+			indexes = append(indexes, int32(i))
+		}
+	}
+	return indexes
+}
+
+// admit gives free rows to waiting samples. New prompts wait until several rows are free, so that
+// they are read in together.
+func (s *sampler) admit() {
+	s.seatWaiting()
+	free := len(s.rows) - s.liveRows()
+	if free <= len(s.rows)/8 {
+		return
+	}
+	var fresh []int
+	for slot := range s.slots {
+		if s.slots[slot] == nil && free > 0 && s.next < len(s.requests) {
+			s.slots[slot] = &prompt{Request: s.requests[s.next], results: s.results[s.next]}
+			fresh, free, s.next = append(fresh, slot), free-s.requests[s.next].Samples, s.next+1
+		}
+	}
+	s.prefill(fresh)
+	s.seatWaiting()
+}
+
+func (s *sampler) seatWaiting() {
+	for _, p := range s.slots {
+		for p != nil && p.started < p.Samples {
+			row := slices.Index(s.rows, nil)
+			if row < 0 {
+				return
+			}
+			s.rows[row] = &sample{prompt: p, index: p.started, random: rand.New(rand.NewPCG(p.Seed, mix(uint64(p.started))))}
+			p.started++
+		}
+	}
+}
+
+// mix spreads small integers over all 64 bits, so that neighbouring samples get unrelated streams.
+func mix(n uint64) uint64 { return rand.NewPCG(n, ^n).Uint64() }
+
+// advance appends each row's new token, and frees the rows and slots that are done.
+func (s *sampler) advance(tokens []int32) {
+	for row, sample := range s.rows {
+		if sample == nil {
+			continue
+		}
+		stopped := slices.Contains(s.StopIDs, tokens[row])
+		if !stopped {
+			sample.ids = append(sample.ids, tokens[row])
+			stopped = s.Stop != nil && s.Stop(sample.ids)
+		}
+		if !stopped && len(sample.ids) < s.MaxNewTokens {
+			continue
+		}
+		p := sample.prompt
+		p.results[sample.index], s.rows[row] = Completion{sample.ids, !stopped}, nil
+		if p.ended++; p.ended == p.Samples {
+			s.slots[slices.Index(s.slots, p)] = nil
+		}
+		if s.OnFinish != nil {
+			s.OnFinish()
+		}
+	}
+}
+
+// fitCache makes room for the longest sample. On a CPU, where an idle row costs as much as a live
+// one, it also halves the batch as the last samples end.
+func (s *sampler) fitCache() {
+	const fewestRows = 8
+	live := present(s.rows)
+	if rows := len(s.rows) / 2; !s.device.IsGPU() && s.next == len(s.requests) && len(live) <= rows && rows >= fewestRows {
+		used, slots := present(s.slots), min(len(s.slots), rows)
+		s.cache.keep(pad(used, slots), pad(live, rows))
+		s.slots, s.rows, s.lanes = compact(s.slots, slots), compact(s.rows, rows), min(s.lanes, rows)
+	}
+	if slices.ContainsFunc(s.rows, func(row *sample) bool { return row != nil && len(row.ids) == s.cache.columns }) {
+		s.cache.grow(min(2*s.cache.columns, s.bucket(s.MaxNewTokens)))
+	}
+}
+
+func compact[T any](entries []*T, size int) []*T {
+	return pad(slices.DeleteFunc(entries, func(entry *T) bool { return entry == nil }), size)
+}

@@ -1,0 +1,115 @@
+package model_test
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/gomlx/go-xla/pkg/pjrt"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"fullstep/data"
+	"fullstep/device"
+	"fullstep/internal/testmodel"
+	"fullstep/kernels"
+	"fullstep/model"
+)
+
+func generate(t *testing.T, m *model.Model, settings model.Generation, requests ...model.Request) [][]model.Completion {
+	completions, err := m.Generate(t.Context(), requests, settings)
+	require.NoError(t, err)
+	return completions
+}
+
+// nextLogProbs asks the training pass, which has no cache, for the next token's distribution.
+func nextLogProbs(t *testing.T, m *model.Model, context []int32) (logProbs []float64) {
+	var rows []data.Sequence
+	for id := range int32(testmodel.Vocabulary) {
+		rows = append(rows, testmodel.Row(context, []int32{id}))
+	}
+	for _, output := range evaluate(t, m, rows...) {
+		logProbs = append(logProbs, output.LogProbs[0])
+	}
+	return logProbs
+}
+
+func TestGreedyDecodingFollowsTheTrainingPass(t *testing.T) {
+	for family := range testmodel.Families {
+		t.Run(family, func(t *testing.T) {
+			m := testmodel.Load(t, device.F32, testmodel.Source(t, family), &model.Tuning{LoRARank: 2, LoRAAlpha: 4})
+			testmodel.Perturb(m, 0.1)
+			requests := []model.Request{{Prompt: []int32{1, 2, 3, 4, 5, 6, 7}, Samples: 1}, {Prompt: []int32{9}, Samples: 1}}
+			settings := model.Generation{MaxNewTokens: 12}
+			completions := generate(t, m, settings, requests...)
+			for i, request := range requests {
+				ids := slices.Clone(request.Prompt)
+				for range settings.MaxNewTokens {
+					logProbs := nextLogProbs(t, m, ids)
+					ids = append(ids, int32(slices.Index(logProbs, slices.Max(logProbs))))
+				}
+				assert.Equal(t, model.Completion{IDs: ids[len(request.Prompt):], CutOff: true}, completions[i][0])
+			}
+			m.DecodeWholeSteps()
+			assert.Equal(t, completions, generate(t, m, settings, requests...))
+		})
+	}
+}
+
+func TestContinuousBatchingGivesEachSampleWhatItWouldGetAlone(t *testing.T) {
+	m := testmodel.Load(t, device.F64, testmodel.Source(t, "llama"), nil)
+	random := rand.New(rand.NewPCG(7, 8))
+	var requests []model.Request
+	for i, samples := range []int{3, 20, 1, 5, 2, 4, 6, 3} {
+		requests = append(requests, model.Request{Prompt: testmodel.RandomIDs(random, 1+random.IntN(30)), Samples: samples, Seed: uint64(i)})
+	}
+	settings := model.Generation{Sampling: kernels.Sampling{Temperature: 3}, MaxNewTokens: 100, StopIDs: []int32{3}, Rows: 16}
+	alive := pjrt.BuffersAlive()
+	together := generate(t, m, settings, requests...)
+	assert.Equal(t, alive, pjrt.BuffersAlive())
+
+	settings.Rows = 1
+	longest := 0
+	for i, request := range requests {
+		assert.Equal(t, generate(t, m, settings, request)[0], together[i])
+		for _, completion := range together[i] {
+			assert.NotContains(t, completion.IDs, int32(3))
+			assert.Equal(t, len(completion.IDs) == 100, completion.CutOff)
+			longest = max(longest, len(completion.IDs))
+		}
+	}
+	assert.Greater(t, longest, 64, "the cache must have grown for this test to cover that")
+}
+
+func TestALongGreedyRunSurvivesTheCacheGrowing(t *testing.T) {
+	m := testmodel.Load(t, device.F64, testmodel.Source(t, "qwen3"), nil)
+	prompt := []int32{5, 1, 8}
+	ids := generate(t, m, model.Generation{MaxNewTokens: 80}, model.Request{Prompt: prompt, Samples: 1})[0][0].IDs
+	for length := 60; length < 80; length++ {
+		logProbs := nextLogProbs(t, m, slices.Concat(prompt, ids[:length]))
+		assert.Equal(t, slices.Max(logProbs), logProbs[ids[length]])
+	}
+}
+
+func TestSamplesDrawTheirOwnFirstTokensFromTheModelsDistribution(t *testing.T) {
+	const samples = 4000
+	m := testmodel.Load(t, device.F32, testmodel.Source(t, "llama"), nil)
+	prompt, counts := []int32{4, 2}, make([]float64, testmodel.Vocabulary)
+	settings := model.Generation{Sampling: kernels.Sampling{Temperature: 1}, MaxNewTokens: 1}
+	for _, completion := range generate(t, m, settings, model.Request{Prompt: prompt, Samples: samples})[0] {
+		counts[completion.IDs[0]]++
+	}
+	for id, logProb := range nextLogProbs(t, m, prompt) {
+		expected := samples * math.Exp(logProb)
+		assert.InDelta(t, expected, counts[id], 1+4*math.Sqrt(expected))
+	}
+}
+
+func TestGenerationStopsWhenCancelled(t *testing.T) {
+	m := testmodel.Load(t, device.F32, testmodel.Source(t, "llama"), nil)
+	ctx, cancel := context.WithCancel(t.Context())
+	_, err := m.Generate(ctx, []model.Request{{Prompt: []int32{1, 2}, Samples: 4}}, model.Generation{MaxNewTokens: 2, Rows: 1, OnFinish: cancel})
+	assert.ErrorIs(t, err, context.Canceled)
+}

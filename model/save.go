@@ -1,0 +1,70 @@
+package model
+
+import (
+	"encoding/json"
+	"path/filepath"
+	"slices"
+
+	"fullstep/checkpoints"
+	"fullstep/device"
+)
+
+// Save writes what was trained into dir, in full precision: an adapter that peft loads on the base,
+// or a whole model that transformers loads. A reward head goes in a file of its own.
+func (m *Model) Save(dir string) error {
+	for file, parameters := range m.trainedFiles() {
+		var entries []checkpoints.Entry
+		for _, p := range parameters {
+			entries = append(entries, p.Value.Entry(p.Name))
+		}
+		if err := checkpoints.Write(filepath.Join(dir, file), entries); err != nil {
+			return err
+		}
+	}
+	if m.adapter != nil {
+		return checkpoints.WriteAdapterConfig(dir, *m.adapter)
+	}
+	return writeConfig(dir, m.source.Dir, checkpoints.F32)
+}
+
+// writeConfig copies the base's config.json, with the weights' type in it.
+func writeConfig(dir, baseDir string, dtype checkpoints.DType) error {
+	var config map[string]json.RawMessage
+	if err := checkpoints.ReadJSON(filepath.Join(baseDir, ConfigFile), &config); err != nil {
+		return err
+	}
+	name := json.RawMessage(`"float32"`)
+	if dtype == checkpoints.BF16 {
+		name = json.RawMessage(`"bfloat16"`)
+	}
+	config["dtype"], config["torch_dtype"] = name, name
+	return checkpoints.WriteJSON(filepath.Join(dir, ConfigFile), config)
+}
+
+// Restore overwrites the trained weights with those that Save wrote to dir.
+func (m *Model) Restore(dir string) (err error) {
+	defer device.Recover(&err)
+	for file, parameters := range m.trainedFiles() {
+		saved := openStore(filepath.Join(dir, file))
+		defer func() { _ = saved.Close() }() // only read from
+		for _, p := range parameters {
+			m.device.Set(p.Value, saved.read(p.Name, p.Value.Shape().Dimensions...))
+		}
+	}
+	return nil
+}
+
+// trainedFiles sorts the trained parameters by the file that stores them.
+func (m *Model) trainedFiles() map[string][]*Weight {
+	files := map[string][]*Weight{}
+	for _, p := range slices.Concat(m.Trainable()...) {
+		file := weightsFile
+		if m.reward != nil && slices.Contains(m.reward.parameters(), p) {
+			file = rewardHeadFile
+		} else if m.adapter != nil {
+			file = checkpoints.AdapterWeights
+		}
+		files[file] = append(files[file], p)
+	}
+	return files
+}

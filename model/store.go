@@ -1,0 +1,47 @@
+package model
+
+import (
+	"slices"
+
+	"fullstep/checkpoints"
+	"fullstep/internal/input"
+)
+
+// store is a weights file that knows which of its tensors have been taken. A nil store is empty.
+// Its methods panic on bad input, like the device code that they are used beside.
+type store struct {
+	*checkpoints.Reader
+	path string
+	used map[string]bool
+}
+
+func openStore(path string) *store {
+	reader, err := checkpoints.Open(path)
+	if err != nil {
+		panic(err)
+	}
+	return &store{reader, path, map[string]bool{}}
+}
+
+func (s *store) has(name string) bool {
+	if s == nil {
+		return false
+	}
+	_, found := s.Shape(name)
+	return found
+}
+
+func (s *store) read(name string, shape ...int) checkpoints.Tensor {
+	if found, ok := s.Shape(name); !ok {
+		panic(input.Errorf("%s lacks the tensor %q; check that it is a causal language model, and that its files belong together", s.path, name))
+	} else if !slices.Equal(found, shape) {
+		panic(input.Errorf("%s: %q has shape %v where the configuration asks for %v; check that the weights, the adapter and config.json belong together",
+			s.path, name, found, shape))
+	}
+	tensor, err := s.Read(name)
+	if err != nil {
+		panic(err)
+	}
+	s.used[name] = true
+	return tensor
+}

@@ -1,0 +1,101 @@
+package loop
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"fullstep/checkpoints"
+	"fullstep/device"
+	"fullstep/internal/input"
+	"fullstep/internal/progress"
+)
+
+const (
+	stateFormat     = 1
+	stateFile       = "state.json"
+	optimizerFile   = "optimizer.safetensors"
+	keptCheckpoints = 2
+)
+
+// state is what a checkpoint holds besides weights and moments.
+type state struct {
+	Format int    `json:"format"`
+	Step   int    `json:"step"` // steps taken; with Seed it fixes the order of all later batches
+	Seed   uint64 `json:"seed"`
+	Window window `json:"metrics_window"`
+}
+
+func (t *trainer) save() error {
+	t.state.Format, t.state.Seed = stateFormat, t.Seed
+	err := checkpoints.WriteDir(checkpoints.StepDir(t.dir, t.state.Step), func(dir string) error {
+		if err := t.model.Save(dir); err != nil {
+			return err
+		}
+		var moments []checkpoints.Entry
+		for name, moment := range t.optimizer.moments {
+			moments = append(moments, moment.Entry(name))
+		}
+		if err := checkpoints.Write(filepath.Join(dir, optimizerFile), moments); err != nil {
+			return err
+		}
+		return checkpoints.WriteJSON(filepath.Join(dir, stateFile), t.state)
+	})
+	if err != nil {
+		return fmt.Errorf("saving step %d: %w", t.state.Step, err)
+	}
+	t.savedStep = t.state.Step
+	return checkpoints.Prune(t.dir, keptCheckpoints)
+}
+
+// resume loads the newest checkpoint that is whole. Damaged ones are renamed, not deleted.
+func (t *trainer) resume() error {
+	steps, err := checkpoints.Steps(t.dir)
+	if err != nil {
+		return err
+	}
+	for i, step := range steps {
+		dir := checkpoints.StepDir(t.dir, step)
+		err := t.restore(dir)
+		if err == nil {
+			progress.Printf("resuming from %s", dir)
+			break
+		}
+		if i == len(steps)-1 || t.state.Format > stateFormat {
+			return input.Errorf("%s cannot be resumed: %w. Move it away to start from the beginning", dir, err)
+		}
+		progress.Warnf("%s is damaged (%v); going back to the checkpoint before it", dir, err)
+		if err := checkpoints.WriteDir(dir+".damaged", func(aside string) error { return os.Rename(dir, filepath.Join(aside, filepath.Base(dir))) }); err != nil {
+			return err
+		}
+	}
+	t.savedStep = t.state.Step
+	return t.rewindMetrics()
+}
+
+func (t *trainer) restore(dir string) (err error) {
+	defer device.Recover(&err)
+	t.state = state{}
+	if err := checkpoints.ReadJSON(filepath.Join(dir, stateFile), &t.state); err != nil {
+		return err
+	}
+	if t.state.Format != stateFormat {
+		return fmt.Errorf("it has format %d, and this release reads format %d", t.state.Format, stateFormat)
+	}
+	if err := t.model.Restore(dir); err != nil {
+		return err
+	}
+	saved, err := checkpoints.Open(filepath.Join(dir, optimizerFile))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = saved.Close() }() // only read from
+	for name, moment := range t.optimizer.moments {
+		tensor, err := saved.Read(name)
+		if err != nil {
+			return err
+		}
+		t.model.Device().Set(moment, tensor)
+	}
+	return nil
+}

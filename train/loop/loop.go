@@ -1,0 +1,132 @@
+// Package loop is the one training loop. An Objective says what to minimise; the loop does the
+// rest: batches as trees, AdamW, the rate's schedule, clipping, metrics and checkpoints.
+package loop
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strings"
+
+	"fullstep/device"
+	"fullstep/internal/progress"
+	"fullstep/model"
+)
+
+// Train minimises an objective over examples. It logs to dir/metrics.jsonl, saves dir/checkpoint-N,
+// and goes on from the newest of those. When ctx ends it saves, and returns ctx's cause.
+func Train(ctx context.Context, m *model.Model, objective Objective, examples []Example, settings Settings, dir string) (err error) {
+	defer device.Recover(&err)
+	t := &trainer{plan: newPlan(examples, settings), model: m, objective: objective, optimizer: newAdamW(m), dir: dir}
+	defer t.optimizer.free()
+	if err := t.resume(); err != nil {
+		return err
+	}
+	bar := progress.Start(objective.Name.Program, "steps", t.steps)
+	defer bar.Done()
+	bar.Skip(t.state.Step)
+	for t.state.Step < t.steps {
+		if err := t.step(ctx); err != nil {
+			return t.stop(ctx, err)
+		}
+		last := t.state.Step == t.steps
+		if last || t.state.Step%t.LoggingSteps == 0 {
+			bar.Note(fmt.Sprintf("loss %.4f", t.state.Window.mean(0)))
+			if err := t.log(); err != nil {
+				return err
+			}
+		}
+		if last || t.state.Step%t.SaveSteps == 0 {
+			if err := t.save(); err != nil {
+				return err
+			}
+		}
+		bar.Add(1)
+	}
+	return nil
+}
+
+type trainer struct {
+	*plan
+	model     *model.Model
+	objective Objective
+	optimizer *adamW
+	dir       string
+	state     state
+	savedStep int
+}
+
+// step leaves the weights and the state as they were unless it succeeds.
+func (t *trainer) step(ctx context.Context) error {
+	batch := t.batch(t.state.Step)
+	sums, size, err := t.accumulate(ctx, batch)
+	if err != nil {
+		return err
+	}
+	norm := t.optimizer.gradientNorm()
+	if !finite(norm) {
+		return t.notFinite("gradient", batch)
+	}
+	clip := 1.0
+	if t.MaxGradNorm > 0 {
+		clip = min(1, t.MaxGradNorm/(norm+1e-6))
+	}
+	t.optimizer.update(t.state.Step+1, t.rate(t.state.Step), t.WeightDecay, clip)
+	t.state.Step++
+	t.state.Window.add(sums, size, norm)
+	return nil
+}
+
+// accumulate adds the gradient of the batch's mean loss to the model's.
+func (t *trainer) accumulate(ctx context.Context, batch []Example) (sums []float64, size int, err error) {
+	for _, example := range batch {
+		size += t.objective.Size(example.Rows)
+	}
+	sums = make([]float64, len(t.objective.Metrics))
+	for _, part := range t.microBatches(batch) {
+		if err := context.Cause(ctx); err != nil {
+			return nil, 0, err
+		}
+		err := t.model.Backpropagate(sequencesOf(part), func(outputs []model.Output) ([]model.Output, error) {
+			partSums, gradients := t.objective.differentiate(t.model.Device(), part, outputs, 1/float64(max(size, 1)))
+			if !finite(partSums[0]) {
+				return nil, t.notFinite("loss", part)
+			}
+			for i, sum := range partSums {
+				sums[i] += sum
+			}
+			return gradients, nil
+		})
+		if err != nil {
+			return nil, 0, err
+		}
+	}
+	return sums, size, nil
+}
+
+// stop saves the steps that an interruption would otherwise lose.
+func (t *trainer) stop(ctx context.Context, cause error) error {
+	if ctx.Err() == nil || t.state.Step == t.savedStep {
+		return cause
+	}
+	if err := t.save(); err != nil {
+		return err
+	}
+	progress.Printf("saved step %d of %d in %s", t.state.Step, t.steps, t.dir)
+	return cause
+}
+
+func finite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
+
+func (t *trainer) notFinite(what string, examples []Example) error {
+	const shown = 4
+	var places []string
+	for _, example := range examples[:min(shown, len(examples))] {
+		places = append(places, example.Place)
+	}
+	if len(examples) > shown {
+		places = append(places, fmt.Sprintf("and %d more", len(examples)-shown))
+	}
+	return fmt.Errorf("step %d: the %s is not finite on %s. The step was not taken, and the checkpoints in %s are as they were. "+
+		"Lower --lr, or check the model's weights and those rows", t.state.Step+1, what, strings.Join(places, ", "), t.dir)
+}

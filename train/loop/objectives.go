@@ -1,0 +1,74 @@
+package loop
+
+import (
+	. "github.com/gomlx/gomlx/pkg/core/graph"
+
+	"fullstep/data"
+	"fullstep/device"
+	"fullstep/loss"
+)
+
+// SFT is the negative log-likelihood, averaged over the batch's trained tokens.
+func SFT() Objective {
+	return Objective{
+		Name:    device.Name{Program: "sft"},
+		Size:    func(e data.Example) int { return len(e[0].IDs) - e[0].Start },
+		Metrics: []string{"loss"},
+		Graph: func(rows []Row) (*Node, []*Node) {
+			nll := loss.SFT(rows[0].Response)
+			return nll, []*Node{nll}
+		},
+	}
+}
+
+// StepLabels is the cross-entropy of a reward model's step logits, averaged over the batch's steps.
+func StepLabels() Objective {
+	return Objective{
+		Name:    device.Name{Program: "step_labels"},
+		Size:    func(e data.Example) int { return len(e[0].StepEnds) },
+		Metrics: []string{"loss", "accuracy"},
+		Graph: func(rows []Row) (*Node, []*Node) {
+			row := rows[0]
+			entropy := loss.StepCrossEntropy(row.StepLogits, row.Labels, row.StepMask)
+			agrees := isPositive(Mul(row.StepLogits, AddScalar(row.Labels, -0.5)))
+			return entropy, []*Node{entropy, ReduceSum(Mul(agrees, row.StepMask), 1)}
+		},
+	}
+}
+
+// Preference describes a loss on pairs, whose rows are the chosen response and then the rejected one.
+type Preference struct {
+	Beta      float64
+	NLLWeight float64        // of the chosen side's mean negative log-likelihood
+	Weighting loss.Weighting // how Targets.Weights were made; empty for plain DPO, which has none
+}
+
+// Objective averages the loss over the batch's pairs, and reports it under TRL's names.
+func (p Preference) Objective() Objective {
+	return Objective{
+		Name: device.Name{Program: "preference", Settings: p},
+		Size: func(data.Example) int { return 1 },
+		Metrics: []string{"loss", "nll_loss", "rewards/chosen", "rewards/rejected", "rewards/margins", "rewards/accuracies",
+			"logps/chosen", "logps/rejected"},
+		Graph: p.graph,
+	}
+}
+
+func (p Preference) graph(rows []Row) (*Node, []*Node) {
+	chosen, rejected := rows[0].Response, rows[1].Response
+	dpo, nll := loss.DPO(chosen, rejected, p.Beta), loss.MeanNLL(chosen)
+	minimised := dpo
+	switch p.Weighting {
+	case loss.Scaled, loss.Unscaled:
+		minimised = loss.FullStep(chosen, rejected, p.Beta)
+	case loss.Released:
+		minimised = loss.FullStepReleased(chosen, rejected, p.Beta)
+	}
+	anchor := MulScalar(nll, p.NLLWeight)
+	chosenReward, rejectedReward := MulScalar(chosen.LogRatio(), p.Beta), MulScalar(rejected.LogRatio(), p.Beta)
+	margin := Sub(chosenReward, rejectedReward)
+	return Add(minimised, anchor), []*Node{Add(dpo, anchor), nll, chosenReward, rejectedReward, margin, isPositive(margin),
+		Neg(loss.SFT(chosen)), Neg(loss.SFT(rejected))}
+}
+
+func isPositive(x *Node) *Node { return ConvertDType(GreaterThan(x, ZerosLike(x)), x.DType()) }
