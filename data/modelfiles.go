@@ -24,6 +24,10 @@ const (
 	modelConfigFile      = "config.json"
 )
 
+// faithfulClass makes transformers follow tokenizer.json. Its other classes rebuild the pipeline
+// from their own code: GPT2Tokenizer, which SmolLM2 names, drops the rule that splits digits.
+const faithfulClass = "PreTrainedTokenizerFast"
+
 // modelFiles holds what a model's folder says about text, so that Save needs no second look at it.
 type modelFiles struct {
 	contents     map[string][]byte // by file name, for those present
@@ -124,8 +128,8 @@ func readModelFiles(dir string) (*modelFiles, error) {
 // lists StopIDs, for transformers and vLLM to load.
 func (e *Encoder) Save(dir string) error {
 	// Older readers look for the template in the config and newer ones in its own file.
-	config, err := withSettings(e.files.contents[tokenizerConfigFile],
-		NewRow().With("chat_template", e.template.source).With("eos_token", e.files.tokens.End))
+	changes := NewRow().With("chat_template", e.template.source).With("eos_token", e.files.tokens.End)
+	config, err := withSettings(e.files.contents[tokenizerConfigFile], changes.With("tokenizer_class", faithfulClass))
 	if err != nil {
 		return err
 	}
@@ -212,7 +216,7 @@ func TrainTokenizer(dir string, texts []string, vocabSize int) error {
 		Padding      string `json:"pad_token"`
 		CleanSpaces  bool   `json:"clean_up_tokenization_spaces"`
 		ChatTemplate string `json:"chat_template"`
-	}{Class: "PreTrainedTokenizerFast", End: end, Padding: end, ChatTemplate: scratchTemplate})
+	}{Class: faithfulClass, End: end, Padding: end, ChatTemplate: scratchTemplate})
 	if err != nil {
 		return err
 	}
