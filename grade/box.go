@@ -9,6 +9,7 @@ import (
 // Boxes in one sentence, as in "\boxed{1} and \boxed{2}", make one list.
 func lastBoxes(text string) (answer string, end int) {
 	var contents []string
+	compared := false
 	limit, next := len(text), 0 // next is the start of the box after this one
 	for range 4 * mostRetries {
 		start := max(strings.LastIndex(text[:limit], `\boxed`), strings.LastIndex(text[:limit], `\fbox`))
@@ -28,9 +29,11 @@ func lastBoxes(text string) (answer string, end int) {
 			return strings.Join(contents, ", "), end
 		}
 		next = start
-		if !slices.Contains(contents, content) {
+		// One value may be boxed in two forms. Only a pair is compared, which bounds the work.
+		if !slices.Contains(contents, content) && (compared || len(contents) != 1 || !sameNumber(contents[0], content)) {
 			contents = slices.Insert(contents, 0, content)
 		}
+		compared = start+length != end
 	}
 	return strings.Join(contents, ", "), end
 }
@@ -69,3 +72,5 @@ func joins(gap string) bool {
 	}
 	return !strings.ContainsAny(gap, ".!?") && !strings.Contains(gap, `\approx`) && strings.Trim(gap, " $") != "="
 }
+
+func sameNumber(a, b string) bool { return len(a)+len(b) < 60 && Equal(a, b) }

@@ -40,7 +40,7 @@ func lastNumber(text string) string {
 
 var (
 	// numberPattern takes a fraction, a power or a time whole, so that its last part cannot pass for the answer.
-	numberPattern = regexp.MustCompile(strings.NewReplacer("DIGITS", `(?:\d{1,3}(?:(?:,|\{,\}|,\\!)\d{3})+\b|\d+)`).Replace(
+	numberPattern = regexp.MustCompile(strings.NewReplacer("DIGITS", `(?:\d{1,3}(?:(?:,|\{,\}|,\\!)\d{3})+\b|\d{1,3}(?: 000)+\b|\d+(?:,\d{1,2}\b)?)`).Replace(
 		`[-−]?\\?[$€£]?(?:\d*\\[dt]?frac\{[\d.]+\}\{[\d.]+\}|\d*(?:\\sqrt\{\d+\}|√\d+)|\d+ \d+/\d+|(?:DIGITS(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?)` +
 			`(?:[/:]\d+(?:\.\d+)?)?(?: ?(?:×|\\times) ?10\^\{?-?\d+\}?|\^\{?-?\d+\}?)?(?: ?\\?%|π| ?\\pi| (?:thousand|million|billion)\b)?`))
 	proseInFormula = regexp.MustCompile(`\\(?:text[a-z]*|mbox|mathrm|begin|end)\{[^}]*\}|\\[A-Za-z]+`)
@@ -52,8 +52,9 @@ var (
 func findValues(text string) (values []span) {
 	position := 0
 	for _, formula := range findFormulas(text) {
-		if notation.Parse(formula.text) == nil && hasDigit(formula.text) && strings.Contains(formula.text, "=") {
-			continue // a calculation that cannot be read still ends in its result
+		// A calculation that cannot be read still ends in its result.
+		if _, result, ok := cutLast(formula.text, "="); ok && notation.Parse(formula.text) == nil && isValue(result) {
+			formula.text = strings.TrimSpace(result)
 		}
 		gap := text[position:formula.start]
 		if previous := len(values) - 1; previous >= 0 && values[previous].end == position && formulaJoint.MatchString(gap) {

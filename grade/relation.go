@@ -20,7 +20,7 @@ func isName(n *node) bool {
 	case notation.Tuple, notation.Ratio:
 		return allNames()
 	case notation.Apply:
-		if n.Text == "*" { // the segment AB, but not the product xy
+		if n.Text == "*" || n.Text == "/" || n.Text == "abs" { // the lengths AB, |AB| and AB/CD, but not the product xy
 			return allNames() && n.Contains(func(part *node) bool { return part.Kind == notation.Symbol && unicode.IsUpper(rune(part.Text[0])) })
 		}
 		return n.Text[len(n.Text)-1] == ')'

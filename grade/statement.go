@@ -65,7 +65,7 @@ func firstSentence(text string) string {
 	}
 	text, _, _ = strings.Cut(text, "\n")
 	for i := 1; i+2 < len(text); i++ {
-		if text[i:i+2] == ". " && text[i+2] != '$' && text[i+2] != '\\' && !strings.HasSuffix(text[:i], "right") {
+		if strings.HasPrefix(text[i:], ".** ") || text[i:i+2] == ". " && text[i+2] != '$' && text[i+2] != '\\' && !strings.HasSuffix(text[:i], "right") {
 			return text[:i]
 		}
 	}

@@ -69,12 +69,15 @@ func (p *parser) symbol(name string) *Node {
 	for p.accept("'") {
 		name += "'"
 	}
-	if !p.at("(") || !strings.Contains("f g h P", strings.TrimRight(name, "'")) {
-		return &Node{Kind: Symbol, Text: name}
+	symbol := &Node{Kind: Symbol, Text: name}
+	// Brackets multiply, except after a letter that usually names a function or around a lone number: I(0).
+	atNumber := symbol.IsVariable() && p.peek(1).kind == numeral && p.peek(2).text == ")"
+	if !p.at("(") || !atNumber && !strings.Contains("f g h P", strings.TrimRight(name, "'")) {
+		return symbol
 	}
 	argument := p.nested(p.atom)
 	if name[0] != 'f' && (argument.Is(Apply, "+") || argument.Is(Apply, "-")) { // as in g(h+1)
-		return Call("*", &Node{Kind: Symbol, Text: name}, argument)
+		return Call("*", symbol, argument)
 	}
 	return Call(name+"()", argument)
 }
@@ -138,6 +141,10 @@ func (p *parser) command(name string) *Node {
 			return Call("root", number(p.advance().text), index)
 		}
 		return Call("root", p.argument(), index)
+	case name == "dot", name == "ddot", name == "hat", name == "bar", name == "overline", name == "tilde":
+		if accented := p.argument(); accented.Kind == Symbol {
+			return p.symbol(accented.Text + " " + name)
+		}
 	case name == "emptyset":
 		return &Node{Kind: Set}
 	case name == "mathbb R":

@@ -127,9 +127,10 @@ func (l *lexer) mark(text string) {
 }
 
 var (
-	groupedDigits = regexp.MustCompile(`^[1-9]\d{0,2}(?:(?:,\\! ?|\{,\}|\\,| )\d{3})+`)
+	groupedDigits = regexp.MustCompile(`^[1-9]\d{0,2}(?:(?:,\\! ?| ?\{, ?\}|\\,| )\d{3})+`)
 	commaDigits   = regexp.MustCompile(`^[1-9]\d{0,2}(?:,\d{3})+`)
 	exponentPart  = regexp.MustCompile(`^[eE][-+]?\d+`)
+	anotherLetter = regexp.MustCompile(`^ *[a-zA-Z]\b`)
 	timeOfDay     = regexp.MustCompile(`^\.[mM]\b\.?`)
 )
 
@@ -152,6 +153,8 @@ func (l *lexer) number() {
 	}
 	if len(l.rest) > 1 && l.rest[0] == '.' && (isDigit(l.rest[1]) || strings.HasPrefix(l.rest[1:], `\overline`)) {
 		text += l.take(1) + l.takeWhile(isDigit)
+	} else if strings.HasPrefix(l.rest, "./") { // a float as programs write it: 1./3
+		l.take(1)
 	}
 	// Nobody writes 0.2 as 2e-1, which is more likely Euler's number.
 	if exponent := exponentPart.FindString(l.rest); exponent != "" && (exponent != "e-1" && exponent != "e+1" || strings.Contains(text, ".")) {
@@ -189,7 +192,7 @@ func (l *lexer) letters(run string) {
 		afterAmount && (len(run) > 1 && run != "mg" && unitName(run) != "" || lower == "th" || lower == "st" || lower == "nd" || lower == "rd"),
 		afterAmount && l.spaced && (run == "of" || run == "sq" || run == "mg"),
 		// A lone letter is a unit only after the answer's one number, as in "5 m".
-		len(l.tokens) == 1 && afterAmount && l.spaced && strings.Contains("m g L", run),
+		len(l.tokens) == 1 && afterAmount && l.spaced && strings.Contains("m g L", run) && !anotherLetter.MatchString(l.rest),
 		len(l.tokens) == 0 && lower == "no":
 		l.emit(word, run)
 	default:
@@ -201,7 +204,12 @@ func (l *lexer) letters(run string) {
 
 // escape reads what follows a backslash.
 func (l *lexer) escape() {
-	name := l.takeWhile(isLetter)
+	var name string
+	if strings.HasPrefix(l.rest, "quad") { // often run into what follows by the removal of spaces
+		name = l.take(len("quad"))
+	} else {
+		name = l.takeWhile(isLetter)
+	}
 	if standard, ok := commands[name]; ok {
 		name = standard
 	}

@@ -29,7 +29,7 @@ var plainForms = strings.NewReplacer(
 	"α", `\alpha `, "β", `\beta `, "γ", `\gamma `, "θ", `\theta `, "λ", `\lambda `, "ω", `\omega `,
 	"½", `\frac12`, "⅓", `\frac13`, "⅔", `\frac23`, "¼", `\frac14`, "¾", `\frac34`,
 	"<=", "≤", ">=", "≥", "!=", "≠", "⩽", "≤", "⩾", "≥", "+/-", "±", `\not=`, "≠", "==", "=",
-	"^{\\circ}", "°", "^\\circ", "°", "º", "°", "，", ",", "（", "(", "）", ")", "：", ":", "％", "%", "。", ".",
+	"^{\\circ}", "°", "^\\circ", "°", "º", "°", `^{\prime}`, "'", `^\prime`, "'", "，", ",", "（", "(", "）", ")", "：", ":", "％", "%", "。", ".",
 	"\u00a0", " ", "\u202f", " ", "\u2009", " ",
 )
 
@@ -43,7 +43,7 @@ var (
 		phi varphi; epsilon varepsilon; theta vartheta; ln; arcsin asin; arccos acos; arctan atan`)
 	// layout commands change only how an answer looks.
 	layout = wordSet(`left right big Big bigg Bigg bigl bigr Bigl Bigr biggl biggr displaystyle textstyle quad qquad
-		boxed fbox mathbf boldsymbol bm mathit mathsf rm bf it vec underline limits euro pounds textdollar`)
+		boxed fbox mathbf boldsymbol bm mathit mathsf rm bf it vec overrightarrow angle triangle underline limits euro pounds textdollar`)
 	prose     = wordSet(`text textbf textit textrm textnormal textsf texttt mbox mathrm operatorname emph`)
 	functions = wordSet(`sin cos tan cot sec csc arcsin arccos arctan sinh cosh tanh ln log lg exp abs`)
 	greek     = wordSet(`alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau phi chi psi omega
