@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"maps"
 	"math"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"fullstep/internal/input"
 )
@@ -88,11 +90,17 @@ func ReadAdapterConfig(dir string) (AdapterConfig, error) {
 
 const mergeAdvice = "merge the adapter with peft's merge_and_unload and give the result as --model"
 
-// variants are the options that change what an adapter computes when they are set.
-var variants = []string{
-	"use_dora", "rank_pattern", "alpha_pattern", "bias", "lora_bias", "modules_to_save", "fan_in_fan_out",
-	"layer_replication", "trainable_token_indices", "target_parameters", "use_qalora", "alora_invocation_tokens",
-	"arrow_config", "use_bdlora", "megatron_config", "loftq_config",
+// isVariant is true of the options that, when set, change what an adapter computes. peft keeps adding
+// them, under names of the forms use_METHOD and METHOD_config.
+func isVariant(option string) bool {
+	switch option {
+	case "use_rslora", "eva_config":
+		return false
+	case "rank_pattern", "alpha_pattern", "bias", "lora_bias", "modules_to_save", "fan_in_fan_out", "layer_replication",
+		"layers_to_transform", "exclude_modules", "trainable_token_indices", "target_parameters", "alora_invocation_tokens":
+		return true
+	}
+	return strings.HasPrefix(option, "use_") || strings.HasSuffix(option, "_config")
 }
 
 func refuseVariants(path string) error {
@@ -100,9 +108,9 @@ func refuseVariants(path string) error {
 	if err := ReadJSON(path, &options); err != nil {
 		return err
 	}
-	for _, name := range variants {
+	for _, name := range slices.Sorted(maps.Keys(options)) {
 		value := string(bytes.Join(bytes.Fields(options[name]), nil))
-		if !slices.Contains([]string{"", "null", "false", "{}", "[]", `"none"`}, value) {
+		if isVariant(name) && !slices.Contains([]string{"null", "false", "{}", "[]", `"none"`}, value) {
 			return input.Errorf("%s: %q is %s, which is not supported; %s", path, name, value, mergeAdvice)
 		}
 	}

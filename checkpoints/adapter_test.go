@@ -32,6 +32,7 @@ func TestAnAdapterConfigComesBack(t *testing.T) {
 func TestVariantsThatAreNotComputedAreRefusedByName(t *testing.T) {
 	for name, value := range map[string]string{
 		"use_dora": "true", "rank_pattern": `{"q_proj":4}`, "alpha_pattern": `{"q_proj":4}`, "bias": `"all"`, "lora_bias": "true",
+		"kasa_config": `{"beta":1}`, "layers_to_transform": "[0]",
 		"modules_to_save": `["lm_head"]`, "peft_type": `"IA3"`, "init_lora_weights": `"pissa_niter_4"`, "r": "0", "target_modules": `"c_attn"`,
 	} {
 		_, err := readAdapterWith(t, `"`+name+`":`+value)
