@@ -68,11 +68,3 @@ func Pack(examples []Example, budget int) [][]int {
 	}
 	return batches
 }
-
-// Rows lists the rows of the examples with the given indexes.
-func Rows(examples []Example, indexes []int) (rows []Sequence) {
-	for _, i := range indexes {
-		rows = append(rows, examples[i]...)
-	}
-	return rows
-}

@@ -66,7 +66,7 @@ func (s *sampler) prefill(slots []int) {
 		var rows [][]int32
 		for tokens := 0; len(rows) < len(slots); {
 			next := s.slots[slots[len(rows)]].cached()
-			if tokens += len(next); len(rows) > 0 && tokens > s.MicroBatchTokens() {
+			if tokens += len(next); len(rows) > 0 && tokens > MicroBatchTokens(s.device) {
 				break
 			}
 			rows = append(rows, next)

@@ -40,10 +40,10 @@ const (
 	LikelihoodHead Head = "likelihood"
 )
 
-const (
-	weightsFile    = "model.safetensors"
-	rewardHeadFile = "reward_head.safetensors"
-)
+// RewardHeadFile is the file that makes a model's or an adapter's folder a reward model.
+const RewardHeadFile = "reward_head.safetensors"
+
+const weightsFile = "model.safetensors"
 
 // Load puts a model on a device. With a nil tuning every weight is frozen.
 func Load(d *device.Device, source Source, tuning *Tuning) (_ *Model, err error) {
@@ -104,8 +104,8 @@ func (l *loader) open() (err error) {
 		l.adapter = &checkpoints.AdapterConfig{Base: l.source.Name, Rank: l.loraConfig.Rank, Alpha: l.loraConfig.Alpha,
 			RSLoRA: l.loraConfig.RSLoRA, Targets: l.loraConfig.Targets}
 	}
-	if _, err := os.Stat(filepath.Join(top, rewardHeadFile)); err == nil {
-		l.head = l.openStore(filepath.Join(top, rewardHeadFile))
+	if _, err := os.Stat(filepath.Join(top, RewardHeadFile)); err == nil {
+		l.head = l.openStore(filepath.Join(top, RewardHeadFile))
 	}
 	return nil
 }

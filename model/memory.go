@@ -1,6 +1,10 @@
 package model
 
-import "slices"
+import (
+	"slices"
+
+	"fullstep/device"
+)
 
 // freeBytes is the device's memory less the weights, and the gradients and two optimizer moments
 // of those that are trained.
@@ -27,8 +31,8 @@ func (m *Model) NeedsRecompute(tokens int) bool {
 
 // MicroBatchTokens is the default size of a tree: enough to keep the products efficient, and
 // no more, since attention's cost grows with its square.
-func (m *Model) MicroBatchTokens() int {
-	if m.device.IsGPU() {
+func MicroBatchTokens(d *device.Device) int {
+	if d.IsGPU() {
 		return 4096
 	}
 	return 768

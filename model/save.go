@@ -60,7 +60,7 @@ func (m *Model) trainedFiles() map[string][]*Weight {
 	for _, p := range slices.Concat(m.Trainable()...) {
 		file := weightsFile
 		if m.reward != nil && slices.Contains(m.reward.parameters(), p) {
-			file = rewardHeadFile
+			file = RewardHeadFile
 		} else if m.adapter != nil {
 			file = checkpoints.AdapterWeights
 		}

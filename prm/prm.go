@@ -1,0 +1,85 @@
+// Package prm has what surrounds a process reward model: labels for steps, the choice of pairs from
+// scored solutions, and measures of whether the scores are worth having.
+package prm
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"fullstep/internal/stats"
+)
+
+// OutcomeLabels gives every step its solution's outcome. No roll-outs are needed: a step that often
+// leads to a right answer is labelled true more often, and the model learns that rate.
+func OutcomeLabels(steps int, correct bool) []bool { return slices.Repeat([]bool{correct}, steps) }
+
+// Rewards turns a reward model's step logits into probabilities.
+func Rewards(logits []float64) []float64 {
+	rewards := make([]float64, len(logits))
+	for i, logit := range logits {
+		rewards[i] = 1 / (1 + math.Exp(-logit))
+	}
+	return rewards
+}
+
+// Candidate is a scored solution to a problem.
+type Candidate struct {
+	Text    string
+	Correct bool
+	Rewards []float64 // one a step
+}
+
+// Pair is two indexes into one problem's candidates.
+type Pair struct{ Chosen, Rejected int }
+
+// rank splits the distinct candidates into the correct ones, best first by mean step reward, and
+// the wrong ones, worst first.
+func rank(candidates []Candidate) (correct, wrong []int) {
+	seen := map[string]bool{}
+	for i, candidate := range candidates {
+		switch {
+		case seen[candidate.Text]:
+		case candidate.Correct:
+			correct = append(correct, i)
+		default:
+			wrong = append(wrong, i)
+		}
+		seen[candidate.Text] = true
+	}
+	ascending := func(a, b int) int { return cmp.Compare(stats.Mean(candidates[a].Rewards), stats.Mean(candidates[b].Rewards)) }
+	slices.SortStableFunc(wrong, ascending)
+	slices.SortStableFunc(correct, func(a, b int) int { return ascending(b, a) })
+	return correct, wrong
+}
+
+// Pairs crosses a problem's top best correct solutions with its top worst wrong ones.
+// A solution that was sampled twice counts once.
+func Pairs(candidates []Candidate, top int) (pairs []Pair) {
+	correct, wrong := rank(candidates)
+	for _, chosen := range correct[:min(top, len(correct))] {
+		for _, rejected := range wrong[:min(top, len(wrong))] {
+			pairs = append(pairs, Pair{chosen, rejected})
+		}
+	}
+	return pairs
+}
+
+// AUC is the chance that a correct solution has a higher mean step reward than a wrong one to the
+// same problem, averaged over the problems that have both. Across problems, a model could do well
+// just by knowing which are hard, and that would choose no better pairs.
+func AUC(problems [][]Candidate) (auc float64, counted int) {
+	var each []float64
+	for _, candidates := range problems {
+		scores := func(indexes []int) (means []float64) {
+			for _, i := range indexes {
+				means = append(means, stats.Mean(candidates[i].Rewards))
+			}
+			return means
+		}
+		if correct, wrong := rank(candidates); len(correct) > 0 && len(wrong) > 0 {
+			each = append(each, stats.AUC(scores(correct), scores(wrong)))
+		}
+	}
+	return stats.Mean(each), len(each)
+}

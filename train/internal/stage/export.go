@@ -1,0 +1,59 @@
+package stage
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+
+	"fullstep/checkpoints"
+	"fullstep/internal/hub"
+	"fullstep/internal/input"
+	"fullstep/internal/progress"
+	"fullstep/model"
+)
+
+// Export writes a policy as one model that needs no peft. --dtype f32 keeps full precision.
+type Export struct {
+	Source
+	Out string `required:"" placeholder:"DIR" help:"The folder to make."`
+}
+
+// Run merges the adapter, and adds the tokenizer, the chat template and the stop tokens.
+func (s Export) Run(ctx context.Context, machine *Machine) error {
+	if entries, _ := os.ReadDir(s.Out); len(entries) > 0 {
+		return input.Errorf("--out %s is not empty; name a new folder, or remove that one", s.Out)
+	}
+	source, err := s.locate(ctx, hub.WithWeights)
+	if err != nil {
+		return err
+	}
+	if Exists(filepath.Join(cmp.Or(source.Adapter, source.Dir), model.RewardHeadFile)) {
+		return input.Errorf("%s is a reward model, whose head a merged policy has no place for; use it with score as it is", cmp.Or(s.Adapter, s.Model))
+	}
+	d, err := machine.Open(ctx)
+	if err != nil {
+		return err
+	}
+	dtype, lost := checkpoints.BF16, 0.0
+	if machine.DType == "f32" {
+		dtype = checkpoints.F32
+	}
+	if err := os.MkdirAll(filepath.Dir(s.Out), 0o755); err != nil {
+		return err
+	}
+	err = checkpoints.WriteDir(s.Out, func(dir string) (err error) {
+		if lost, err = model.Export(d, source.Source, dir, dtype); err != nil {
+			return err
+		}
+		return source.savePrompt(dir)
+	})
+	if err != nil {
+		return err
+	}
+	progress.Printf("export: wrote %s in %s. Pose problems to it as %q", s.Out, dtype, source.format.PromptTemplate)
+	if lost > 0 {
+		progress.Printf("export: rounding to %s moved the weights by %.0f%% of the size of the adapter's update; --dtype f32 avoids that", dtype, 100*lost)
+	}
+	return nil
+}

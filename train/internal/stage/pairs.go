@@ -1,0 +1,133 @@
+package stage
+
+import (
+	"slices"
+
+	"fullstep/data"
+	"fullstep/internal/input"
+	"fullstep/internal/progress"
+	"fullstep/prm"
+)
+
+// Pairs chooses preference pairs from graded solutions.
+type Pairs struct {
+	Input
+	Output
+	Pairing
+}
+
+// Pairing is how many pairs a problem gives.
+type Pairing struct {
+	Top int `min:"1" default:"4" help:"Cross a problem's T best right solutions with its T worst wrong ones."`
+}
+
+// PairCounts describes what the problems gave.
+type PairCounts struct {
+	Pairs       int `json:"pairs"`
+	Problems    int `json:"problems"` // that gave any
+	NeverSolved int `json:"never_solved"`
+	AlwaysRight int `json:"always_right"`
+	StandIns    int `json:"stand_ins"` // problems whose chosen side is their worked solution
+}
+
+// ranked is a graded solution with its steps' rewards, or nil for those.
+type ranked struct {
+	graded
+	rewards []float64
+}
+
+func parseRanked(row data.Row) (r ranked, err error) {
+	if r.graded, err = parseGraded(row); err != nil || !row.Has("step_rewards") {
+		return r, err
+	}
+	if err = row.Get("step_rewards", &r.rewards); err == nil && len(r.rewards) != len(r.Response.Steps) {
+		err = row.Errorf(`"step_rewards" has %d values but the solution has %d steps; run "inspect" to see how it was split`, len(r.rewards), len(r.Response.Steps))
+	}
+	return r, err
+}
+
+// Run writes the pairs. Solutions without rewards are taken in the order they come.
+func (s Pairs) Run(machine *Machine) (counts PairCounts, err error) {
+	solutions, digest, err := readAs(s.Input, parseRanked)
+	if err != nil {
+		return counts, err
+	}
+	if scored, unscored := partition(solutions, func(r ranked) bool { return r.rewards != nil }); len(scored) > 0 && len(unscored) > 0 {
+		progress.Warnf(`left out %d of %d rows with no "step_rewards"; the first is %s`, len(unscored), len(solutions), unscored[0].Row.Place())
+		solutions = scored
+	}
+	rows, counts := s.choose(solutions)
+	if len(rows) == 0 {
+		return counts, counts.noPairs(s.Data)
+	}
+	progress.Printf("pairs: %d from %d problems, %d of them by a worked solution standing in; %d problems were never solved and %d always",
+		counts.Pairs, counts.Problems, counts.StandIns, counts.NeverSolved, counts.AlwaysRight)
+	return counts, s.emit(newRecord(&s, facts{"verb": "pairs", "data": digest}), rows, machine.Stdout)
+}
+
+// Check fails if graded solutions would give no pairs however they were scored, so that a recipe
+// need not train a reward model to find that out.
+func (s Pairs) Check() error {
+	solutions, _, err := readAs(s.Input, parseRanked)
+	if rows, counts := s.choose(solutions); err == nil && len(rows) == 0 {
+		return counts.noPairs(s.Data)
+	}
+	return err
+}
+
+func (c PairCounts) noPairs(path string) error {
+	return input.Errorf("%s gives no pairs: a pair needs a right and a wrong solution to one problem, and %d problems were never solved and %d always. "+
+		"Raise --samples, --temperature or --max-new-tokens, add worked solutions, or use problems that the model solves some of the time",
+		path, c.NeverSolved, c.AlwaysRight)
+}
+
+func (p Pairing) choose(solutions []ranked) (rows []data.Row, counts PairCounts) {
+	for _, group := range byProblem(solutions, func(r ranked) data.Prompt { return r.Prompt }) {
+		var candidates []prm.Candidate
+		for _, solution := range group {
+			candidates = append(candidates, prm.Candidate{Text: solution.Response.Text(), Correct: solution.correct, Rewards: solution.rewards})
+		}
+		pairs := prm.Pairs(candidates, p.Top)
+		for _, pair := range pairs {
+			rows = append(rows, pairRow(group[pair.Chosen], group[pair.Rejected]))
+		}
+		switch {
+		case len(pairs) > 0:
+			if counts.Problems++; group[pairs[0].Chosen].standIn {
+				counts.StandIns++
+			}
+		case slices.ContainsFunc(group, func(r ranked) bool { return r.correct }):
+			counts.AlwaysRight++
+		default:
+			counts.NeverSolved++
+		}
+	}
+	counts.Pairs = len(rows)
+	return rows, counts
+}
+
+// pairRow keeps the problem's columns, and replaces the solution's with those of the two sides.
+func pairRow(chosen, rejected ranked) data.Row {
+	row := chosen.Row.Without("completion", "completions", "messages", "finish_reason", "correct", "labels", "step_rewards")
+	switch prompt := chosen.Prompt; {
+	case prompt.Messages != nil:
+		row = row.With("prompt", prompt.Messages)
+	case prompt.Question != "":
+		if row = row.With("prompt", prompt.Question); !row.Has("problem_id") {
+			row = row.With("problem_id", ProblemID(prompt))
+		}
+	}
+	for side, solution := range []ranked{chosen, rejected} {
+		name := []string{"chosen", "rejected"}[side]
+		if row = row.With(name, solution.Response.Text()); chosen.Prompt.Messages != nil {
+			row = row.With(name, []data.Message{{Role: "assistant", Content: solution.Response.Text()}})
+		}
+		if row = row.With(name+"_steps", solution.Response.Steps); solution.rewards != nil {
+			row = row.With(name+"_step_rewards", solution.rewards)
+		}
+		if !solution.Response.Finished {
+			row = row.With(name+"_finish_reason", "length")
+		}
+	}
+	return row
+}

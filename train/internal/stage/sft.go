@@ -1,0 +1,123 @@
+package stage
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+
+	"fullstep/data"
+	"fullstep/internal/hub"
+	"fullstep/internal/input"
+	"fullstep/model"
+	"fullstep/train/loop"
+)
+
+// SFT trains a policy on solutions.
+type SFT struct{ Trainer }
+
+var sftDefaults = defaults{
+	lora:        Schedule{LR: 5e-4, BatchSize: 8},
+	allWeights:  Schedule{LR: 2e-5, BatchSize: 8},
+	fromScratch: Schedule{LR: 3e-3, BatchSize: 32},
+}
+
+// demonstration is a solution to imitate, or the reason why a row has none.
+type demonstration struct {
+	data.Solution
+	skipped string
+}
+
+// parseDemonstration takes a row's completion unless it was graded wrong, or else its worked solution.
+func parseDemonstration(row data.Row) (d demonstration, err error) {
+	if row.Has("completion") || row.Has("completions") || row.Has("messages") || !row.Has("answer") {
+		correct := true
+		if d.Solution, err = data.ParseSolution(row); err == nil && row.Has("correct") {
+			err = row.Get("correct", &correct)
+		}
+		if !correct {
+			d.skipped = "that were graded wrong"
+		}
+		return d, err
+	}
+	problem, err := data.ParseProblem(row)
+	d.Solution = data.Solution{Row: row, Prompt: problem.Prompt, Response: data.Response{Steps: data.SplitSteps(problem.Worked), Finished: true}}
+	if problem.Worked == "" {
+		d.skipped = `with no worked solution, in "completion", "solution" or a GSM8K-style "answer"`
+	}
+	return d, err
+}
+
+// Run trains, and leaves the model in Out/final.
+func (s SFT) Run(ctx context.Context, machine *Machine) error {
+	demonstrations, digest, err := readAs(s.Input, parseDemonstration)
+	if err != nil {
+		return err
+	}
+	var source *located
+	if s.FromScratch() {
+		var cleanUp func()
+		source, cleanUp, err = s.startFromConfig(demonstrations)
+		defer cleanUp()
+	} else {
+		source, err = s.locate(ctx, hub.WithWeights)
+	}
+	if err != nil {
+		return err
+	}
+	if err := s.resolve(source, sftDefaults); err != nil {
+		return err
+	}
+
+	var examples []loop.Example
+	var dropped tally
+	for _, d := range demonstrations {
+		if d.skipped != "" {
+			dropped.add(d.Row, d.skipped)
+		} else if example, err := s.encode(source, d.Row, &dropped, d.Prompt, d.Response); err != nil {
+			return err
+		} else if example != nil {
+			examples = append(examples, *example)
+		}
+	}
+	if err := dropped.report(len(demonstrations)); err != nil {
+		return err
+	}
+	return s.train(ctx, machine, course{verb: "sft", stage: &s, source: source, digest: digest, objective: loop.SFT(), examples: examples})
+}
+
+// startFromConfig makes a folder with the configuration and a tokenizer learned from the data.
+// Learning is deterministic, so a resumed run gets the same one.
+func (s SFT) startFromConfig(demonstrations []demonstration) (_ *located, cleanUp func(), err error) {
+	dir, err := os.MkdirTemp("", "fullstep-")
+	cleanUp = func() { _ = os.RemoveAll(dir) } // a stray temporary folder harms nothing
+	if err != nil {
+		return nil, cleanUp, err
+	}
+	if s.Adapter != "" {
+		return nil, cleanUp, input.Errorf("--adapter needs a base with weights, and --model %s is a configuration; leave one out", s.Model)
+	}
+	config, err := model.ReadConfig(s.Model)
+	if err != nil {
+		return nil, cleanUp, err
+	}
+	text, err := os.ReadFile(s.Model)
+	if err != nil {
+		return nil, cleanUp, err
+	}
+	if err := os.WriteFile(filepath.Join(dir, model.ConfigFile), text, 0o644); err != nil {
+		return nil, cleanUp, err
+	}
+	var texts []string
+	for _, d := range demonstrations {
+		texts = append(texts, d.Prompt.String(), d.Response.Text())
+		if d.Prompt.Question != "" {
+			texts = append(texts, s.System, cmp.Or(s.PromptTemplate, data.DefaultPromptTemplate))
+		}
+	}
+	if err := data.TrainTokenizer(dir, texts, config.Vocabulary); err != nil {
+		return nil, cleanUp, err
+	}
+	source, err := s.describe(model.Source{Dir: dir, Random: true})
+	return source, cleanUp, err
+}

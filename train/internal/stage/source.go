@@ -1,0 +1,232 @@
+package stage
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"fullstep/checkpoints"
+	"fullstep/data"
+	"fullstep/device"
+	"fullstep/internal/hub"
+	"fullstep/internal/input"
+	"fullstep/model"
+)
+
+// FinalDir is the folder of a run that holds its trained model.
+const FinalDir = "final"
+
+// Source is a model, and how it is prompted.
+type Source struct {
+	Model   string `free:"" placeholder:"NAME" help:"A hub name, a model's or an adapter's folder, or a finished run's folder."`
+	Adapter string `free:"" placeholder:"DIR" help:"A LoRA adapter to put on --model, or on the base that it names."`
+	Prompting
+}
+
+// Prompting overrides the prompt that is saved with a model.
+type Prompting struct {
+	System         string `help:"The system message for problems."`
+	PromptTemplate string `help:"The user's turn for problems, with {question} in it."`
+	ChatTemplate   string `free:"" placeholder:"FILE" help:"A Jinja file that replaces the model's chat template."`
+}
+
+const (
+	promptFormat = 1
+	promptFile   = "fullstep.json"
+)
+
+// savedPrompt is the part of the prompt that a tokenizer's own files have no place for.
+type savedPrompt struct {
+	Format         int    `json:"format"`
+	System         string `json:"system"`
+	PromptTemplate string `json:"prompt_template"`
+}
+
+// located is a Source whose files are on this machine, and have been checked.
+type located struct {
+	model.Source
+	config  model.Config
+	format  data.Format
+	encoder *data.Encoder
+}
+
+// FromScratch reports whether --model names a configuration file, and so asks for random weights.
+func (s Source) FromScratch() bool {
+	info, err := os.Stat(s.Model)
+	return err == nil && !info.IsDir() && strings.HasSuffix(s.Model, ".json")
+}
+
+func (s Source) locate(ctx context.Context, want hub.Files) (*located, error) {
+	if s.FromScratch() {
+		return nil, input.Errorf("--model %s is a configuration without weights; only sft, run and demo can start from one", s.Model)
+	}
+	base, adapter := finalOf(s.Model), finalOf(s.Adapter)
+	if base != "" && Exists(filepath.Join(base, "adapter_config.json")) {
+		if adapter != "" {
+			return nil, input.Errorf("--model %s is itself an adapter; name its base instead, or merge it first with export", s.Model)
+		}
+		base, adapter = "", base
+	}
+	var source model.Source
+	var err error
+	if adapter != "" {
+		if source.Adapter, err = hub.Resolve(ctx, adapter, hub.Adapter); err != nil {
+			return nil, err
+		}
+		config, err := checkpoints.ReadAdapterConfig(source.Adapter)
+		if err != nil {
+			return nil, err
+		}
+		base = cmp.Or(base, config.Base)
+	}
+	if base == "" {
+		return nil, input.Errorf("no model was named; pass --model, such as --model HuggingFaceTB/SmolLM2-135M-Instruct")
+	}
+
+	// The small files come first, so that an unsupported model is refused before its weights are fetched.
+	if source.Dir, err = hub.Resolve(ctx, base, hub.WithoutWeights); err != nil {
+		return nil, err
+	}
+	if source.Name = base; Exists(base) {
+		if source.Name, err = filepath.Abs(base); err != nil {
+			return nil, err
+		}
+	}
+	l, err := s.describe(source)
+	if err == nil {
+		l.Dir, err = hub.Resolve(ctx, base, want)
+	}
+	return l, err
+}
+
+// finalOf lets a run's folder stand for the model in it.
+func finalOf(name string) string {
+	if final := filepath.Join(name, FinalDir); name != "" && Exists(final) && !Exists(filepath.Join(name, model.ConfigFile)) {
+		return final
+	}
+	return name
+}
+
+// describe reads the configuration, the saved prompt and the tokenizer. An adapter's outrank its base's.
+func (p Prompting) describe(source model.Source) (l *located, err error) {
+	l = &located{Source: source}
+	if l.config, err = model.ReadConfig(filepath.Join(source.Dir, model.ConfigFile)); err != nil {
+		return nil, err
+	}
+	nearest := func(file string) string {
+		if source.Adapter != "" && Exists(filepath.Join(source.Adapter, file)) {
+			return source.Adapter
+		}
+		return source.Dir
+	}
+	var saved savedPrompt
+	path := filepath.Join(nearest(promptFile), promptFile)
+	if err := checkpoints.ReadJSON(path, &saved); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	} else if saved.Format > promptFormat {
+		return nil, input.Errorf("%s has format %d, and this release reads format %d; upgrade fullstep", path, saved.Format, promptFormat)
+	}
+	l.format = data.Format{System: cmp.Or(p.System, saved.System), PromptTemplate: cmp.Or(p.PromptTemplate, saved.PromptTemplate, data.DefaultPromptTemplate)}
+	if p.ChatTemplate != "" {
+		text, err := os.ReadFile(p.ChatTemplate)
+		if err != nil {
+			return nil, input.Errorf("--chat-template: %w; name a file of Jinja text", err)
+		}
+		l.format.ChatTemplate = string(text)
+	}
+	if l.encoder, err = data.NewEncoder(nearest("tokenizer.json"), l.format); err != nil {
+		return nil, err
+	}
+	if l.encoder.VocabSize() > l.config.Vocabulary {
+		return nil, input.Errorf(`%s: the tokenizer has %d ids but "vocab_size" is %d; check that the files belong together`,
+			source.Dir, l.encoder.VocabSize(), l.config.Vocabulary)
+	}
+	return l, nil
+}
+
+// savePrompt writes the tokenizer, the stop tokens and the prompt beside a model.
+func (l *located) savePrompt(dir string) error {
+	if err := l.encoder.Save(dir); err != nil {
+		return err
+	}
+	return checkpoints.WriteJSON(filepath.Join(dir, promptFile), savedPrompt{promptFormat, l.format.System, l.format.PromptTemplate})
+}
+
+// facts identifies the model by its contents and the device by its precision.
+func (l *located) facts(d *device.Device, verb, dataDigest string) (facts, error) {
+	known := facts{"verb": verb, "data": dataDigest, "dtype": string(d.Precision()), "system": l.format.System,
+		"prompt-template": l.format.PromptTemplate, "chat-template": "the model's", "adapter": "none"}
+	if l.format.ChatTemplate != "" {
+		known["chat-template"] = fmt.Sprintf("sha256 %.8x", sha256.Sum256([]byte(l.format.ChatTemplate)))
+	}
+	var err error
+	if known["model"], err = fingerprint(l.Dir); err == nil && l.Adapter != "" {
+		known["adapter"], err = fingerprint(l.Adapter)
+	}
+	return known, err
+}
+
+// fingerprint hashes a folder's configuration and weights. Of a large file it reads evenly spaced
+// blocks: training changes nearly every weight, and a 7B model would take a minute to read whole.
+func fingerprint(dir string) (string, error) {
+	const blocks, blockSize = 256, 1 << 16
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return "", err
+	}
+	hash := sha256.New()
+	for _, entry := range entries {
+		if name := entry.Name(); name != model.ConfigFile && name != "chat_template.jinja" && !strings.HasSuffix(name, ".safetensors") {
+			continue
+		}
+		file, err := os.Open(filepath.Join(dir, entry.Name()))
+		if err != nil {
+			return "", err
+		}
+		size, err := file.Seek(0, io.SeekEnd)
+		for offset := int64(0); offset < size && err == nil; offset += max(blockSize, size/blocks) {
+			_, err = io.Copy(hash, io.NewSectionReader(file, offset, blockSize))
+		}
+		if err := errors.Join(err, file.Close()); err != nil {
+			return "", err
+		}
+	}
+	return fmt.Sprintf("weights %x", hash.Sum(nil)[:8]), nil
+}
+
+// frozen is a model for inference. It is loaded on first use, so finished work needs none.
+type frozen struct {
+	*located
+	device *device.Device
+	loaded *model.Model
+}
+
+func (s Source) freeze(ctx context.Context, machine *Machine) (*frozen, error) {
+	d, err := machine.Open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	l, err := s.locate(ctx, hub.WithWeights)
+	return &frozen{located: l, device: d}, err
+}
+
+func (f *frozen) model() (_ *model.Model, err error) {
+	if f.loaded == nil {
+		f.loaded, err = model.Load(f.device, f.Source, nil)
+	}
+	return f.loaded, err
+}
+
+func (f *frozen) close() {
+	if f.loaded != nil {
+		f.loaded.Close()
+		f.loaded = nil
+	}
+}

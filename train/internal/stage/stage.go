@@ -1,0 +1,126 @@
+// Package stage does the work of each verb: files in, files out, and resumable.
+//
+// A stage is a struct of its settings, whose tags are also its flags and their help, with a Run
+// method. The command parses flags into one and runs it; a recipe fills several and chains them.
+package stage
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"fullstep/data"
+	"fullstep/device"
+	"fullstep/internal/progress"
+)
+
+// Machine is where stages compute and where their results go. They share one device.
+type Machine struct {
+	Device string `enum:"auto,cpu,cuda" default:"auto" help:"Where to compute: auto takes an NVIDIA GPU if there is one, else the CPU."`
+	DType  string `name:"dtype" enum:"auto,bf16,f32" default:"auto" help:"Precision of matrix products: auto takes bf16 where the hardware has it, else f32."`
+
+	Stdout io.Writer `kong:"-"`
+	opened *device.Device
+}
+
+// Open starts the device on first use, and says which it took.
+func (m *Machine) Open(ctx context.Context) (_ *device.Device, err error) {
+	if m.opened == nil {
+		if m.opened, err = device.Open(ctx, m.Device, device.Precision(m.DType)); err != nil {
+			return nil, err
+		}
+		progress.Printf("device: %s", m.opened)
+	}
+	return m.opened, nil
+}
+
+// Input is a file of rows.
+type Input struct {
+	Data  string `required:"" free:"" placeholder:"FILE" help:"Rows, as JSON Lines or a JSON array; - is standard input."`
+	Limit int    `free:"" min:"0" placeholder:"N" help:"Read only the first N rows."`
+}
+
+// readAs reads the rows and parses every one, so that a bad row stops a stage before it starts.
+// The digest identifies what was read, wherever the file is.
+func readAs[T any](in Input, parse func(data.Row) (T, error)) (records []T, digest string, err error) {
+	rows, err := data.ReadRows(in.Data, in.Limit)
+	if err != nil {
+		return nil, "", err
+	}
+	for _, row := range rows {
+		record, err := parse(row)
+		if err != nil {
+			return nil, "", err
+		}
+		records = append(records, record)
+	}
+	hash := sha256.New()
+	err = data.WriteRows(hash, rows)
+	return records, fmt.Sprintf("%d rows, sha256 %x", len(rows), hash.Sum(nil)[:8]), err
+}
+
+// ReadProblems reads the problems that have an answer, and says how many do not.
+func ReadProblems(in Input) (problems []data.Problem, digest string, err error) {
+	all, digest, err := readAs(in, data.ParseProblem)
+	if err != nil {
+		return nil, "", err
+	}
+	var skipped tally
+	for _, problem := range all {
+		if problem.Answer == "" {
+			skipped.add(problem.Row, `with an empty "answer"`)
+		} else {
+			problems = append(problems, problem)
+		}
+	}
+	return problems, digest, skipped.report(len(all))
+}
+
+// ProblemID names a problem by its prompt, the same in every file and release.
+func ProblemID(prompt data.Prompt) string {
+	sum := sha256.Sum256([]byte(prompt.Key()))
+	return hex.EncodeToString(sum[:8])
+}
+
+// byProblem groups records by prompt, in order of first appearance.
+func byProblem[T any](records []T, prompt func(T) data.Prompt) (groups [][]T) {
+	groupOf := map[string]int{}
+	for _, record := range records {
+		key := prompt(record).Key()
+		if _, seen := groupOf[key]; !seen {
+			groupOf[key], groups = len(groups), append(groups, nil)
+		}
+		groups[groupOf[key]] = append(groups[groupOf[key]], record)
+	}
+	return groups
+}
+
+// tally counts the rows that a stage leaves out, by reason.
+type tally struct {
+	rows  map[string][]data.Row
+	total int
+}
+
+func (t *tally) add(row data.Row, reason string) {
+	if t.rows == nil {
+		t.rows = map[string][]data.Row{}
+	}
+	t.rows[reason], t.total = append(t.rows[reason], row), t.total+1
+}
+
+// report says what was left out of all the rows, and fails if that is every one.
+func (t *tally) report(all int) error {
+	reasons := slices.Sorted(maps.Keys(t.rows))
+	if t.total == all {
+		return t.rows[reasons[0]][0].Errorf("no row is left after leaving out those %s; mend the rows or the setting", strings.Join(reasons, ", and those "))
+	}
+	for _, reason := range reasons {
+		progress.Warnf("left out %d of %d rows %s; the first is %s", len(t.rows[reason]), all, reason, t.rows[reason][0].Place())
+	}
+	return nil
+}

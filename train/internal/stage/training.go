@@ -1,0 +1,214 @@
+package stage
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+
+	"fullstep/checkpoints"
+	"fullstep/data"
+	"fullstep/internal/input"
+	"fullstep/internal/progress"
+	"fullstep/model"
+	"fullstep/train/loop"
+)
+
+// Schedule is the settings whose defaults differ from stage to stage. Zero takes the default.
+type Schedule struct {
+	LR        float64 `name:"lr" min:"0" placeholder:"RATE" help:"The peak learning rate. Defaults are tabulated in docs/training.md."`
+	BatchSize int     `min:"0" placeholder:"N" help:"Examples to a step; a pair is one example."`
+	Epochs    int     `min:"0" placeholder:"N" help:"Passes over the data (default 1)."`
+	MaxSteps  int     `min:"0" placeholder:"N" help:"Take exactly N steps, whatever --epochs says."`
+}
+
+// Or fills s's unset fields from fallback.
+func (s Schedule) Or(fallback Schedule) Schedule {
+	return Schedule{cmp.Or(s.LR, fallback.LR), cmp.Or(s.BatchSize, fallback.BatchSize), cmp.Or(s.Epochs, fallback.Epochs), cmp.Or(s.MaxSteps, fallback.MaxSteps)}
+}
+
+// defaults is a stage's schedule for each way of training.
+type defaults struct{ lora, allWeights, fromScratch Schedule }
+
+// Training is the settings that all training stages share.
+type Training struct {
+	LoRARank         *int    `name:"lora-rank" min:"0" placeholder:"N" help:"The rank of a new adapter (default 16); 0 trains all weights."`
+	LoRAAlpha        float64 `name:"lora-alpha" min:"0" placeholder:"X" help:"LoRA's alpha (default twice the rank)."`
+	MaxLength        int     `min:"0" placeholder:"N" help:"Rows with more tokens are left out and counted, never cut (default: the model's context)."`
+	LRSchedule       string  `name:"lr-schedule" enum:"linear,cosine,constant" default:"linear" help:"How the rate decays: ${enum}."`
+	LRWarmup         float64 `name:"lr-warmup" min:"0" max:"1" default:"0.05" help:"The share of the steps over which the rate rises."`
+	WeightDecay      float64 `min:"0" default:"0" help:"AdamW's weight decay."`
+	MaxGradNorm      float64 `min:"0" default:"1" help:"Clip the gradient to this norm; 0 does not clip."`
+	Shuffle          bool    `negatable:"" default:"true" help:"Shuffle the problems each epoch, keeping each one's rows together."`
+	MicroBatchTokens int     `free:"" min:"0" placeholder:"N" help:"Distinct tokens computed at once. Changes speed and memory, not the gradient."`
+	Recompute        string  `free:"" enum:"auto,on,off" default:"auto" help:"Run layers again in the backward pass to save memory: ${enum}."`
+	SaveSteps        int     `free:"" min:"1" default:"100" help:"Steps between checkpoints."`
+	LoggingSteps     int     `free:"" min:"1" default:"1" help:"Steps between lines of metrics.jsonl."`
+}
+
+// Seeded is the seed of everything random.
+type Seeded struct {
+	Seed uint64 `default:"0" help:"Seeds sampling, shuffling and new weights."`
+}
+
+// Trainer is the flags of a training verb.
+type Trainer struct {
+	Source
+	Input
+	Out string `required:"" free:"" placeholder:"DIR" help:"The run's folder. The same command resumes it."`
+	Schedule
+	Training
+	Seeded
+}
+
+const defaultRank = 16
+
+// resolve replaces every "default" with its value, so that the run's files state it.
+func (t *Trainer) resolve(l *located, byWay defaults) error {
+	rank := defaultRank
+	switch {
+	case l.Random && t.LoRARank != nil && *t.LoRARank != 0:
+		return input.Errorf("--lora-rank %d: a model that starts from a configuration trains all its weights; leave the flag out", *t.LoRARank)
+	case l.Random || t.LoRARank != nil && *t.LoRARank == 0:
+		rank = 0
+	case l.Adapter != "":
+		adapter, err := checkpoints.ReadAdapterConfig(l.Adapter)
+		if err != nil {
+			return err
+		}
+		if t.LoRARank != nil && *t.LoRARank != adapter.Rank || t.LoRAAlpha != 0 && t.LoRAAlpha != adapter.Alpha {
+			return input.Errorf("%s has rank %d and alpha %g, and training goes on with those; leave out --lora-rank and --lora-alpha, or merge it first with export",
+				l.Adapter, adapter.Rank, adapter.Alpha)
+		}
+		rank, t.LoRAAlpha = adapter.Rank, adapter.Alpha
+	case t.LoRARank != nil:
+		rank = *t.LoRARank
+	}
+	t.LoRARank, t.LoRAAlpha = &rank, cmp.Or(t.LoRAAlpha, 2*float64(rank))
+	t.MaxLength = cmp.Or(t.MaxLength, l.config.MaxPositions)
+
+	fallback := byWay.lora
+	if l.Random {
+		fallback = byWay.fromScratch
+	} else if rank == 0 {
+		fallback = byWay.allWeights
+	}
+	t.Schedule = t.Or(fallback).Or(Schedule{Epochs: 1})
+	return nil
+}
+
+// encode makes an example of a prompt and its responses. It returns nil, and counts the row, when
+// the example is too long or has nothing to learn from.
+func (t *Trainer) encode(l *located, row data.Row, dropped *tally, prompt data.Prompt, responses ...data.Response) (*loop.Example, error) {
+	rows, err := l.encodeAll(row, prompt, responses...)
+	if err != nil {
+		return nil, err
+	}
+	if reason := unusable(rows, t.MaxLength); reason != "" {
+		dropped.add(row, reason)
+		return nil, nil
+	}
+	return &loop.Example{Rows: rows, Targets: make([]loop.Targets, len(rows)), Place: row.Place()}, nil
+}
+
+// course is what sets one training verb apart.
+type course struct {
+	verb      string
+	stage     any // the verb's flags
+	source    *located
+	facts     facts // beyond the source's
+	digest    string
+	head      model.Head
+	objective loop.Objective
+	examples  []loop.Example
+
+	// before sees the model as it was loaded, also on resuming, and after sees it trained. Either may be nil.
+	before func(*model.Model, loop.Settings) error
+	after  func(*model.Model, loop.Settings) error
+}
+
+// train runs a course in t.Out, unless that holds its result already.
+func (t *Trainer) train(ctx context.Context, machine *Machine, c course) error {
+	d, err := machine.Open(ctx)
+	if err != nil {
+		return err
+	}
+	known, err := c.source.facts(d, c.verb, c.digest)
+	if err != nil {
+		return err
+	}
+	wanted := newRecord(c.stage, known, c.facts)
+	wanted.MicroBatchTokens = cmp.Or(t.MicroBatchTokens, model.MicroBatchTokens(d))
+
+	// The weights are loaded before a new folder is claimed, so that a bad model leaves nothing to refuse a good one.
+	final := filepath.Join(t.Out, FinalDir)
+	var m *model.Model
+	if !Exists(final) {
+		if m, err = model.Load(d, c.source.Source, &model.Tuning{LoRARank: *t.LoRARank, LoRAAlpha: t.LoRAAlpha, Head: c.head, Seed: t.Seed}); err != nil {
+			return err
+		}
+		defer m.Close()
+		if m.HasRewardHead() && c.head == model.NoHead {
+			return input.Errorf("%s is a reward model, and %s trains a policy; name the policy's folder", cmp.Or(t.Adapter, t.Model), c.verb)
+		}
+	}
+	found, release, err := claim(t.Out, wanted)
+	if err != nil {
+		return err
+	}
+	defer release()
+	if m == nil {
+		progress.Printf("%s: already finished in %s", c.verb, final)
+		return nil
+	}
+	t.MicroBatchTokens = cmp.Or(t.MicroBatchTokens, found.MicroBatchTokens)
+	if err := WriteConfig(t.Out, c.stage, machine); err != nil {
+		return err
+	}
+
+	m.Recompute = t.Recompute == "on" || t.Recompute == "auto" && m.NeedsRecompute(max(t.MicroBatchTokens, longest(c.examples)))
+	settings := loop.Settings{
+		Epochs: t.Epochs, MaxSteps: t.MaxSteps, BatchSize: t.BatchSize, MicroBatchTokens: t.MicroBatchTokens, Shuffle: t.Shuffle, Seed: t.Seed,
+		LearningRate: t.LR, Schedule: t.LRSchedule, WarmupShare: t.LRWarmup, WeightDecay: t.WeightDecay, MaxGradNorm: t.MaxGradNorm,
+		SaveSteps: t.SaveSteps, LoggingSteps: t.LoggingSteps,
+	}
+	progress.Printf("%s: %d examples, %s, batches of %d, rate %g", c.verb, len(c.examples), t.way(), t.BatchSize, t.LR)
+	if c.before != nil {
+		if err := c.before(m, settings); err != nil {
+			return err
+		}
+	}
+	if err := loop.Train(ctx, m, c.objective, c.examples, settings, t.Out); err != nil {
+		return err
+	}
+	if c.after != nil {
+		if err := c.after(m, settings); err != nil {
+			return err
+		}
+	}
+	return checkpoints.WriteDir(final, func(dir string) error {
+		if err := m.Save(dir); err != nil {
+			return err
+		}
+		return c.source.savePrompt(dir)
+	})
+}
+
+func (t *Trainer) way() string {
+	if *t.LoRARank == 0 {
+		return "all weights"
+	}
+	return fmt.Sprintf("LoRA rank %d", *t.LoRARank)
+}
+
+// longest is the most tokens that one example has.
+func longest(examples []loop.Example) (most int) {
+	for _, example := range examples {
+		tokens := 0
+		for _, row := range example.Rows {
+			tokens += len(row.IDs)
+		}
+		most = max(most, tokens)
+	}
+	return most
+}
