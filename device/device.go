@@ -14,6 +14,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"time"
 
 	"github.com/gomlx/go-xla/pkg/pjrt"
 	"github.com/gomlx/gomlx/backends/xla"
@@ -42,6 +43,7 @@ type Device struct {
 	gpu       *plugin.GPU // nil on the CPU
 	precision Precision
 	programs  map[programKey]*program
+	compiling time.Duration
 }
 
 // gpuMemoryShare is the part of a GPU's free memory that XLA may take.
@@ -125,6 +127,9 @@ func (d *Device) Close() {
 	d.programs = nil
 	d.backend.Finalize()
 }
+
+// CompileTime is how long the device has spent building and compiling programs.
+func (d *Device) CompileTime() time.Duration { return d.compiling }
 
 // IsGPU reports whether programs run on a GPU.
 func (d *Device) IsGPU() bool { return d.gpu != nil }

@@ -1,12 +1,17 @@
 package device
 
 import (
+	"context"
 	"os"
 	"regexp"
+	"runtime"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"golang.org/x/sys/cpu"
+
+	"fullstep/internal/plugin"
 )
 
 func (d *Device) hasBF16() bool {
@@ -22,6 +27,23 @@ func (d *Device) Memory() int64 {
 		return int64(gpuMemoryShare * float64(d.gpu.FreeBytes))
 	}
 	return hostMemory()
+}
+
+// PeakMemory is the most bytes that the process has held: on the GPU if there is one, else on the host.
+func (d *Device) PeakMemory(ctx context.Context) int64 {
+	if d.gpu != nil {
+		// XLA never hands memory back, so the drop in what is free is its peak.
+		if now := plugin.GPUs(ctx); len(now) > 0 {
+			return d.gpu.FreeBytes - now[0].FreeBytes
+		}
+		return 0
+	}
+	var usage syscall.Rusage
+	check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	if runtime.GOOS == "darwin" {
+		return usage.Maxrss
+	}
+	return usage.Maxrss << 10
 }
 
 var memTotal = regexp.MustCompile(`MemTotal:\s+(\d+) kB`)

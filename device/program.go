@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/gomlx/go-xla/pkg/pjrt"
 	"github.com/gomlx/gomlx/pkg/core/graph"
@@ -40,8 +41,10 @@ func (d *Device) Update(name Name, state, inputs []*Buffer, build func(state, in
 	key := programKey{name, signature(arguments)}
 	p := d.programs[key]
 	if p == nil {
+		started := time.Now()
 		p = d.compile(name.Program, arguments, len(state), build)
 		d.programs[key] = p
+		d.compiling += time.Since(started)
 	}
 
 	present := make([]*pjrt.Buffer, 0, len(arguments))

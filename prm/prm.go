@@ -47,7 +47,9 @@ func rank(candidates []Candidate) (correct, wrong []int) {
 		}
 		seen[candidate.Text] = true
 	}
-	ascending := func(a, b int) int { return cmp.Compare(stats.Mean(candidates[a].Rewards), stats.Mean(candidates[b].Rewards)) }
+	ascending := func(a, b int) int {
+		return cmp.Compare(stats.Mean(candidates[a].Rewards), stats.Mean(candidates[b].Rewards))
+	}
 	slices.SortStableFunc(wrong, ascending)
 	slices.SortStableFunc(correct, func(a, b int) int { return ascending(b, a) })
 	return correct, wrong

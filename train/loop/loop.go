@@ -36,7 +36,7 @@ func Train(ctx context.Context, m *model.Model, objective Objective, examples []
 				return err
 			}
 		}
-		if last || t.state.Step%t.SaveSteps == 0 {
+		if t.SaveSteps > 0 && (last || t.state.Step%t.SaveSteps == 0) {
 			if err := t.save(); err != nil {
 				return err
 			}

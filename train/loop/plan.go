@@ -24,7 +24,8 @@ type Settings struct {
 	WeightDecay  float64
 	MaxGradNorm  float64 // 0 does not clip
 
-	SaveSteps, LoggingSteps int
+	SaveSteps    int // 0 saves only when interrupted
+	LoggingSteps int
 }
 
 // plan knows which examples each step takes.

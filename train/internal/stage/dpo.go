@@ -2,11 +2,12 @@ package stage
 
 import (
 	"context"
+	"fmt"
 	"math"
-	"slices"
 
 	"fullstep/data"
 	"fullstep/internal/hub"
+	"fullstep/internal/input"
 	"fullstep/internal/progress"
 	"fullstep/internal/stats"
 	"fullstep/loss"
@@ -18,6 +19,7 @@ import (
 type DPO struct {
 	Trainer
 	Preference
+	Reference string `enum:"start,rows" default:"start" help:"start is the model that training starts from; rows takes the sums that logprobs added, from any model."`
 }
 
 // Preference chooses the loss. Its defaults are plain DPO, and a recipe sets its own.
@@ -36,33 +38,37 @@ var dpoDefaults = defaults{
 
 // Run trains, and leaves the model in Out/final.
 func (s DPO) Run(ctx context.Context, machine *Machine) error {
-	pairs, digest, err := readAs(s.Input, s.parse)
+	c, err := s.prepare(ctx)
 	if err != nil {
 		return err
 	}
-	source, err := s.locate(ctx, hub.WithWeights)
+	return s.train(ctx, machine, c)
+}
+
+func (s *DPO) prepare(ctx context.Context) (c course, err error) {
+	pairs, digest, err := ReadAs(s.Input, s.parse)
 	if err != nil {
-		return err
+		return c, err
 	}
-	if err := s.resolve(source, dpoDefaults); err != nil {
-		return err
+	c = course{verb: "dpo", stage: s, digest: digest}
+	if c.source, err = s.locate(ctx, hub.WithWeights); err != nil {
+		return c, err
+	}
+	if err := s.resolve(c.source, dpoDefaults); err != nil {
+		return c, err
 	}
 	preference := loop.Preference{Beta: s.Beta, NLLWeight: s.NLLWeight}
 	if s.Loss == "full-step" {
 		preference.Weighting = loss.Weighting(s.StepWeights)
-		reportSpread(pairs, s.Gamma)
+		SpreadOf(pairs, s.Gamma).announce()
 	}
+	c.objective = preference.Objective()
 
-	// The released weighting needs each token's reference, which stored sums do not give.
-	stored := preference.Weighting != loss.Released && !slices.ContainsFunc(pairs, func(p data.Pair) bool {
-		return !p.Row.Has(referenceColumns[0]) || !p.Row.Has(referenceColumns[1])
-	})
-	var examples []loop.Example
 	var dropped tally
 	for _, pair := range pairs {
-		example, err := s.encode(source, pair.Row, &dropped, pair.Prompt, pair.Chosen, pair.Rejected)
+		example, err := s.encode(c.source, pair.Row, &dropped, pair.Prompt, pair.Chosen, pair.Rejected)
 		if err != nil {
-			return err
+			return c, err
 		} else if example == nil {
 			continue
 		}
@@ -70,24 +76,21 @@ func (s DPO) Run(ctx context.Context, machine *Machine) error {
 			example.Targets[0].Weights = loss.TokenWeights(example.Rows[0], pair.ChosenRewards, s.Gamma, preference.Weighting)
 			example.Targets[1].Weights = loss.TokenWeights(example.Rows[1], pair.RejectedRewards, -s.Gamma, preference.Weighting)
 		}
-		if stored {
+		if s.Reference == "rows" {
 			if err := useStoredReference(pair.Row, example); err != nil {
-				return err
+				return c, err
 			}
 		}
-		examples = append(examples, *example)
+		c.examples = append(c.examples, *example)
 	}
-	if err := dropped.report(len(pairs)); err != nil {
-		return err
+	if examples := c.examples; s.Reference != "rows" {
+		c.before = func(m *model.Model, settings loop.Settings) error {
+			return loop.FillReference(ctx, m, examples, settings, s.Out)
+		}
+	} else if preference.Weighting == loss.Released {
+		return c, input.Errorf("--step-weights released needs each token's reference, and the rows have only sums; use --reference start")
 	}
-
-	c := course{verb: "dpo", stage: &s, source: source, digest: digest, objective: preference.Objective(), examples: examples}
-	if stored {
-		progress.Printf("dpo: the reference is the rows' %s and %s", referenceColumns[0], referenceColumns[1])
-	} else {
-		c.before = func(m *model.Model, settings loop.Settings) error { return loop.FillReference(ctx, m, examples, settings, s.Out) }
-	}
-	return s.train(ctx, machine, c)
+	return c, dropped.report(len(pairs))
 }
 
 func (p Preference) parse(row data.Row) (data.Pair, error) {
@@ -112,27 +115,40 @@ func useStoredReference(row data.Row, example *loop.Example) error {
 	return nil
 }
 
-// WeightSpread is the standard deviation of the steps' weights within a response, averaged over the
-// responses. The weights' mean is 1, and a spread of 0 is plain DPO.
-func WeightSpread(pairs []data.Pair, gamma float64) float64 {
-	var spreads []float64
+// Spread says how far Full-Step-DPO's weights are from plain DPO's, which are all 1.
+type Spread struct {
+	Deviation float64 // the standard deviation within a response, averaged over the responses
+	gamma     float64
+}
+
+// SpreadOf measures the weights that the pairs' rewards give.
+func SpreadOf(pairs []data.Pair, gamma float64) Spread {
+	var deviations []float64
 	for _, pair := range pairs {
 		for _, weights := range [][]float64{loss.StepWeights(pair.ChosenRewards, gamma), loss.StepWeights(pair.RejectedRewards, -gamma)} {
 			for i, weight := range weights {
 				weights[i] = (weight - 1) * (weight - 1)
 			}
-			spreads = append(spreads, math.Sqrt(stats.Mean(weights)))
+			deviations = append(deviations, math.Sqrt(stats.Mean(weights)))
 		}
 	}
-	return stats.Mean(spreads)
+	return Spread{stats.Mean(deviations), gamma}
 }
 
-func reportSpread(pairs []data.Pair, gamma float64) {
+// Concern says that the weights are flat by accident, or is "".
+func (s Spread) Concern() string {
 	const trivial = 0.02
-	if spread := WeightSpread(pairs, gamma); spread < trivial && gamma > 0 {
-		progress.Warnf("the steps' weights hardly vary (1 ± %.3f), so this is plain DPO in effect. Raise --gamma, "+
-			"or score out of fold (--folds) if the reward model has memorised its samples", spread)
+	if s.Deviation >= trivial || s.gamma == 0 {
+		return ""
+	}
+	return fmt.Sprintf("the steps' weights hardly vary (1 ± %.3f), so this is plain DPO in effect. Raise --gamma, "+
+		"or score out of fold (--folds) if the reward model has memorised its samples", s.Deviation)
+}
+
+func (s Spread) announce() {
+	if concern := s.Concern(); concern != "" {
+		progress.Warnf("%s", concern)
 	} else {
-		progress.Printf("dpo: the steps' weights are 1 ± %.3f", spread)
+		progress.Printf("dpo: the steps' weights are 1 ± %.3f", s.Deviation)
 	}
 }

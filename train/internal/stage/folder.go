@@ -44,9 +44,11 @@ type ChangedError struct {
 }
 
 func (e *ChangedError) Error() string {
-	return fmt.Sprintf("%s holds work begun with other settings: %s. Restore them to resume it, or choose another --out",
-		e.Dir, strings.Join(e.Changes, "; "))
+	return fmt.Sprintf("%s holds work begun with other settings: %s. Restore them to resume it, or choose another --out", e.Dir, e.Summary())
 }
+
+// Summary lists the changes.
+func (e *ChangedError) Summary() string { return strings.Join(e.Changes, "; ") }
 
 // flagsOf lists a stage's settings under the names that the command line knows them by.
 func flagsOf(stage any) []*kong.Flag { return kong.Must(stage, kong.NoDefaultHelp()).Model.Flags }
@@ -88,6 +90,12 @@ func claim(dir string, wanted record) (found record, release func(), err error) 
 		return found, nil, err
 	}
 	return found, unlock, nil
+}
+
+// Claim locks the folder of a verb whose stages keep their own records.
+func Claim(dir, verb string) (release func(), err error) {
+	_, release, err = claim(dir, record{Format: recordFormat, Fixed: facts{"verb": verb}})
+	return release, err
 }
 
 // refuseStrangers keeps a new run from resuming, pruning or replacing what another program saved.

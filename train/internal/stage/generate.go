@@ -8,6 +8,7 @@ import (
 
 	"fullstep/data"
 	"fullstep/grade"
+	"fullstep/internal/hub"
 	"fullstep/internal/progress"
 	"fullstep/kernels"
 	"fullstep/model"
@@ -83,6 +84,15 @@ func (g generation) run(ctx context.Context, machine *Machine) ([]data.Row, erro
 			}
 			return rows, err
 		}}.run(g.Output, machine.Stdout)
+}
+
+// CheckRoom fails if a problem's prompt and solution might not fit the model's context. It needs no weights.
+func (d Decoding) CheckRoom(ctx context.Context, source Source, problems []data.Problem) error {
+	policy, err := source.locate(ctx, hub.WithoutWeights)
+	if err == nil {
+		_, err = d.pose(policy, problems)
+	}
+	return err
 }
 
 func (d Decoding) pose(policy *located, problems []data.Problem) (prompts []posed, err error) {

@@ -16,7 +16,7 @@ type Grade struct {
 // Run adds "correct" to every row. It is null where the row's answer is empty.
 func (s Grade) Run(machine *Machine) error {
 	right, unanswered := 0, 0
-	rows, digest, err := readAs(s.Input, func(row data.Row) (data.Row, error) {
+	rows, digest, err := ReadAs(s.Input, func(row data.Row) (data.Row, error) {
 		correct, known, err := gradeRow(row)
 		if !known {
 			unanswered++
@@ -82,7 +82,7 @@ type Label struct {
 
 // Run adds "labels" to every row, with the steps that they belong to.
 func (s Label) Run(machine *Machine) error {
-	rows, digest, err := readAs(s.Input, func(row data.Row) (data.Row, error) {
+	rows, digest, err := ReadAs(s.Input, func(row data.Row) (data.Row, error) {
 		solution, err := parseGraded(row)
 		return withSteps(solution.Solution).With("labels", prm.OutcomeLabels(len(solution.Response.Steps), solution.correct)), err
 	})

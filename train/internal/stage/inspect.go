@@ -42,7 +42,7 @@ func parseShown(row data.Row) (shown, error) {
 
 // Run prints the first rows a step at a time, and then the whole file's lengths.
 func (s Inspect) Run(ctx context.Context, machine *Machine) error {
-	rows, _, err := readAs(s.Input, parseShown)
+	rows, _, err := ReadAs(s.Input, parseShown)
 	if err != nil {
 		return err
 	}

@@ -38,7 +38,7 @@ func examplesOf(rows []encoded) (examples []data.Example) {
 
 // Run writes the pairs with their sums.
 func (s LogProbs) Run(ctx context.Context, machine *Machine) error {
-	pairs, digest, err := readAs(s.Input, data.ParsePair)
+	pairs, digest, err := ReadAs(s.Input, data.ParsePair)
 	if err != nil {
 		return err
 	}

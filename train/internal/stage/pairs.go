@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"errors"
 	"slices"
 
 	"fullstep/data"
@@ -48,7 +49,7 @@ func parseRanked(row data.Row) (r ranked, err error) {
 
 // Run writes the pairs. Solutions without rewards are taken in the order they come.
 func (s Pairs) Run(machine *Machine) (counts PairCounts, err error) {
-	solutions, digest, err := readAs(s.Input, parseRanked)
+	solutions, digest, err := ReadAs(s.Input, parseRanked)
 	if err != nil {
 		return counts, err
 	}
@@ -68,17 +69,20 @@ func (s Pairs) Run(machine *Machine) (counts PairCounts, err error) {
 // Check fails if graded solutions would give no pairs however they were scored, so that a recipe
 // need not train a reward model to find that out.
 func (s Pairs) Check() error {
-	solutions, _, err := readAs(s.Input, parseRanked)
+	solutions, _, err := ReadAs(s.Input, parseRanked)
 	if rows, counts := s.choose(solutions); err == nil && len(rows) == 0 {
 		return counts.noPairs(s.Data)
 	}
 	return err
 }
 
+// ErrNoPairs is the failure of solutions among which no problem has both outcomes.
+var ErrNoPairs = errors.New("no pairs")
+
 func (c PairCounts) noPairs(path string) error {
-	return input.Errorf("%s gives no pairs: a pair needs a right and a wrong solution to one problem, and %d problems were never solved and %d always. "+
+	return input.Errorf("%s gives %w: a pair needs a right and a wrong solution to one problem, and %d problems were never solved and %d always. "+
 		"Raise --samples, --temperature or --max-new-tokens, add worked solutions, or use problems that the model solves some of the time",
-		path, c.NeverSolved, c.AlwaysRight)
+		path, ErrNoPairs, c.NeverSolved, c.AlwaysRight)
 }
 
 func (p Pairing) choose(solutions []ranked) (rows []data.Row, counts PairCounts) {

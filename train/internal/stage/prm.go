@@ -73,13 +73,13 @@ func foldDir(dir string, fold int) string { return filepath.Join(dir, fmt.Sprint
 
 // Run trains, and leaves the model in Out/final, or one in Out/fold-N/final for each fold.
 func (s PRM) Run(ctx context.Context, machine *Machine) (report RewardReport, err error) {
-	solutions, digest, err := readAs(s.Input, parseLabelled)
+	solutions, digest, err := ReadAs(s.Input, parseLabelled)
 	if err != nil {
 		return report, err
 	}
 	heldOut, heldOutDigest := []labelled(nil), "none"
 	if s.EvalData != "" {
-		if heldOut, heldOutDigest, err = readAs(Input{Data: s.EvalData}, parseLabelled); err != nil {
+		if heldOut, heldOutDigest, err = ReadAs(Input{Data: s.EvalData}, parseLabelled); err != nil {
 			return report, err
 		}
 	}

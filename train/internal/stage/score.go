@@ -32,7 +32,7 @@ type scored struct {
 // Run adds "step_rewards" to every row. It is null where a row is longer than the model's context,
 // since a step that was never read must not pass for a good one.
 func (s Score) Run(ctx context.Context, machine *Machine) error {
-	solutions, digest, err := readAs(s.Input, data.ParseSolution)
+	solutions, digest, err := ReadAs(s.Input, data.ParseSolution)
 	if err != nil {
 		return err
 	}

@@ -50,7 +50,7 @@ func parseDemonstration(row data.Row) (d demonstration, err error) {
 
 // Run trains, and leaves the model in Out/final.
 func (s SFT) Run(ctx context.Context, machine *Machine) error {
-	demonstrations, digest, err := readAs(s.Input, parseDemonstration)
+	demonstrations, digest, err := ReadAs(s.Input, parseDemonstration)
 	if err != nil {
 		return err
 	}

@@ -5,39 +5,16 @@
 package stage
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
 
 	"fullstep/data"
-	"fullstep/device"
 	"fullstep/internal/progress"
 )
-
-// Machine is where stages compute and where their results go. They share one device.
-type Machine struct {
-	Device string `enum:"auto,cpu,cuda" default:"auto" help:"Where to compute: auto takes an NVIDIA GPU if there is one, else the CPU."`
-	DType  string `name:"dtype" enum:"auto,bf16,f32" default:"auto" help:"Precision of matrix products: auto takes bf16 where the hardware has it, else f32."`
-
-	Stdout io.Writer `kong:"-"`
-	opened *device.Device
-}
-
-// Open starts the device on first use, and says which it took.
-func (m *Machine) Open(ctx context.Context) (_ *device.Device, err error) {
-	if m.opened == nil {
-		if m.opened, err = device.Open(ctx, m.Device, device.Precision(m.DType)); err != nil {
-			return nil, err
-		}
-		progress.Printf("device: %s", m.opened)
-	}
-	return m.opened, nil
-}
 
 // Input is a file of rows.
 type Input struct {
@@ -45,9 +22,9 @@ type Input struct {
 	Limit int    `free:"" min:"0" placeholder:"N" help:"Read only the first N rows."`
 }
 
-// readAs reads the rows and parses every one, so that a bad row stops a stage before it starts.
+// ReadAs reads the rows and parses every one, so that a bad row stops a stage before it starts.
 // The digest identifies what was read, wherever the file is.
-func readAs[T any](in Input, parse func(data.Row) (T, error)) (records []T, digest string, err error) {
+func ReadAs[T any](in Input, parse func(data.Row) (T, error)) (records []T, digest string, err error) {
 	rows, err := data.ReadRows(in.Data, in.Limit)
 	if err != nil {
 		return nil, "", err
@@ -66,7 +43,7 @@ func readAs[T any](in Input, parse func(data.Row) (T, error)) (records []T, dige
 
 // ReadProblems reads the problems that have an answer, and says how many do not.
 func ReadProblems(in Input) (problems []data.Problem, digest string, err error) {
-	all, digest, err := readAs(in, data.ParseProblem)
+	all, digest, err := ReadAs(in, data.ParseProblem)
 	if err != nil {
 		return nil, "", err
 	}

@@ -27,7 +27,8 @@ func (s Schedule) Or(fallback Schedule) Schedule {
 	return Schedule{cmp.Or(s.LR, fallback.LR), cmp.Or(s.BatchSize, fallback.BatchSize), cmp.Or(s.Epochs, fallback.Epochs), cmp.Or(s.MaxSteps, fallback.MaxSteps)}
 }
 
-// defaults is a stage's schedule for each way of training.
+// defaults is a stage's schedule for each way of training. The rate for all weights is that of a
+// model of referenceWidth: Adam moves every weight alike, so a wider layer needs a lower one.
 type defaults struct{ lora, allWeights, fromScratch Schedule }
 
 // Training is the settings that all training stages share.
@@ -42,7 +43,7 @@ type Training struct {
 	Shuffle          bool    `negatable:"" default:"true" help:"Shuffle the problems each epoch, keeping each one's rows together."`
 	MicroBatchTokens int     `free:"" min:"0" placeholder:"N" help:"Distinct tokens computed at once. Changes speed and memory, not the gradient."`
 	Recompute        string  `free:"" enum:"auto,on,off" default:"auto" help:"Run layers again in the backward pass to save memory: ${enum}."`
-	SaveSteps        int     `free:"" min:"1" default:"100" help:"Steps between checkpoints."`
+	SaveSteps        int     `free:"" min:"0" default:"100" help:"Steps between checkpoints; 0 saves one only when interrupted."`
 	LoggingSteps     int     `free:"" min:"1" default:"1" help:"Steps between lines of metrics.jsonl."`
 }
 
@@ -61,7 +62,10 @@ type Trainer struct {
 	Seeded
 }
 
-const defaultRank = 16
+const (
+	defaultRank    = 16
+	referenceWidth = 1024
+)
 
 // resolve replaces every "default" with its value, so that the run's files state it.
 func (t *Trainer) resolve(l *located, byWay defaults) error {
@@ -92,6 +96,7 @@ func (t *Trainer) resolve(l *located, byWay defaults) error {
 		fallback = byWay.fromScratch
 	} else if rank == 0 {
 		fallback = byWay.allWeights
+		fallback.LR *= referenceWidth / float64(l.config.Width)
 	}
 	t.Schedule = t.Or(fallback).Or(Schedule{Epochs: 1})
 	return nil
@@ -172,7 +177,7 @@ func (t *Trainer) train(ctx context.Context, machine *Machine, c course) error {
 		LearningRate: t.LR, Schedule: t.LRSchedule, WarmupShare: t.LRWarmup, WeightDecay: t.WeightDecay, MaxGradNorm: t.MaxGradNorm,
 		SaveSteps: t.SaveSteps, LoggingSteps: t.LoggingSteps,
 	}
-	progress.Printf("%s: %d examples, %s, batches of %d, rate %g", c.verb, len(c.examples), t.way(), t.BatchSize, t.LR)
+	progress.Printf("%s: %d examples, %s, batches of %d, rate %.3g", c.verb, len(c.examples), t.way(), t.BatchSize, t.LR)
 	if c.before != nil {
 		if err := c.before(m, settings); err != nil {
 			return err

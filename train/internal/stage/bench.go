@@ -1,0 +1,151 @@
+package stage
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"fullstep/data"
+	"fullstep/device"
+	"fullstep/internal/task"
+	"fullstep/kernels"
+	"fullstep/model"
+	"fullstep/train/loop"
+)
+
+// Bench measures one kind of work, through the code that the other verbs run.
+type Bench struct {
+	Work      string `arg:"" optional:"" enum:"dpo,sample" default:"dpo" help:"dpo is an epoch with its reference pass; sample continues one prompt."`
+	Model     string `default:"HuggingFaceTB/SmolLM2-135M-Instruct" placeholder:"NAME" help:"A hub name or a folder."`
+	Data      string `placeholder:"FILE" help:"dpo: the pairs (default: generated ones)."`
+	Limit     int    `min:"0" placeholder:"N" help:"dpo: read only the first N pairs."`
+	BatchSize int    `min:"0" placeholder:"N" help:"dpo: pairs to a step."`
+	Training
+	Samples      int    `min:"1" default:"16" help:"sample: how many continuations."`
+	MaxNewTokens int    `min:"1" default:"96" help:"sample: the length of each. End tokens do not stop them."`
+	WritePairs   string `placeholder:"FILE" help:"Write the generated pairs here, for another trainer, and measure nothing."`
+}
+
+// speed is a benchmark's result. Seconds leaves out loading the model, and nothing else.
+type speed struct {
+	Work            string  `json:"work"`
+	Device          string  `json:"device"`
+	Unit            string  `json:"unit"`
+	Count           int     `json:"count"`
+	Seconds         float64 `json:"seconds"`
+	CompileSeconds  float64 `json:"compile_seconds"`
+	PerSecond       float64 `json:"per_second"`
+	SteadyPerSecond float64 `json:"steady_per_second"` // without compiling, which a long run does no more of
+	PeakGiB         float64 `json:"peak_gib"`
+}
+
+// stopwatch times work on a device.
+type stopwatch struct {
+	device   *device.Device
+	started  time.Time
+	compiled time.Duration
+}
+
+func startWatch(d *device.Device) stopwatch { return stopwatch{d, time.Now(), d.CompileTime()} }
+
+func (w stopwatch) read(ctx context.Context, work string, count int, unit string) speed {
+	seconds, compiling := time.Since(w.started).Seconds(), (w.device.CompileTime() - w.compiled).Seconds()
+	return speed{work, w.device.String(), unit, count, seconds, compiling, float64(count) / seconds, float64(count) / (seconds - compiling),
+		float64(w.device.PeakMemory(ctx)) / (1 << 30)}
+}
+
+// Run prints the result as JSON.
+func (s Bench) Run(ctx context.Context, machine *Machine) error {
+	switch {
+	case s.WritePairs != "":
+		return writeBenchPairs(s.WritePairs)
+	case s.Work == "sample":
+		return machine.Print(s.sample(ctx, machine))
+	default:
+		return machine.Print(s.dpo(ctx, machine))
+	}
+}
+
+func (s Bench) dpo(ctx context.Context, machine *Machine) (result speed, err error) {
+	dir, err := os.MkdirTemp("", "fullstep-bench-")
+	if err != nil {
+		return result, err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	pairs := cmp.Or(s.Data, filepath.Join(dir, "pairs.jsonl"))
+	if s.Data == "" {
+		if err := writeBenchPairs(pairs); err != nil {
+			return result, err
+		}
+	}
+	s.SaveSteps = 0
+	dpo := DPO{
+		Trainer:    Trainer{Source: Source{Model: s.Model}, Input: Input{pairs, s.Limit}, Out: filepath.Join(dir, "run"), Schedule: Schedule{BatchSize: s.BatchSize}, Training: s.Training},
+		Preference: Preference{Loss: "dpo", Beta: 0.1},
+	}
+	c, err := dpo.prepare(ctx)
+	if err != nil {
+		return result, err
+	}
+	var watch stopwatch
+	reference := c.before
+	c.before = func(m *model.Model, settings loop.Settings) error {
+		watch = startWatch(m.Device())
+		return reference(m, settings)
+	}
+	c.after = func(*model.Model, loop.Settings) error {
+		result = watch.read(ctx, "dpo", len(c.examples), "pairs")
+		return nil
+	}
+	err = dpo.train(ctx, machine, c)
+	return result, err
+}
+
+// writeBenchPairs makes pairs of about GSM8K's length, each of three of the demo's problems.
+func writeBenchPairs(path string) error {
+	const pairs, parts = 64, 3
+	problems, err := task.Generate(0, 2*pairs*parts, 99)
+	if err != nil {
+		return err
+	}
+	var rows []data.Row
+	for ; len(problems) > 0; problems = problems[2*parts:] {
+		var question, right, wrong string
+		for i := range parts {
+			question += problems[i].Question + "\n"
+			right += fmt.Sprintf("%d. %s\n", i+1, problems[i].Solution)
+			wrong += fmt.Sprintf("%d. %s\n", i+1, problems[parts+i].Solution)
+		}
+		turn := func(role, content string) []data.Message { return []data.Message{{Role: role, Content: content}} }
+		rows = append(rows, data.NewRow().With("prompt", turn("user", question)).With("chosen", turn("assistant", right)).With("rejected", turn("assistant", wrong)))
+	}
+	return WriteRows(path, rows)
+}
+
+// benchQuestion is also in bench/peer.py.
+const benchQuestion = "A ferry carries 36 cars on each morning crossing and half as many on each evening crossing. " +
+	"It crosses three times in the morning and twice in the evening, and each car pays 14 dollars. How much does the ferry take in a week?"
+
+func (s Bench) sample(ctx context.Context, machine *Machine) (result speed, err error) {
+	policy, err := Source{Model: s.Model}.freeze(ctx, machine)
+	if err != nil {
+		return result, err
+	}
+	defer policy.close()
+	m, err := policy.model()
+	if err != nil {
+		return result, err
+	}
+	prompt, err := policy.encoder.Prompt(data.Prompt{Messages: []data.Message{{Role: "user", Content: benchQuestion}}})
+	if err != nil {
+		return result, err
+	}
+	watch := startWatch(policy.device)
+	_, err = m.Generate(ctx, []model.Request{{Prompt: prompt, Samples: s.Samples}},
+		model.Generation{Sampling: kernels.Sampling{Temperature: 1}, MaxNewTokens: s.MaxNewTokens})
+	return watch.read(ctx, "sample", s.Samples*s.MaxNewTokens, "tokens"), err
+}

@@ -1,0 +1,4 @@
+package stage
+
+// Doctor is todo.
+type Doctor struct{}

@@ -1,0 +1,67 @@
+// Command train is fullstep: it teaches a small language model to reason better, from problems and
+// their final answers. Run it without arguments for its verbs.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"fullstep/internal/input"
+)
+
+const (
+	exitFailure  = 1
+	exitBadInput = 2
+)
+
+const description = `Teach a small language model to reason better, from problems and their final answers.
+
+  fullstep demo
+  fullstep --model HuggingFaceTB/SmolLM2-135M-Instruct --data problems.jsonl --out runs/first`
+
+func main() {
+	ctx, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, restoreSignals) // a second Ctrl-C ends the process at once
+	err := execute(ctx, os.Args[1:], os.Stdout)
+	if err == nil {
+		return
+	}
+	if ctx.Err() != nil && (errors.Is(err, context.Cause(ctx)) || errors.Is(err, context.Canceled)) {
+		err = errors.New("interrupted; with --out, the same command goes on from here")
+	}
+	fmt.Fprintln(os.Stderr, "fullstep:", err)
+	if input.IsBad(err) {
+		os.Exit(exitBadInput)
+	}
+	os.Exit(exitFailure)
+}
+
+// execute runs one command line.
+func execute(ctx context.Context, arguments []string, stdout io.Writer) error {
+	var line commandLine
+	parser := kong.Must(&line, kong.Name("fullstep"), kong.Description(description), kong.Writers(stdout, os.Stderr),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, FlagsLast: true}), kong.ExplicitGroups(groups),
+		kong.BindTo(ctx, (*context.Context)(nil)))
+	if len(arguments) == 0 {
+		arguments = []string{"--help"}
+	}
+	parsed, err := parser.Parse(arguments)
+	if err == nil {
+		err = checkRanges(parsed.Flags())
+	}
+	if input.IsBad(err) {
+		return err
+	} else if err != nil {
+		return input.Errorf(`%w; see "fullstep --help" or "fullstep VERB --help"`, err)
+	}
+	line.Stdout = stdout
+	defer line.Close()
+	return parsed.Run(&line.Machine)
+}

@@ -1,0 +1,164 @@
+// Package recipe chains stages into whole methods. Every stage keeps its own folder and resumes by
+// itself, so a recipe is a plain sequence of calls: run again, it passes over what is finished.
+package recipe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"fullstep/internal/input"
+	"fullstep/internal/progress"
+	"fullstep/train/internal/stage"
+)
+
+// Run is the flags of a whole recipe.
+type Run struct {
+	Recipe string `enum:"full-step-dpo" default:"full-step-dpo" help:"The method: ${enum}."`
+	stage.Source
+	stage.Input
+	Out    string `required:"" placeholder:"DIR" help:"The run's folder. The same command resumes it, and a changed setting redoes only the stages that it affects."`
+	DryRun bool   `help:"Try a small pilot, and print what the run would yield and cost."`
+	HoldOut
+
+	LR        float64 `name:"lr" hidden:""`
+	BatchSize int     `min:"0" placeholder:"N" help:"Examples to a step, in every training stage."`
+	Epochs    int     `min:"0" placeholder:"N" help:"Passes over the data, in every training stage (default 1)."`
+	MaxSteps  int     `min:"0" placeholder:"N" help:"Take exactly N steps in every training stage."`
+	stage.Training
+	stage.Seeded
+
+	Warmup   string         `group:"sft" enum:"auto,on,off" default:"auto" help:"Train on the worked solutions first: auto keeps the result only if validation improves."`
+	SFTLimit int            `group:"sft" name:"sft-limit" min:"0" placeholder:"N" help:"Warm up on the first N training problems only."`
+	SFT      stage.Schedule `group:"sft" embed:"" prefix:"sft-"`
+
+	SampleLimit int            `group:"sample" min:"0" placeholder:"N" help:"Sample the last N training problems only."`
+	StandIn     bool           `group:"sample" negatable:"" default:"true" help:"Where no sample is right, let the problem's worked solution be the chosen side."`
+	Decoding    stage.Decoding `group:"sample" embed:""`
+
+	PRM    stage.Schedule     `group:"prm" embed:"" prefix:"prm-"`
+	Design stage.RewardDesign `group:"prm" embed:""`
+
+	Pairing stage.Pairing `group:"pairs" embed:""`
+
+	DPO        stage.Schedule   `group:"dpo" embed:"" prefix:"dpo-"`
+	Preference stage.Preference `group:"dpo" embed:"" set:"loss=full-step" set:"nll=10" set:"gamma=2"`
+}
+
+// journey is a Run under way.
+type journey struct {
+	Run
+	machine  *stage.Machine
+	problems split
+	policy   stage.Source // the model so far
+	results  results
+	took     map[string]time.Duration // by stage, without compiling
+	aside    string                   // where this call moves outdated results
+}
+
+// Run trains, leaves the model in Out/final, and prints what each stage did to held-out accuracy.
+func (r Run) Run(ctx context.Context, machine *stage.Machine) error {
+	if err := r.check(); err != nil {
+		return err
+	}
+	problems, err := r.split(ctx)
+	if err != nil {
+		return err
+	}
+	j := &journey{Run: r, machine: machine, problems: problems, policy: r.Source, took: map[string]time.Duration{}}
+	if j.FromScratch() {
+		j.LoRARank = new(0)
+	}
+	if _, err := machine.Open(ctx); err != nil {
+		return err
+	}
+	if r.DryRun {
+		return j.pilot(ctx)
+	}
+	release, err := stage.Claim(r.Out, "run")
+	if err != nil {
+		return err
+	}
+	defer release()
+	if err := errors.Join(stage.WriteConfig(r.Out, &r, machine), problems.write(r.Out)); err != nil {
+		return err
+	}
+	if err := j.fullStepDPO(ctx); err != nil {
+		return err
+	}
+	return j.finish()
+}
+
+func (r Run) check() error {
+	switch {
+	case r.LR != 0:
+		return input.Errorf("--lr does not say which stage it is for, and their rates differ tenfold; use --sft-lr, --prm-lr or --dpo-lr")
+	case r.Preference.Loss == "step":
+		return input.Errorf("--loss step needs pairs of single steps, and this recipe pairs whole solutions; use full-step or dpo")
+	case r.Decoding.Temperature == 0 && r.Decoding.Samples > 1:
+		return input.Errorf("--temperature 0 would make a problem's samples all the same; raise it. Evaluation is greedy whatever it is")
+	case r.FromScratch() && (r.Warmup == "off" || r.DryRun):
+		return input.Errorf("--model %s has no weights until it is warmed up; leave out --warmup off and --dry-run", r.Model)
+	case r.FromScratch() && r.LoRARank != nil && *r.LoRARank != 0:
+		return input.Errorf("--lora-rank %d: a model that starts from a configuration trains all its weights; leave the flag out", *r.LoRARank)
+	}
+	return nil
+}
+
+func (j *journey) path(parts ...string) string { return filepath.Join(j.Out, filepath.Join(parts...)) }
+
+func inOrder(ctx context.Context, steps ...func(context.Context) error) error {
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// stage does the work whose folder is name. Work found there from other settings is set aside.
+func (j *journey) stage(name string, work func(dir string) error) error {
+	started, compiled := time.Now(), j.machine.CompileTime()
+	defer func() { j.took[name] = time.Since(started) - (j.machine.CompileTime() - compiled) }()
+	err := work(j.path(name))
+	var changed *stage.ChangedError
+	if !errors.As(err, &changed) {
+		return err
+	}
+	if err := j.setAside(resultsFile, stage.FinalDir, name); err != nil {
+		return err
+	}
+	progress.Printf("%s: %s. Its old results are now in %s", name, changed.Summary(), j.aside)
+	return work(j.path(name))
+}
+
+// setAside moves files and folders of the run to set-aside/N, with a new N for each call of the program.
+func (j *journey) setAside(names ...string) error {
+	for n := 1; j.aside == ""; n++ {
+		if dir := j.path("set-aside", fmt.Sprint(n)); !stage.Exists(dir) {
+			j.aside = dir
+		}
+	}
+	for _, name := range names {
+		if !stage.Exists(j.path(name)) {
+			continue
+		}
+		to := filepath.Join(j.aside, name)
+		if err := os.MkdirAll(filepath.Dir(to), 0o755); err != nil {
+			return err
+		}
+		if err := os.Rename(j.path(name), to); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// trainer sets up a training stage that starts from the policy so far.
+func (j *journey) trainer(rows, dir string, own stage.Schedule) stage.Trainer {
+	shared := stage.Schedule{BatchSize: j.BatchSize, Epochs: j.Epochs, MaxSteps: j.MaxSteps}
+	return stage.Trainer{Source: j.policy, Input: stage.Input{Data: rows}, Out: dir, Schedule: own.Or(shared), Training: j.Training, Seeded: j.Seeded}
+}

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"context"
+
+	"github.com/alecthomas/kong"
+
+	"fullstep/train/internal/stage"
+	"fullstep/train/recipe"
+)
+
+// commandLine is every verb and flag. Each verb's flags and work are in the file of its name, in
+// recipe or in internal/stage.
+type commandLine struct {
+	stage.Machine
+	Config string `placeholder:"FILE" help:"Read flags from a YAML file, which may have a section for each stage. The command line outranks it."`
+
+	Recipe recipe.Run  `cmd:"" name:"run" default:"withargs" help:"Problems in, tuned model out: every stage below, in order. The default verb."`
+	Demo   recipe.Demo `cmd:"" help:"The same on a built-in task, sized for a laptop."`
+
+	SFT    stage.SFT   `cmd:"" name:"sft" help:"Train a policy on solutions."`
+	Sample sampleVerb  `cmd:"" help:"Draw solutions to problems, and grade them."`
+	Grade  stage.Grade `cmd:"" help:"Check solutions' final answers."`
+	Label  stage.Label `cmd:"" help:"Give solutions' steps their labels."`
+	PRM    prmVerb     `cmd:"" name:"prm" help:"Train a step reward model on labelled solutions."`
+	Score  stage.Score `cmd:"" help:"Give solutions' steps their rewards."`
+	Pairs  pairsVerb   `cmd:"" help:"Choose preference pairs from scored solutions."`
+	DPO    stage.DPO   `cmd:"" name:"dpo" help:"Train a policy on pairs: DPO, Step-DPO or Full-Step-DPO."`
+	Eval   evalVerb    `cmd:"" help:"Measure a policy's accuracy, with intervals."`
+
+	LogProbs stage.LogProbs `cmd:"" name:"logprobs" help:"Add a model's log-probabilities to pairs."`
+	Inspect  stage.Inspect  `cmd:"" help:"Show what rows would be trained on."`
+	Export   stage.Export   `cmd:"" help:"Write a merged model, ready to serve."`
+	Doctor   stage.Doctor   `cmd:"" help:"Show and check what this machine can do."`
+	Bench    stage.Bench    `cmd:"" help:"Measure the speed of training or sampling."`
+}
+
+// groups heads the flags of run that belong to one stage. The keys are also --config's sections.
+var groups = []kong.Group{
+	{Key: "sft", Title: "Warm-up (sft):"},
+	{Key: "sample", Title: "Sampling (sample):"},
+	{Key: "prm", Title: "Reward model (prm):"},
+	{Key: "pairs", Title: "Pairs (pairs):"},
+	{Key: "dpo", Title: "Preference training (dpo):"},
+}
+
+// These stages return a summary for recipes. As verbs they print it, unless rows are their output.
+type (
+	sampleVerb struct{ stage.Sample }
+	pairsVerb  struct{ stage.Pairs }
+	prmVerb    struct{ stage.PRM }
+	evalVerb   struct{ stage.Eval }
+)
+
+func (v sampleVerb) Run(ctx context.Context, machine *stage.Machine) error {
+	_, err := v.Sample.Run(ctx, machine)
+	return err
+}
+
+func (v pairsVerb) Run(machine *stage.Machine) error {
+	_, err := v.Pairs.Run(machine)
+	return err
+}
+
+func (v prmVerb) Run(ctx context.Context, machine *stage.Machine) error {
+	return machine.Print(v.PRM.Run(ctx, machine))
+}
+
+func (v evalVerb) Run(ctx context.Context, machine *stage.Machine) error {
+	return machine.Print(v.Eval.Run(ctx, machine))
+}
