@@ -38,12 +38,15 @@ const (
 
 // Device is one processor and the programs compiled for it.
 type Device struct {
-	backend   *xla.Backend
-	client    *pjrt.Client
-	gpu       *plugin.GPU // nil on the CPU
-	precision Precision
-	programs  map[programKey]*program
-	compiling time.Duration
+	backend    *xla.Backend
+	client     *pjrt.Client
+	gpu        *plugin.GPU // nil on the CPU
+	precision  Precision
+	programs   map[programKey]*program
+	compiling  time.Duration
+	pluginPath string
+	kernels    Kernels
+	kernelsKey string
 }
 
 // gpuMemoryShare is the part of a GPU's free memory that XLA may take.
@@ -103,6 +106,7 @@ func (d *Device) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	d.pluginPath = path
 	xla.EnableAutoInstall(false)
 	if d.backend, err = xla.NewWithOptions(path, options); err != nil {
 		return fmt.Errorf("starting the PJRT plugin %s: %w", path, err)

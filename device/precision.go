@@ -7,13 +7,19 @@ import (
 	"github.com/gomlx/gomlx/pkg/core/graph"
 )
 
-func deviceOf(x *graph.Node) *Device { return x.Graph().Backend().(*textBackend).device }
+// Of is the device that x's program is being built for.
+func Of(x *graph.Node) *Device { return x.Graph().Backend().(*textBackend).device }
 
 // Narrow converts x to the type of products' operands.
-func Narrow(x *graph.Node) *graph.Node { return graph.ConvertDType(x, deviceOf(x).Operand()) }
+func Narrow(x *graph.Node) *graph.Node { return graph.ConvertDType(x, Of(x).Operand()) }
 
 // Widen converts x to the type of sums.
-func Widen(x *graph.Node) *graph.Node { return graph.ConvertDType(x, deviceOf(x).Float()) }
+func Widen(x *graph.Node) *graph.Node { return graph.ConvertDType(x, Of(x).Float()) }
+
+// Rows takes rows of a matrix, widened.
+func Rows(matrix, indexes *graph.Node) *graph.Node {
+	return Widen(graph.Gather(matrix, graph.InsertAxes(indexes, -1)))
+}
 
 // Product is Einsum in mixed precision: narrow operands, and a wide result. XLA's fast bf16
 // kernels take exactly this form, with no accumulator type, and GoMLX's own Einsum drops the result's
@@ -44,5 +50,5 @@ func Product(equation string, lhs, rhs *graph.Node) *graph.Node {
 	if shared+free != result {
 		panic(fmt.Errorf("the product %q must give %q", equation, shared+free))
 	}
-	return graph.Dot(Narrow(lhs), Narrow(rhs)).WithOutputDType(deviceOf(lhs).Float()).General(leftSummed, leftShared, rightSummed, rightShared)
+	return graph.Dot(Narrow(lhs), Narrow(rhs)).WithOutputDType(Of(lhs).Float()).General(leftSummed, leftShared, rightSummed, rightShared)
 }

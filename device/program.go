@@ -19,8 +19,9 @@ type Name struct {
 }
 
 type programKey struct {
-	name   Name
-	shapes string
+	name    Name
+	shapes  string
+	kernels string
 }
 
 type program struct {
@@ -38,7 +39,7 @@ func (d *Device) Run(name Name, inputs []*Buffer, build func(inputs []*graph.Nod
 // and they take the memory of the old ones: nothing is copied or allocated for them.
 func (d *Device) Update(name Name, state, inputs []*Buffer, build func(state, inputs []*graph.Node) []*graph.Node) []*Buffer {
 	arguments := slices.Concat(state, inputs)
-	key := programKey{name, signature(arguments)}
+	key := programKey{name, signature(arguments), d.kernelsKey}
 	p := d.programs[key]
 	if p == nil {
 		started := time.Now()
@@ -91,7 +92,7 @@ func signature(buffers []*Buffer) string {
 
 // compile builds the program whose first stateCount arguments are updated in place.
 func (d *Device) compile(name string, arguments []*Buffer, stateCount int, build func(state, inputs []*graph.Node) []*graph.Node) *program {
-	backend := &textBackend{Backend: d.backend, device: d}
+	backend := &textBackend{Backend: d.backend, device: d, functions: map[string]string{}}
 	g := graph.NewGraph(backend, name)
 	defer g.Finalize()
 	nodes := make([]*graph.Node, len(arguments))
@@ -119,7 +120,7 @@ func (d *Device) compile(name string, arguments []*Buffer, stateCount int, build
 	}
 	g.Compile(outputs...)
 
-	executable, err := d.client.Compile().WithStableHLO(aliasOutputs(backend.text, inPlace)).Done()
+	executable, err := d.client.Compile().WithStableHLO(withCustomCalls(aliasOutputs(backend.text, inPlace), backend.functions)).Done()
 	if err != nil {
 		panic(fmt.Errorf("compiling %s for %s: %w", name, d, err))
 	}

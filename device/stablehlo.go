@@ -10,12 +10,15 @@ import (
 	"github.com/gomlx/gomlx/backends"
 )
 
+var errOtherGoMLX = errors.New("this version of GoMLX builds StableHLO in another way; use the one in go.mod")
+
 // textBackend makes GoMLX stop at a graph's StableHLO text. GoMLX cannot ask for in-place
-// updates, so we edit the text and compile it ourselves.
+// updates or custom calls, so we edit the text and compile it ourselves.
 type textBackend struct {
 	backends.Backend
-	device *Device
-	text   []byte
+	device    *Device
+	text      []byte
+	functions map[string]string // the text of each custom call, by its placeholder's name
 }
 
 func (b *textBackend) Builder(name string) backends.Builder {
@@ -30,7 +33,7 @@ type textBuilder struct {
 func (b *textBuilder) Compile() (_ backends.Executable, err error) {
 	field := reflect.ValueOf(b.Builder).Elem().FieldByName("builder")
 	if !field.IsValid() || field.Type() != reflect.TypeFor[*stablehlo.Builder]() {
-		return nil, errors.New("this version of GoMLX keeps its StableHLO builder elsewhere; use the one in go.mod")
+		return nil, errOtherGoMLX
 	}
 	b.backend.text, err = (*stablehlo.Builder)(field.UnsafePointer()).Build()
 	return nil, err
@@ -54,7 +57,7 @@ func aliasOutputs(text []byte, parameters []string) []byte {
 		return fmt.Appendf(nil, "%s {tf.aliasing_output = %d : i32}", declaration, output)
 	})
 	if len(outputs) > 0 {
-		panic(errors.New("this version of GoMLX spells parameters differently; use the one in go.mod"))
+		panic(errOtherGoMLX)
 	}
 	return text
 }

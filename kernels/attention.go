@@ -77,6 +77,9 @@ func hide(scores, visible *Node) *Node {
 // TreeAttention lets every token attend to itself and its ancestors. Query is [t, h, g, d]; key and
 // value are [t, h, d]. It also returns the log of each softmax's denominator, [t, h, g, 1].
 func TreeAttention(tree Tree, query, key, value *Node) (attended, logSum *Node) {
+	if even(query) && onCPU(query, treeAttentionName) {
+		return cpuTreeAttention(tree, query, key, value)
+	}
 	var outputs, logSums []*Node
 	for _, block := range queryBlocks(query.Shape().Dim(0)) {
 		scores := tree.scores(block, block.queries(query), block.keys(key))
@@ -94,6 +97,9 @@ func TreeAttention(tree Tree, query, key, value *Node) (attended, logSum *Node) 
 func TreeAttentionBackward(tree Tree, query, key, value, attended, logSum, dAttended *Node) (dQuery, dKey, dValue *Node) {
 	// The softmax's gradient is p·(dp − Σ p·dp), and that sum equals attended · dAttended.
 	expected := ReduceAndKeep(Mul(device.Widen(attended), dAttended), ReduceSum, -1)
+	if even(query) && onCPU(query, treeAttentionName) {
+		return cpuTreeAttentionBackward(tree, query, key, value, logSum, expected, dAttended)
+	}
 	var dQueries []*Node
 	for _, block := range queryBlocks(query.Shape().Dim(0)) {
 		queries, keys, dOutput := block.queries(query), block.keys(key), block.queries(dAttended)

@@ -24,6 +24,9 @@ type Seating struct {
 // DecodeAttention lets one query a row, [r, h, g, d], attend to its prompt and its own tokens.
 // All the rows of a prompt meet its keys in one product, so those are read once.
 func DecodeAttention(seating Seating, query *Node, prompts, own Cache) *Node {
+	if even(query) && onCPU(query, decodeAttentionName) {
+		return cpuDecodeAttention(seating, query, prompts, own)
+	}
 	promptScores := seating.unseat(device.Product("phqd,phkd->phqk", seating.seat(query), prompts.Keys))
 	promptScores = seating.hide(MulScalar(promptScores, scoreScale(query)), seating.PromptAges)
 	ownScores := device.Product("rhgd,rhkd->rhgk", query, own.Keys)

@@ -8,24 +8,44 @@ import (
 )
 
 // Logits multiplies hidden states [t, width] by the output embedding [v, width].
-func Logits(hidden, embedding *Node) *Node { return device.Product("tw,vw->tv", hidden, embedding) }
+func Logits(hidden, embedding *Node) *Node { return Product("tw,vw->tv", hidden, embedding) }
 
-// LogProbs gives the log-probability of each hidden state's target id, and the log of the softmax's
-// denominator, both [t]. Callers pass a chunk of tokens at a time, which bounds the logits' memory.
-func LogProbs(hidden, embedding, targets *Node) (logProbs, logSum *Node) {
-	logits := Logits(hidden, embedding)
-	peak := StopGradient(ReduceMax(logits, 1))
-	logSum = Add(peak, Log(ReduceSum(Exp(Sub(logits, InsertAxes(peak, -1))), 1)))
-	row := Iota(targets.Graph(), targets.Shape(), 0)
-	return Sub(Gather(logits, Stack([]*Node{row, targets}, 1)), logSum), logSum
+// Scored is what LogProbs finds for each hidden state.
+type Scored struct {
+	LogProbs *Node // [t]: of the target id
+	LogSum   *Node // [t]: the log of the softmax's denominator
+	Slopes   *Node // [t, width]: the gradient of the log-probability by the hidden state
 }
 
-// LogProbsBackward takes LogProbs' arguments, its logSum and the gradient of logProbs.
-// The compiler drops dEmbedding's product when it goes unused.
-func LogProbsBackward(hidden, embedding, targets, logSum, dLogProbs *Node) (dHidden, dEmbedding *Node) {
+// LogProbs scores each hidden state's target id. Callers pass a chunk of tokens at a time, which
+// bounds the logits' memory. Slopes, if asked for, are found now while the logits are at hand, so
+// that the backward pass of a frozen embedding need not compute those again.
+func LogProbs(hidden, embedding, targets *Node, slopes bool) (s Scored) {
+	if even(hidden) && onCPU(hidden, logProbsName) {
+		return cpuLogProbs(hidden, embedding, targets, slopes)
+	}
 	logits := Logits(hidden, embedding)
+	s.LogSum = logSumExp(logits, 1)
+	s.LogProbs = Sub(Gather(logits, Stack([]*Node{Iota(targets.Graph(), targets.Shape(), 0), targets}, 1)), s.LogSum)
+	if slopes {
+		s.Slopes = Product("tv,vw->tw", logitGradients(logits, targets, s.LogSum, OnesLike(s.LogSum)), embedding)
+	}
+	return s
+}
+
+// AddEmbeddingGradient adds the embedding's gradient to sum, given that of LogProbs' log-probabilities.
+func AddEmbeddingGradient(sum, hidden, embedding, targets, logSum, dLogProbs *Node) *Node {
+	return AddProducts(sum, Term{"tv,tw->vw", logitGradients(Logits(hidden, embedding), targets, logSum, dLogProbs), hidden})
+}
+
+func logSumExp(x *Node, axis int) *Node {
+	peak := StopGradient(ReduceMax(x, axis))
+	return Add(peak, Log(ReduceSum(Exp(Sub(x, InsertAxes(peak, axis))), axis)))
+}
+
+// logitGradients is dLogProbs·(onehot(target) − softmax(logits)).
+func logitGradients(logits, targets, logSum, dLogProbs *Node) *Node {
 	ids := Iota(logits.Graph(), shapes.Make(targets.DType(), logits.Shape().Dimensions...), 1)
 	isTarget := ConvertDType(Equal(ids, InsertAxes(targets, -1)), logits.DType())
-	dLogits := Mul(InsertAxes(dLogProbs, -1), Sub(isTarget, Exp(Sub(logits, InsertAxes(logSum, -1)))))
-	return device.Product("tv,vw->tw", dLogits, embedding), device.Product("tv,tw->vw", dLogits, hidden)
+	return device.Narrow(Mul(InsertAxes(dLogProbs, -1), Sub(isTarget, Exp(Sub(logits, InsertAxes(logSum, -1))))))
 }

@@ -16,6 +16,9 @@ type Sampling struct {
 // Sample draws an id for each row of logits [r, v], given one uniform number in [0, 1) a row.
 // It inverts the cumulative distribution, so it needs neither a sort nor v random numbers.
 func Sample(s Sampling, logits, uniform *Node) *Node {
+	if onCPU(logits, sampleName) {
+		return cpuSample(s, logits, uniform)
+	}
 	if s.Temperature == 0 {
 		return ArgMax(logits, 1, dtypes.Int32)
 	}

@@ -116,7 +116,7 @@ func (s *sampler) runPart(part decodePart, x *device.Buffer, given step[*device.
 		var x, embedding, norm, output *Node
 		inputs = fill(inputs, append(step.slots(), &x, &embedding, &norm, &output)...)
 		if part.embeds {
-			x = gatherRows(embedding, x)
+			x = device.Rows(embedding, x)
 		}
 		for i, settings := range layers {
 			b := &block{layerSettings: settings, rotation: rotation{step.cos, step.sin}}

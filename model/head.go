@@ -17,6 +17,7 @@ import (
 type head struct {
 	*pass
 	rows        []data.Sequence
+	training    bool
 	hiddenState *device.Buffer
 	edges       [][]int // edges[r][t] is the edge that leads to row r's trained token t
 	edgeCount   int
@@ -27,7 +28,7 @@ type head struct {
 
 // chunk is as many edges as may have logits at once.
 type chunk struct {
-	parents, targets, states, logSum *device.Buffer
+	parents, targets, states, logSum, slopes *device.Buffer
 }
 
 func (m *Model) chunkSize() int {
@@ -37,8 +38,8 @@ func (m *Model) chunkSize() int {
 	return 256
 }
 
-func (p *pass) readOut(hiddenState *device.Buffer, rows []data.Sequence) *head {
-	h := &head{pass: p, rows: rows, hiddenState: hiddenState, edges: make([][]int, len(rows)), outputs: make([]Output, len(rows))}
+func (p *pass) readOut(hiddenState *device.Buffer, rows []data.Sequence, training bool) *head {
+	h := &head{pass: p, rows: rows, training: training, hiddenState: hiddenState, edges: make([][]int, len(rows)), outputs: make([]Output, len(rows))}
 	var parents, targets []int32
 	edgeTo := map[int32]int{}
 	for r, row := range rows {
@@ -77,11 +78,15 @@ func (h *head) logProbs(parents, targets []int32) []float64 {
 	}
 	c.states = h.scope.Keep(h.gather(h.hiddenState, c.parents))
 	inputs := []*device.Buffer{c.states, h.norm.Value, h.output.Value, c.targets}
-	results := h.scope.KeepAll(h.device.Run(device.Name{Program: "log_probs", Settings: epsilon}, inputs, func(in []*graph.Node) []*graph.Node {
-		logProbs, logSum := kernels.LogProbs(rmsNorm(in[0], in[1], epsilon), in[2], in[3])
-		return []*graph.Node{logProbs, logSum}
+	name := device.Name{Program: "log_probs", Settings: epsilon}
+	if h.training {
+		name.Program = "log_probs_saving"
+	}
+	results := h.scope.KeepAll(h.device.Run(name, inputs, func(in []*graph.Node) []*graph.Node {
+		scored := kernels.LogProbs(rmsNorm(in[0], in[1], epsilon), in[2], in[3], h.training)
+		return []*graph.Node{scored.LogProbs, scored.LogSum, scored.Slopes}
 	}))
-	c.logSum = results[1]
+	c.logSum, c.slopes = results[1], results[2]
 	h.chunks = append(h.chunks, c)
 	return results[0].Floats()[:len(parents)]
 }
@@ -106,12 +111,14 @@ func (h *head) backward(gradients []Output) *device.Buffer {
 
 func (h *head) logProbsBackward(c chunk, dLogProbs []float64) (dStates *device.Buffer) {
 	size, epsilon := c.targets.Shape().Size(), h.Config.NormEpsilon
-	inputs := []*device.Buffer{c.states, h.norm.Value, h.output.Value, c.targets, c.logSum,
+	inputs := []*device.Buffer{c.states, h.norm.Value, h.output.Value, c.targets, c.logSum, c.slopes,
 		h.scope.Keep(h.device.Floats(pad(dLogProbs, size), size))}
 	name := device.Name{Program: "log_probs_backward", Settings: epsilon}
 	return h.scope.Keep(h.device.Update(name, []*device.Buffer{h.norm.Gradient, h.output.Gradient}, inputs, func(sums, in []*graph.Node) []*graph.Node {
-		dNormed, dOutput := kernels.LogProbsBackward(rmsNorm(in[0], in[1], epsilon), in[2], in[3], in[4], in[5])
-		accumulate(&sums[1], dOutput)
-		return []*graph.Node{rmsNormBackward(in[0], in[1], epsilon, dNormed, &sums[0])}
+		states, gain, embedding, targets, logSum, slopes, dLogProbs := in[0], in[1], in[2], in[3], in[4], in[5], in[6]
+		if sums[1] != nil {
+			sums[1] = kernels.AddEmbeddingGradient(sums[1], rmsNorm(states, gain, epsilon), embedding, targets, logSum, dLogProbs)
+		}
+		return []*graph.Node{rmsNormBackward(states, gain, epsilon, graph.Mul(slopes, graph.InsertAxes(dLogProbs, -1)), &sums[0])}
 	})[0])
 }

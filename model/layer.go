@@ -113,16 +113,17 @@ func (b *block) forward(hiddenState *Node, attend attention) *Node {
 // keep the hardware busy alone, so they share one product, whose result goes to low.
 func (b *block) project(x *Node, low **Node, linears ...linear[*Node]) (outputs []*Node) {
 	if loraA := stackLoraA(linears); loraA != nil {
-		*low = device.Narrow(MulScalar(device.Product("ti,ri->tr", x, loraA), b.loraScale))
+		*low = device.Narrow(MulScalar(kernels.Product("ti,ri->tr", x, loraA), b.loraScale))
 	}
 	offset := 0
 	for _, l := range linears {
-		y := device.Product("ti,oi->to", x, l.weight)
+		terms := []kernels.Term{{Equation: "ti,oi->to", LHS: x, RHS: l.weight}}
+		if l.loraB != nil {
+			terms = append(terms, kernels.Term{Equation: "tr,or->to", LHS: cutRank(*low, 1, &offset, l), RHS: l.loraB})
+		}
+		y := kernels.AddProducts(nil, terms...)
 		if l.bias != nil {
 			y = Add(y, InsertAxes(l.bias, 0))
-		}
-		if l.loraB != nil {
-			y = Add(y, device.Product("tr,or->to", cutRank(*low, 1, &offset, l), l.loraB))
 		}
 		outputs = append(outputs, y)
 	}

@@ -46,26 +46,29 @@ func (b *block) projectBackward(x, low *Node, projections ...projection) (dx *No
 	var adapted []projection
 	var linears []linear[*Node]
 	var dLows []*Node
-	dx, offset := ScalarZero(x.Graph(), projections[0].dOutput.DType()), 0
+	var terms []kernels.Term
+	offset := 0
 	for _, p := range projections {
-		dx = Add(dx, device.Product("to,oi->ti", p.dOutput, p.weights.weight))
-		accumulate(&p.sums.weight, device.Product("to,ti->oi", p.dOutput, x))
+		terms = append(terms, kernels.Term{Equation: "to,oi->ti", LHS: p.dOutput, RHS: p.weights.weight})
+		if p.sums.weight != nil {
+			p.sums.weight = kernels.AddProducts(p.sums.weight, kernels.Term{Equation: "to,ti->oi", LHS: p.dOutput, RHS: x})
+		}
 		accumulate(&p.sums.bias, ReduceSum(p.dOutput, 0))
 		if p.weights.loraB != nil {
-			accumulate(&p.sums.loraB, Transpose(device.Product("tr,to->ro", cutRank(low, 1, &offset, p.weights), p.dOutput), 0, 1))
-			dLows = append(dLows, device.Product("to,or->tr", p.dOutput, p.weights.loraB))
+			accumulate(&p.sums.loraB, Transpose(kernels.Product("tr,to->ro", cutRank(low, 1, &offset, p.weights), p.dOutput), 0, 1))
+			dLows = append(dLows, kernels.Product("to,or->tr", p.dOutput, p.weights.loraB))
 			adapted, linears = append(adapted, p), append(linears, p.weights)
 		}
 	}
-	if adapted == nil {
-		return dx
+	if adapted != nil {
+		dLow := MulScalar(Concatenate(dLows, 1), b.loraScale)
+		dLoraA, offset := kernels.Product("tr,ti->ri", dLow, x), 0
+		for _, p := range adapted {
+			accumulate(&p.sums.loraA, cutRank(dLoraA, 0, &offset, p.weights))
+		}
+		terms = append(terms, kernels.Term{Equation: "tr,ri->ti", LHS: dLow, RHS: stackLoraA(linears)})
 	}
-	dLow := MulScalar(Concatenate(dLows, 1), b.loraScale)
-	dLoraA, offset := device.Product("tr,ti->ri", dLow, x), 0
-	for _, p := range adapted {
-		accumulate(&p.sums.loraA, cutRank(dLoraA, 0, &offset, p.weights))
-	}
-	return Add(dx, device.Product("tr,ri->ti", dLow, stackLoraA(linears)))
+	return kernels.AddProducts(nil, terms...)
 }
 
 // accumulate adds a gradient to its sum. A frozen weight has no sum, and the compiler then drops

@@ -22,7 +22,7 @@ func (m *Model) Evaluate(rows []data.Sequence) (_ []Output, err error) {
 	defer device.Recover(&err)
 	p := m.newPass(idsOf(rows))
 	defer p.scope.Free()
-	return p.readOut(p.forward(false, nil), rows).outputs, nil
+	return p.readOut(p.forward(false, nil), rows, false).outputs, nil
 }
 
 // Backpropagate runs the rows as one tree, asks differentiate for a loss's gradient with respect to
@@ -31,7 +31,7 @@ func (m *Model) Backpropagate(rows []data.Sequence, differentiate func([]Output)
 	defer device.Recover(&err)
 	p := m.newPass(idsOf(rows))
 	defer p.scope.Free()
-	head := p.readOut(p.forward(true, nil), rows)
+	head := p.readOut(p.forward(true, nil), rows, true)
 	gradients, err := differentiate(head.outputs)
 	if err != nil {
 		return err
@@ -169,12 +169,8 @@ func (p *pass) backwardLayer(index int, saved activations[*device.Buffer], dOutp
 // gather takes rows of a matrix, widened.
 func (m *Model) gather(matrix, indexes *device.Buffer) *device.Buffer {
 	return m.device.Run(device.Name{Program: "gather"}, []*device.Buffer{matrix, indexes}, func(in []*graph.Node) []*graph.Node {
-		return []*graph.Node{gatherRows(in[0], in[1])}
+		return []*graph.Node{device.Rows(in[0], in[1])}
 	})[0]
-}
-
-func gatherRows(matrix, indexes *graph.Node) *graph.Node {
-	return device.Widen(graph.Gather(matrix, graph.InsertAxes(indexes, -1)))
 }
 
 // scatterAdd is gather's backward pass: it adds rows to a matrix in place.

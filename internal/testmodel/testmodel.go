@@ -15,6 +15,7 @@ import (
 	"fullstep/checkpoints"
 	"fullstep/data"
 	"fullstep/device"
+	"fullstep/kernels"
 	"fullstep/model"
 )
 
@@ -37,6 +38,11 @@ func Device(t testing.TB, precision device.Precision) *device.Device {
 	if devices[precision] == nil {
 		d, err := device.Open(t.Context(), "cpu", precision)
 		require.NoError(t, err)
+		available, err := kernels.Available(d)
+		require.NoError(t, err)
+		if len(available) > 0 {
+			d.UseKernels(available[0])
+		}
 		devices[precision] = d
 	}
 	return devices[precision]

@@ -8,6 +8,7 @@ import (
 
 	"fullstep/device"
 	"fullstep/internal/progress"
+	"fullstep/kernels"
 )
 
 // Machine is where stages compute and where their results go. They share one device.
@@ -25,6 +26,8 @@ func (m *Machine) Open(ctx context.Context) (_ *device.Device, err error) {
 		if m.opened, err = device.Open(ctx, m.Device, device.Precision(m.DType)); err != nil {
 			return nil, err
 		}
+		a, _ := kernels.Available(m.opened)
+		m.opened.UseKernels(a[0])
 		progress.Printf("device: %s", m.opened)
 	}
 	return m.opened, nil

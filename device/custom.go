@@ -1,0 +1,106 @@
+package device
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"strings"
+
+	"github.com/gomlx/gomlx/backends/xla"
+	"github.com/gomlx/gomlx/pkg/core/graph"
+	"github.com/gomlx/gomlx/pkg/core/shapes"
+)
+
+// Kernels names the implementation of each operation that does not run as a plain graph.
+type Kernels map[string]string
+
+// UseKernels sets the kernels that later programs are built with. Package kernels knows the names.
+func (d *Device) UseKernels(kernels Kernels) {
+	d.kernels, d.kernelsKey = maps.Clone(kernels), fmt.Sprint(kernels)
+}
+
+// Kernels is what UseKernels was last given.
+func (d *Device) Kernels() Kernels { return maps.Clone(d.kernels) }
+
+// PluginPath is the file of the PJRT plugin.
+func (d *Device) PluginPath() string { return d.pluginPath }
+
+// CustomCall is a call out of a program, to code that the plugin knows by name.
+type CustomCall struct {
+	Target     string
+	Attributes string // a dictionary's entries, in MLIR's syntax
+	Results    []shapes.Shape
+	InPlace    bool // the only result may take the memory of the last operand
+}
+
+// Apply adds the call to the operands' graph. It has no gradient.
+//
+// GoMLX has no custom calls, so this calls a placeholder function whose text is replaced later.
+func (c CustomCall) Apply(operands ...*graph.Node) []*graph.Node {
+	g := operands[0].Graph()
+	backend := g.Backend().(*textBackend)
+	name := fmt.Sprintf("kernel_%d", len(backend.functions))
+	backend.functions[name] = c.function(name, operands)
+	return graph.NewFunction(g, name, func(g *graph.Graph) (results []*graph.Node) {
+		for i, operand := range operands {
+			graph.Parameter(g, fmt.Sprintf("%s_%d", name, i), operand.Shape())
+		}
+		for _, shape := range c.Results {
+			results = append(results, graph.Iota(g, shape, 0))
+		}
+		return results
+	}).Call(operands...)
+}
+
+func (c CustomCall) function(name string, operands []*graph.Node) string {
+	var parameters, arguments, argumentTypes, results, resultTypes []string
+	for i, operand := range operands {
+		argument, kind := fmt.Sprintf("%%a%d", i), xla.ShapeToXLA(operand.Shape()).ToStableHLO()
+		parameters, arguments, argumentTypes = append(parameters, argument+": "+kind), append(arguments, argument), append(argumentTypes, kind)
+	}
+	for i, shape := range c.Results {
+		results, resultTypes = append(results, fmt.Sprintf("%%r%d", i)), append(resultTypes, xla.ShapeToXLA(shape).ToStableHLO())
+	}
+	var operandLayouts, resultLayouts []string
+	for _, operand := range operands {
+		operandLayouts = append(operandLayouts, rowMajor(operand.Rank()))
+	}
+	for _, shape := range c.Results {
+		resultLayouts = append(resultLayouts, rowMajor(shape.Rank()))
+	}
+	alias := ""
+	if c.InPlace {
+		alias = fmt.Sprintf(", output_operand_aliases = [#stablehlo.output_operand_alias<output_tuple_indices = [], operand_index = %d, operand_tuple_indices = []>]", len(operands)-1)
+	}
+	list := func(items []string) string { return strings.Join(items, ", ") }
+	return fmt.Sprintf(`func.func private @%[1]s(%[2]s) -> (%[3]s) {
+    %[4]s = "stablehlo.custom_call"(%[5]s) {call_target_name = %[6]q, api_version = 4 : i32, backend_config = {%[7]s},
+      operand_layouts = [%[8]s], result_layouts = [%[9]s]%[10]s} : (%[11]s) -> (%[3]s)
+    "func.return"(%[4]s) : (%[3]s) -> ()
+  }`, name, list(parameters), list(resultTypes), list(results), list(arguments), c.Target, c.Attributes,
+		list(operandLayouts), list(resultLayouts), alias, list(argumentTypes))
+}
+
+// rowMajor pins a layout, which XLA is otherwise free to choose.
+func rowMajor(rank int) string {
+	var axes []string
+	for axis := rank - 1; axis >= 0; axis-- {
+		axes = append(axes, fmt.Sprint(axis))
+	}
+	return fmt.Sprintf("dense<[%s]> : tensor<%dxindex>", strings.Join(axes, ", "), rank)
+}
+
+var placeholder = regexp.MustCompile(`(?s)func\.func @(kernel_\d+)\(.*?\n  \}`)
+
+// withCustomCalls replaces the placeholder functions.
+func withCustomCalls(text []byte, functions map[string]string) []byte {
+	replaced := 0
+	text = placeholder.ReplaceAllFunc(text, func(function []byte) []byte {
+		replaced++
+		return []byte(functions[string(placeholder.FindSubmatch(function)[1])])
+	})
+	if replaced != len(functions) {
+		panic(errOtherGoMLX)
+	}
+	return text
+}

@@ -1,0 +1,43 @@
+// What a kernel sees of XLA: its arrays, its settings, and a way to use every core.
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+
+// Older compilers lack the bf16 intrinsics. They, and other processors, get XLA's own code.
+#if defined(__x86_64__) && (__clang_major__ >= 9 || __GNUC__ >= 10)
+#define HAS_KERNELS 1
+#else
+#define HAS_KERNELS 0
+#endif
+
+enum variant { AVX512_BF16, AVX512_F32, AVX2_BF16, AVX2_F32, VARIANTS };
+enum kernel { PRODUCT, TREE_ATTENTION, TREE_ATTENTION_BACKWARD, VOCABULARY_SOFTMAX, DECODE_ATTENTION, SAMPLE, KERNELS };
+enum product_form { MK_NK, MK_KN, KM_KN };
+
+// The layout of XLA_FFI_Buffer. Data is dense and row-major.
+struct array {
+	size_t struct_size;
+	void *extension;
+	int dtype;
+	void *data;
+	int64_t rank;
+	const int64_t *size;
+};
+
+struct call {
+	const struct array *const *in, *const *out;
+	int64_t inputs, outputs;
+	const double *settings;
+	int64_t threads;
+	int out_of_memory;
+	const void *frame;
+};
+
+typedef void kernel_function(struct call *);
+typedef void task_function(const struct call *, const void *plan, int64_t task, char *scratch);
+
+// Runs tasks [0, count) on XLA's threads and waits for them. Each gets scratch_bytes of its own.
+void run_tasks(struct call *, task_function *, const void *plan, int64_t count, size_t scratch_bytes);
+
+// Tells the loaded plugin at path about the kernels. Returns NULL, or why it could not.
+const char *register_kernels(const char *path, const char *target);

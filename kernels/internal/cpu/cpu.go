@@ -1,0 +1,91 @@
+// Package cpu holds the kernels for x86 processors, in C, and makes them callable from XLA programs.
+// Start at panel.h. Each kernel's header states its arrays.
+package cpu
+
+/*
+#cgo CFLAGS: -O2 -std=gnu11 -Wall -Wno-psabi
+#cgo LDFLAGS: -ldl -lm
+#include <stdlib.h>
+#include "call.h"
+*/
+import "C"
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+	"sync"
+	"unsafe"
+
+	features "golang.org/x/sys/cpu"
+)
+
+// Target is the name of the custom call that runs every kernel.
+const Target = "fullstep_cpu"
+
+// Kernel is an entry of call.h's list.
+type Kernel int
+
+// The kernels.
+const (
+	Product               Kernel = C.PRODUCT
+	TreeAttention         Kernel = C.TREE_ATTENTION
+	TreeAttentionBackward Kernel = C.TREE_ATTENTION_BACKWARD
+	VocabularySoftmax     Kernel = C.VOCABULARY_SOFTMAX
+	DecodeAttention       Kernel = C.DECODE_ATTENTION
+	Sample                Kernel = C.SAMPLE
+)
+
+// The forms of a product [m, n], by its operands' axes.
+const (
+	MKxNK = C.MK_NK
+	MKxKN = C.MK_KN
+	KMxKN = C.KM_KN
+)
+
+// The instruction sets that the kernels are compiled for.
+const (
+	AVX512 = "avx512"
+	AVX2   = "avx2"
+)
+
+// InstructionSets lists those that this processor can run on the given operands, fastest first.
+func InstructionSets(bf16 bool) (sets []string) {
+	x := &features.X86
+	if C.HAS_KERNELS == 0 || !x.HasAVX2 || !x.HasFMA {
+		return nil
+	}
+	if x.HasAVX512F && x.HasAVX512BW && x.HasAVX512DQ && x.HasAVX512VL && (x.HasAVX512BF16 || !bf16) {
+		sets = append(sets, AVX512)
+	}
+	return append(sets, AVX2)
+}
+
+// Attributes is the custom call's configuration, in MLIR's syntax.
+func Attributes(instructionSet string, bf16 bool, kernel Kernel, settings ...float64) string {
+	variant := map[bool]int{true: C.AVX2_BF16, false: C.AVX2_F32}[bf16]
+	if instructionSet == AVX512 {
+		variant = map[bool]int{true: C.AVX512_BF16, false: C.AVX512_F32}[bf16]
+	}
+	var numbers []string
+	for _, number := range append([]float64{float64(variant), float64(kernel)}, settings...) {
+		numbers = append(numbers, strconv.FormatFloat(number, 'e', 16, 64))
+	}
+	return "numbers = array<f64: " + strings.Join(numbers, ", ") + ">"
+}
+
+var registered sync.Map // plugin path → func() error
+
+// Register tells a loaded PJRT plugin about the kernels, once.
+func Register(pluginPath string) error {
+	once, _ := registered.LoadOrStore(pluginPath, sync.OnceValue(func() error {
+		path, target := C.CString(pluginPath), C.CString(Target)
+		defer C.free(unsafe.Pointer(path))
+		defer C.free(unsafe.Pointer(target))
+		if failure := C.register_kernels(path, target); failure != nil {
+			return errors.New(C.GoString(failure))
+		}
+		return nil
+	}))
+	return once.(func() error)()
+}

@@ -1,0 +1,124 @@
+// The one matrix multiplication that every kernel is built from.
+//
+// One operand is copied into a panel: a row of PANEL lanes for each word of the summed axis. The
+// other is read where it lies, a word at a time, and broadcast. That is how weights are used as
+// they are stored, with no packed second copy. Results land in a tile, PANEL floats to a row.
+
+#define VECTORS (BITS == 512 ? 4 : 2) // with 6 rows, the sums fill three quarters of the registers
+#define PANEL (VECTORS * LANES)
+#define PANEL_BYTES (4 * PANEL)
+
+// Packs from[lanes][depth], whose depth is a whole number of words.
+FUNCTION void pack_across(words *panel, const element *from, int64_t stride, int64_t lanes, int64_t depth) {
+	int64_t length = depth / PER_WORD;
+	for (int64_t v = 0; v * LANES < lanes; v++) {
+		for (int64_t w = 0; w < length; w += LANES) {
+			words block[LANES];
+			const element *corner = from + v * LANES * stride + w * PER_WORD;
+			if (lanes - v * LANES >= LANES && length - w >= LANES) {
+				UNROLL for (int i = 0; i < LANES; i++) block[i] = *(const words *)(corner + i * stride);
+				transpose(block);
+				UNROLL for (int i = 0; i < LANES; i++) panel[(w + i) * VECTORS + v] = block[i];
+				continue;
+			}
+			for (int i = 0; i < LANES; i++) block[i] = v * LANES + i < lanes ? load_words(corner + i * stride, length - w) : (words){0};
+			transpose(block);
+			for (int i = 0; i < least(LANES, length - w); i++) panel[(w + i) * VECTORS + v] = block[i];
+		}
+	}
+}
+
+// Packs from[depth][lanes].
+FUNCTION void pack_along(words *panel, const element *from, int64_t stride, int64_t lanes, int64_t depth) {
+	const int ahead = 16; // rows: the processor does not foresee so long a stride
+	for (int64_t k = 0; k < depth; k += PER_WORD, from += PER_WORD * stride, panel += VECTORS) {
+		UNROLL for (int v = 0; v < VECTORS; v++) {
+			if (v * LANES >= lanes) break;
+			__builtin_prefetch(from + (ahead + v % PER_WORD) * stride + v / PER_WORD * PER_WORD * LANES);
+			panel[v] = load_elements(from + v * LANES, lanes - v * LANES);
+			if (BF16 && k + 1 < depth) panel[v] |= load_elements(from + stride + v * LANES, lanes - v * LANES) << 16;
+		}
+	}
+}
+
+// The broadcast operand: word w of row r is at first[r·row + w·step].
+struct rows {
+	const word *first;
+	int64_t count, row, step;
+};
+
+INLINE struct rows stored_rows(const element *first, int64_t count, int64_t stride) {
+	return (struct rows){(const word *)first, count, stride / PER_WORD, 1};
+}
+
+INLINE void multiply_block(floats *tile, struct rows a, const words *panel, int64_t length, int add, const int height, const int vectors) {
+	floats sums[12][VECTORS];
+	UNROLL for (int r = 0; r < height; r++)
+		UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = add ? tile[r * VECTORS + v] : splat(0);
+	// While this block computes, the next one's rows are fetched from memory in turn.
+	const int64_t next = height * a.row;
+	int64_t ahead = next;
+	for (const word *at = a.first; length > 0; length--, at += a.step, panel += VECTORS) {
+		__builtin_prefetch(at + ahead);
+		ahead = ahead + a.row == 2 * next ? next : ahead + a.row;
+		UNROLL for (int r = 0; r < height; r++) {
+			words broadcast = (words){0} + at[r * a.row];
+			UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = dot(sums[r][v], panel[v], broadcast);
+		}
+	}
+	UNROLL for (int r = 0; r < height; r++)
+		UNROLL for (int v = 0; v < vectors; v++) tile[r * VECTORS + v] = sums[r][v];
+}
+
+INLINE void multiply_vectors(floats *tile, struct rows a, const words *panel, int64_t length, int add, const int vectors) {
+#define BLOCKS_OF(height) \
+	for (; a.count >= height; a.count -= height, a.first += height * a.row, tile += height * VECTORS) \
+		multiply_block(tile, a, panel, length, add, height, vectors)
+	if (2 * vectors <= VECTORS) BLOCKS_OF(12); // enough sums to hide the latency of dot
+	BLOCKS_OF(6);
+	BLOCKS_OF(4);
+	BLOCKS_OF(1);
+}
+
+// Sets tile[r][lane] to the sum over depth of a[r][k]·panel[k][lane], or adds that to it.
+FUNCTION void multiply(floats *tile, struct rows a, const words *panel, int64_t lanes, int64_t depth, int add) {
+	int64_t length = pieces(depth, PER_WORD);
+	UNROLL for (int vectors = 1; vectors <= VECTORS; vectors++)
+		if (vectors == pieces(lanes, LANES)) multiply_vectors(tile, a, panel, length, add, vectors);
+}
+
+// The same for a[depth][count], which has to be packed too; spare holds a panel of that depth.
+INLINE void multiply_transposed(floats *tile, const element *a, int64_t stride, int64_t count, const words *panel, int64_t lanes, int64_t depth, int add, words *spare) {
+	for (int64_t r = 0; r < count; r += PANEL) {
+		pack_along(spare, a + r, stride, least(PANEL, count - r), depth);
+		multiply(tile + r * VECTORS, (struct rows){(const word *)spare, least(PANEL, count - r), 1, PANEL}, panel, lanes, depth, add);
+	}
+}
+
+// Writes a tile to to[count][lanes], plus base, which has the same layout, unless that is NULL.
+FUNCTION void unpack_along(float *to, const float *base, int64_t stride, const floats *tile, int64_t count, int64_t lanes) {
+	for (int64_t r = 0; r < count; r++) {
+		for (int64_t lane = 0; lane < lanes; lane += LANES) {
+			floats x = tile[r * VECTORS + lane / LANES];
+			if (base) x += load_floats(base + r * stride + lane, lanes - lane);
+			store_floats(to + r * stride + lane, x, lanes - lane);
+		}
+	}
+}
+
+// The same, to to[lanes][count].
+FUNCTION void unpack_across(float *to, const float *base, int64_t stride, const floats *tile, int64_t count, int64_t lanes) {
+	for (int64_t lane = 0; lane < lanes; lane += LANES) {
+		for (int64_t r = 0; r < count; r += LANES) {
+			words block[LANES];
+			UNROLL for (int i = 0; i < LANES; i++) block[i] = (words)tile[least(r + i, count - 1) * VECTORS + lane / LANES];
+			transpose(block);
+			for (int i = 0; i < least(LANES, lanes - lane); i++) {
+				int64_t at = (lane + i) * stride + r;
+				floats x = (floats)block[i];
+				if (base) x += load_floats(base + at, count - r);
+				store_floats(to + at, x, count - r);
+			}
+		}
+	}
+}

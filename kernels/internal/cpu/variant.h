@@ -1,0 +1,26 @@
+// The kernels are written once, and compiled here for one vector width (BITS) and one type of
+// operand (BF16, or else float). Only vector.h depends on those.
+#include "call.h"
+
+#if HAS_KERNELS
+#include "vector.h"
+
+#include "panel.h"
+
+#include "product.h"
+
+#include "softmax.h"
+
+#include "decode_attention.h"
+#include "sample.h"
+#include "tree_attention.h"
+
+kernel_function *const VARIANT[KERNELS] = {
+	[PRODUCT] = product,
+	[TREE_ATTENTION] = tree_attention,
+	[TREE_ATTENTION_BACKWARD] = tree_attention_backward,
+	[VOCABULARY_SOFTMAX] = vocabulary_softmax,
+	[DECODE_ATTENTION] = decode_attention,
+	[SAMPLE] = sample,
+};
+#endif

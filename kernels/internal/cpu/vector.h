@@ -1,0 +1,142 @@
+// Vectors. A lane is a 32-bit word, which holds a float, or PER_WORD elements of an operand.
+#include <immintrin.h>
+#include <math.h>
+#include <string.h>
+
+#if BITS == 256
+#define TARGET "avx2,fma"
+#elif BF16
+#define TARGET "avx512f,avx512bw,avx512dq,avx512vl,avx512bf16,fma"
+#else
+#define TARGET "avx512f,avx512bw,avx512dq,avx512vl,fma"
+#endif
+#define FUNCTION static __attribute__((target(TARGET), noinline))
+#define INLINE static inline __attribute__((target(TARGET), always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+
+#define LANES (BITS / 32)
+#define PER_WORD (BF16 ? 2 : 1)
+
+typedef float floats __attribute__((vector_size(BITS / 8), aligned(4), may_alias));
+typedef int32_t ints __attribute__((vector_size(BITS / 8), aligned(4), may_alias));
+typedef uint32_t words __attribute__((vector_size(BITS / 8), aligned(2), may_alias));
+typedef uint32_t word __attribute__((aligned(2), may_alias));
+#if BF16
+typedef uint16_t element;
+#else
+typedef float element;
+#endif
+
+INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+INLINE int64_t pieces(int64_t size, int64_t piece) { return (size + piece - 1) / piece; }
+INLINE floats splat(float x) { return x - (floats){0}; }
+INLINE floats choose(ints mask, floats yes, floats no) { return (floats)((mask & (ints)yes) | (~mask & (ints)no)); }
+
+#if BITS == 512
+#define LANE_INDEXES ((ints){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15})
+INLINE floats larger(floats a, floats b) { return _mm512_max_ps(a, b); }
+INLINE words spread_halves(const void *halves) { return (words)_mm512_cvtepu16_epi32(_mm256_loadu_si256(halves)); }
+// Alternates the lanes of a and b, over two vectors.
+INLINE void zip(words a, words b, words *into) {
+	ints indexes = LANE_INDEXES / 2 + LANE_INDEXES % 2 * LANES;
+	into[0] = (words)_mm512_permutex2var_epi32((__m512i)a, (__m512i)indexes, (__m512i)b);
+	into[1] = (words)_mm512_permutex2var_epi32((__m512i)a, (__m512i)(indexes + LANES / 2), (__m512i)b);
+}
+#else
+#define LANE_INDEXES ((ints){0, 1, 2, 3, 4, 5, 6, 7})
+INLINE floats larger(floats a, floats b) { return _mm256_max_ps(a, b); }
+INLINE words spread_halves(const void *halves) { return (words)_mm256_cvtepu16_epi32(_mm_loadu_si128(halves)); }
+INLINE void zip(words a, words b, words *into) {
+	__m256i low = _mm256_unpacklo_epi32((__m256i)a, (__m256i)b), high = _mm256_unpackhi_epi32((__m256i)a, (__m256i)b);
+	into[0] = (words)_mm256_permute2x128_si256(low, high, 0x20);
+	into[1] = (words)_mm256_permute2x128_si256(low, high, 0x31);
+}
+#endif
+
+// dot adds to each lane of sum the products of the elements in that lane of a and b.
+// store_narrow rounds to elements, to nearest with ties to even.
+#if !BF16
+INLINE floats dot(floats sum, words a, words b) { return sum + (floats)a * (floats)b; }
+INLINE void store_narrow(element *to, floats x) { *(floats *)to = x; }
+#elif BITS == 512
+INLINE floats dot(floats sum, words a, words b) { return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b); }
+INLINE void store_narrow(element *to, floats x) { _mm256_storeu_si256((void *)to, (__m256i)_mm512_cvtneps_pbh(x)); }
+#else
+INLINE floats dot(floats sum, words a, words b) {
+	return sum + (floats)(a << 16) * (floats)(b << 16) + (floats)(a & 0xffff0000) * (floats)(b & 0xffff0000);
+}
+INLINE void store_narrow(element *to, floats x) {
+	__m256i rounded = (__m256i)(((words)x + 0x7fff + ((words)x >> 16 & 1)) >> 16);
+	_mm_storeu_si128((void *)to, _mm_packus_epi32(_mm256_castsi256_si128(rounded), _mm256_extracti128_si256(rounded, 1)));
+}
+#endif
+
+// The loads and stores take the count that is left in a row, and touch nothing past it.
+
+FUNCTION words load_bytes(const void *from, int64_t count) {
+	words loaded = {0};
+	if (count > 0) memcpy(&loaded, from, count);
+	return loaded;
+}
+
+INLINE words load_words(const void *from, int64_t left) {
+	return __builtin_expect(left >= LANES, 1) ? *(const words *)from : load_bytes(from, 4 * left);
+}
+
+INLINE floats load_floats(const float *from, int64_t left) { return (floats)load_words(from, left); }
+
+// One element to a lane, in its low bits.
+INLINE words load_elements(const element *from, int64_t left) {
+	if (!BF16) return load_words(from, left);
+	if (__builtin_expect(left >= LANES, 1)) return spread_halves(from);
+	words few = load_bytes(from, 2 * left);
+	return spread_halves(&few);
+}
+
+INLINE floats load_widened(const element *from, int64_t left) { return (floats)(load_elements(from, left) << 16 * BF16); }
+
+FUNCTION void store_few(float *to, floats x, int64_t count) {
+	if (count > 0) memcpy(to, &x, 4 * count);
+}
+
+INLINE void store_floats(float *to, floats x, int64_t left) {
+	if (__builtin_expect(left >= LANES, 1)) *(floats *)to = x;
+	else store_few(to, x, left);
+}
+
+// Zipping the first half of the rows with the second, log2(LANES) times, transposes them.
+INLINE void transpose(words rows[LANES]) {
+	UNROLL for (int round = 1; round < LANES; round *= 2) {
+		words zipped[LANES];
+		UNROLL for (int i = 0; i < LANES / 2; i++) zip(rows[i], rows[i + LANES / 2], &zipped[2 * i]);
+		UNROLL for (int i = 0; i < LANES; i++) rows[i] = zipped[i];
+	}
+}
+
+INLINE float lane_sum(floats x) {
+	float sum = 0;
+	for (int i = 0; i < LANES; i++) sum += x[i];
+	return sum;
+}
+
+INLINE float lane_max(floats x) {
+	float most = x[0];
+	for (int i = 1; i < LANES; i++) most = x[i] > most ? x[i] : most;
+	return most;
+}
+
+// exp(x) for x up to 88, as 2^n·exp(r) with |r| ≤ ln(2)/2. Within 3e-7 of the truth; NaN stays NaN.
+INLINE floats exponential(floats x) {
+	const float rounder = 0x1.8p23f; // adding it leaves the nearest integer in the low bits
+	floats shifted = x * 1.44269504f + rounder, n = shifted - rounder;
+	floats r = x - n * 0.693145752f - n * 1.42860677e-6f;
+	floats series = 1 + r * (1 + r * (1.f / 2 + r * (1.f / 6 + r * (1.f / 24 + r * (1.f / 120 + r * (1.f / 720))))));
+	return choose(x < -87.f, splat(0), series * (floats)(((words)shifted + 127) << 23));
+}
+
+// Cuts the next aligned piece off a task's scratch memory.
+INLINE void *take(char **scratch, size_t bytes) {
+	char *piece = *scratch;
+	*scratch += (bytes + 63) / 64 * 64;
+	return piece;
+}
