@@ -48,9 +48,12 @@ func (d *Device) Ints(values []int32, dimensions ...int) *Buffer {
 	return d.upload(bytesOf(values), shapes.Make(dtypes.Int32, dimensions...))
 }
 
-// Zeros makes a buffer of zeros without sending them from the host.
+// Zeros makes a buffer of zeros. A GPU makes its own; on the CPU a copy is quicker than compiling.
 func (d *Device) Zeros(dtype dtypes.DType, dimensions ...int) *Buffer {
 	shape := shapes.Make(dtype, dimensions...)
+	if d.gpu == nil {
+		return d.upload(make([]byte, shape.Memory()), shape)
+	}
 	zero := d.Ints([]int32{0}) // an input, so that the compiled program does not hold the array as a constant
 	defer Free(zero)
 	return d.Run(Name{"zeros", shape.String()}, []*Buffer{zero}, func(in []*graph.Node) []*graph.Node {

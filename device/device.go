@@ -14,7 +14,6 @@ import (
 	"context"
 	"fmt"
 	"runtime"
-	"time"
 
 	"github.com/gomlx/go-xla/pkg/pjrt"
 	"github.com/gomlx/gomlx/backends/xla"
@@ -43,7 +42,6 @@ type Device struct {
 	gpu        *plugin.GPU // nil on the CPU
 	precision  Precision
 	programs   map[programKey]*program
-	compiling  time.Duration
 	pluginPath string
 	kernels    Kernels
 	kernelsKey string
@@ -91,7 +89,8 @@ func chooseGPU(ctx context.Context, kind string) (*plugin.GPU, error) {
 }
 
 func (d *Device) start(ctx context.Context) error {
-	install, options := plugin.CPU, pjrt.NamedValuesMap(nil)
+	// By default the CPU plugin shows four devices, and starts a thread for each even on two cores.
+	install, options := plugin.CPU, pjrt.NamedValuesMap{"cpu_device_count": int64(1)}
 	if d.gpu != nil {
 		// Left alone, XLA takes most of every GPU at once.
 		install, options = plugin.CUDA, pjrt.NamedValuesMap{
@@ -131,9 +130,6 @@ func (d *Device) Close() {
 	d.programs = nil
 	d.backend.Finalize()
 }
-
-// CompileTime is how long the device has spent building and compiling programs.
-func (d *Device) CompileTime() time.Duration { return d.compiling }
 
 // IsGPU reports whether programs run on a GPU.
 func (d *Device) IsGPU() bool { return d.gpu != nil }

@@ -1,21 +1,30 @@
 package device
 
 /*
+#include <stdint.h>
 #include <stdlib.h>
 #ifdef __GLIBC__
 #include <malloc.h>
-static void reuse_freed_memory(void) {
+#include <sys/mman.h>
+// One arena lets any thread reuse what another has freed. It must be asked for before there are threads.
+__attribute__((constructor)) static void share_one_arena(void) { mallopt(M_ARENA_MAX, 1); }
+
+static void reuse_freed_memory(size_t expected) {
 	mallopt(M_MMAP_MAX, 0);
-	mallopt(M_TRIM_THRESHOLD, 1 << 30);
-	mallopt(M_ARENA_MAX, 1);
+	mallopt(M_TRIM_THRESHOLD, -1);
+	// Grow the heap in one piece, untouched, so that all of it can be marked for huge pages.
+	char *heap = malloc(expected);
+	if (heap) madvise(heap + (-(uintptr_t)heap & 4095), expected - 4096, MADV_HUGEPAGE);
+	free(heap);
 }
 #else
-static void reuse_freed_memory(void) {}
+static void reuse_freed_memory(size_t expected) {}
 #endif
 */
 import "C"
 
+import "sync"
+
 // reuseFreedMemory keeps glibc from handing large blocks back to the kernel. The CPU plugin
 // allocates every result afresh, and would pay a page fault for each 4 KiB of each one.
-// One arena lets any thread reuse what another has freed.
-func reuseFreedMemory() { C.reuse_freed_memory() }
+var reuseFreedMemory = sync.OnceFunc(func() { C.reuse_freed_memory(C.size_t(hostMemory() / 2)) })

@@ -16,11 +16,6 @@ func Narrow(x *graph.Node) *graph.Node { return graph.ConvertDType(x, Of(x).Oper
 // Widen converts x to the type of sums.
 func Widen(x *graph.Node) *graph.Node { return graph.ConvertDType(x, Of(x).Float()) }
 
-// Rows takes rows of a matrix, widened.
-func Rows(matrix, indexes *graph.Node) *graph.Node {
-	return Widen(graph.Gather(matrix, graph.InsertAxes(indexes, -1)))
-}
-
 // Product is Einsum in mixed precision: narrow operands, and a wide result. XLA's fast bf16
 // kernels take exactly this form, with no accumulator type, and GoMLX's own Einsum drops the result's
 // type. The result's axes must be in XLA's order: shared ones, then lhs's, then rhs's.

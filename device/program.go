@@ -27,6 +27,9 @@ type programKey struct {
 type program struct {
 	executable *pjrt.LoadedExecutable
 	results    []shapes.Shape // the invalid shape stands for a nil result
+
+	compileTime, runTime time.Duration
+	runs                 int
 }
 
 // Run executes the graph that build makes from its inputs. A nil buffer arrives as a nil node,
@@ -45,7 +48,7 @@ func (d *Device) Update(name Name, state, inputs []*Buffer, build func(state, in
 		started := time.Now()
 		p = d.compile(name.Program, arguments, len(state), build)
 		d.programs[key] = p
-		d.compiling += time.Since(started)
+		p.compileTime = time.Since(started)
 	}
 
 	present := make([]*pjrt.Buffer, 0, len(arguments))
@@ -56,10 +59,12 @@ func (d *Device) Update(name Name, state, inputs []*Buffer, build func(state, in
 			donated = append(donated, i < len(state))
 		}
 	}
+	started := time.Now()
 	produced, err := p.executable.Execute(present...).SetDonate(donated).Done()
 	if err != nil {
 		panic(fmt.Errorf("running %s on %s: %w", name.Program, d, err))
 	}
+	p.runs, p.runTime = p.runs+1, p.runTime+time.Since(started)
 
 	for _, buffer := range state {
 		if buffer != nil {

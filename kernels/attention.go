@@ -89,17 +89,17 @@ func TreeAttention(tree Tree, query, key, value *Node) (attended, logSum *Node) 
 		outputs = append(outputs, block.tokens(Div(device.Product("hqk,hkd->hqd", weights, block.keys(value)), sum)))
 		logSums = append(logSums, block.tokens(Add(peak, Log(sum))))
 	}
-	return Concatenate(outputs, 0), Concatenate(logSums, 0)
+	return device.Narrow(Concatenate(outputs, 0)), Concatenate(logSums, 0)
 }
 
 // TreeAttentionBackward takes TreeAttention's arguments and results, and the gradient of attended.
 // It computes the attention weights again, so nothing of size t × t is kept between the passes.
 func TreeAttentionBackward(tree Tree, query, key, value, attended, logSum, dAttended *Node) (dQuery, dKey, dValue *Node) {
-	// The softmax's gradient is p·(dp − Σ p·dp), and that sum equals attended · dAttended.
-	expected := ReduceAndKeep(Mul(device.Widen(attended), dAttended), ReduceSum, -1)
 	if even(query) && onCPU(query, treeAttentionName) {
-		return cpuTreeAttentionBackward(tree, query, key, value, logSum, expected, dAttended)
+		return cpuTreeAttentionBackward(tree, query, key, value, attended, logSum, dAttended)
 	}
+	// The softmax's gradient is p·(dp − Σ p·dp), and that sum equals attended · dAttended.
+	expected := ReduceAndKeep(Mul(device.Widen(attended), device.Widen(dAttended)), ReduceSum, -1)
 	var dQueries []*Node
 	for _, block := range queryBlocks(query.Shape().Dim(0)) {
 		queries, keys, dOutput := block.queries(query), block.keys(key), block.queries(dAttended)
@@ -110,7 +110,7 @@ func TreeAttentionBackward(tree Tree, query, key, value, attended, logSum, dAtte
 		dKey = addToFront(dKey, device.Product("hqd,hqk->hdk", queries, dScores))
 		dValue = addToFront(dValue, device.Product("hqd,hqk->hdk", dOutput, weights))
 	}
-	return Concatenate(dQueries, 0), TransposeAllAxes(dKey, 2, 0, 1), TransposeAllAxes(dValue, 2, 0, 1)
+	return device.Narrow(Concatenate(dQueries, 0)), device.Narrow(TransposeAllAxes(dKey, 2, 0, 1)), device.Narrow(TransposeAllAxes(dValue, 2, 0, 1))
 }
 
 // addToFront adds sum, which covers fewer keys, to the first keys of term [h, d, k].

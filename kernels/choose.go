@@ -12,6 +12,7 @@ const (
 	logProbsName        = "log-probs"
 	decodeAttentionName = "decode-attention"
 	sampleName          = "sample"
+	rowwiseName         = "rowwise"
 )
 
 // Available lists the sets of kernels that can run on a device, fastest first. It may be empty.
@@ -24,7 +25,7 @@ func Available(d *device.Device) (sets []device.Kernels, err error) {
 			return nil, err
 		}
 		sets = append(sets, device.Kernels{productName: instructions, treeAttentionName: instructions, logProbsName: instructions,
-			decodeAttentionName: instructions, sampleName: instructions})
+			decodeAttentionName: instructions, sampleName: instructions, rowwiseName: instructions})
 	}
 	return sets, nil
 }

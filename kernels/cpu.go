@@ -1,6 +1,7 @@
 package kernels
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/gomlx/gomlx/pkg/core/dtypes"
@@ -28,17 +29,21 @@ func cpuCall(x *Node, operation string, kernel cpu.Kernel, results []shapes.Shap
 
 func floats(dimensions ...int) shapes.Shape { return shapes.Make(dtypes.Float32, dimensions...) }
 
+func narrowLike(x *Node) shapes.Shape {
+	return shapes.Make(device.Of(x).Operand(), x.Shape().Dimensions...)
+}
+
 // productForm finds the kernel's name for the terms' equations, if they all have the same one.
 func productForm(terms []Term) (form int, fits bool) {
 	for i, term := range terms {
-		operands, result, _ := strings.Cut(term.Equation, "->")
+		operands, result, _ := strings.Cut(term.equation, "->")
 		if len(operands) != len("mk,nk") || len(result) != 2 {
 			return 0, false
 		}
 		summed := strings.Trim(operands[:2], result)
 		axes := strings.NewReplacer(result[:1], "m", result[1:], "n", summed, "k").Replace(operands)
 		own, known := map[string]int{"mk,nk": cpu.MKxNK, "mk,kn": cpu.MKxKN, "km,kn": cpu.KMxKN}[axes]
-		if !known || i > 0 && own != form || own != cpu.KMxKN && !even(term.LHS) {
+		if !known || i > 0 && own != form || own != cpu.KMxKN && !even(term.lhs) {
 			return 0, false
 		}
 		form = own
@@ -46,10 +51,10 @@ func productForm(terms []Term) (form int, fits bool) {
 	return form, true
 }
 
-func cpuAddProducts(base *Node, terms []Term, form int) *Node {
+func cpuSum(base *Node, terms []Term, form int, dtype dtypes.DType) *Node {
 	var operands []*Node
 	for _, term := range terms {
-		operands = append(operands, device.Narrow(term.LHS), device.Narrow(term.RHS))
+		operands = append(operands, Narrow(term.lhs), Narrow(term.rhs))
 	}
 	m, n := operands[0].Shape().Dim(0), operands[1].Shape().Dim(1)
 	switch form {
@@ -58,48 +63,38 @@ func cpuAddProducts(base *Node, terms []Term, form int) *Node {
 	case cpu.KMxKN:
 		m = operands[0].Shape().Dim(1)
 	}
-	call := cpuCall(operands[0], productName, cpu.Product, []shapes.Shape{floats(m, n)}, float64(form))
+	call := cpuCall(operands[0], productName, cpu.Product, []shapes.Shape{shapes.Make(dtype, m, n)}, float64(form))
 	if base != nil {
 		// Only a weight's gradient is worth overwriting. XLA would first copy a base that is read again.
-		operands, call.InPlace = append(operands, BroadcastToDims(base, m, n)), form == cpu.KMxKN
+		operands, call.InPlace = append(operands, BroadcastToDims(base, m, n)), form == cpu.KMxKN && dtype == base.DType()
 	}
 	return call.Apply(operands...)[0]
 }
 
 func (t Tree) operands(query, key, value *Node) []*Node {
-	return []*Node{device.Narrow(query), device.Narrow(key), device.Narrow(value), t.Depths, t.Ends}
+	return []*Node{Narrow(query), Narrow(key), Narrow(value), t.Depths, t.Ends}
 }
 
 func cpuTreeAttention(tree Tree, query, key, value *Node) (attended, logSum *Node) {
 	size := query.Shape().Dimensions
-	results := cpuCall(query, treeAttentionName, cpu.TreeAttention, []shapes.Shape{floats(size...), floats(size[0], size[1], size[2], 1)},
+	results := cpuCall(query, treeAttentionName, cpu.TreeAttention, []shapes.Shape{narrowLike(query), floats(size[0], size[1], size[2], 1)},
 		float64(tree.Window)).Apply(tree.operands(query, key, value)...)
 	return results[0], results[1]
 }
 
-func cpuTreeAttentionBackward(tree Tree, query, key, value, logSum, expected, dAttended *Node) (dQuery, dKey, dValue *Node) {
+func cpuTreeAttentionBackward(tree Tree, query, key, value, attended, logSum, dAttended *Node) (dQuery, dKey, dValue *Node) {
 	size := query.Shape().Dimensions
-	shares := floats(size[1], size[2], size[0], size[3])
-	results := cpuCall(query, treeAttentionName, cpu.TreeAttentionBackward, []shapes.Shape{floats(size...), shares, shares},
-		float64(tree.Window)).Apply(append(tree.operands(query, key, value), logSum, expected, device.Narrow(dAttended))...)
-	overGroup := func(shares *Node) (sum *Node) {
-		for _, share := range Split(shares, 1, size[2]) {
-			if sum == nil {
-				sum = share
-			} else {
-				sum = Add(sum, share)
-			}
-		}
-		return Transpose(Squeeze(sum, 1), 0, 1)
-	}
-	return results[0], overGroup(results[1]), overGroup(results[2])
+	wanted := []shapes.Shape{narrowLike(query), narrowLike(key), narrowLike(value), floats(2, size[1], size[2], size[0], size[3])}
+	results := cpuCall(query, treeAttentionName, cpu.TreeAttentionBackward, wanted, float64(tree.Window)).
+		Apply(append(tree.operands(query, key, value), logSum, Narrow(attended), Narrow(dAttended))...)
+	return results[0], results[1], results[2]
 }
 
 // cpuLogProbs never holds more than a few hundred logits a token. The slope is the target's
 // embedding less the softmax's mean embedding.
 func cpuLogProbs(hidden, embedding, targets *Node, slopes bool) (s Scored) {
 	const mostParts, fewestIDs = 8, 4096
-	hidden, embedding = device.Narrow(hidden), device.Narrow(embedding)
+	hidden, embedding = Narrow(hidden), Narrow(embedding)
 	tokens, width := hidden.Shape().Dim(0), hidden.Shape().Dim(1)
 	parts := min(mostParts, 1+embedding.Shape().Dim(0)/fewestIDs)
 	wanted := []shapes.Shape{floats(parts, tokens)}
@@ -108,7 +103,7 @@ func cpuLogProbs(hidden, embedding, targets *Node, slopes bool) (s Scored) {
 	}
 	results := cpuCall(hidden, logProbsName, cpu.VocabularySoftmax, wanted).Apply(hidden, embedding)
 
-	targetRows := device.Rows(embedding, targets)
+	targetRows := TakeRows(embedding, targets)
 	s.LogSum = logSumExp(results[0], 0)
 	s.LogProbs = Sub(ReduceSum(Mul(device.Widen(hidden), targetRows), 1), s.LogSum)
 	if slopes {
@@ -119,16 +114,32 @@ func cpuLogProbs(hidden, embedding, targets *Node, slopes bool) (s Scored) {
 }
 
 func (s Seating) operands(query *Node, prompts, own Cache) []*Node {
-	promptOfRow := Div(s.Seats, Scalar(query.Graph(), s.Seats.DType(), s.Rows.Shape().Dim(1)))
-	return []*Node{device.Narrow(query), promptOfRow, prompts.Keys, prompts.Values, s.PromptAges, own.Keys, own.Values, s.OwnAges}
+	return []*Node{Narrow(query), s.Seats, prompts.Keys, prompts.Values, s.PromptAges, own.Keys, own.Values, s.OwnAges}
 }
 
 func cpuDecodeAttention(seating Seating, query *Node, prompts, own Cache) *Node {
-	return cpuCall(query, decodeAttentionName, cpu.DecodeAttention, []shapes.Shape{floats(query.Shape().Dimensions...)},
-		float64(seating.Window)).Apply(seating.operands(query, prompts, own)...)[0]
+	return cpuCall(query, decodeAttentionName, cpu.DecodeAttention, []shapes.Shape{narrowLike(query)},
+		float64(seating.Window), float64(seating.Rows.Shape().Dim(1))).Apply(seating.operands(query, prompts, own)...)[0]
 }
 
 func cpuSample(s Sampling, logits, uniform *Node) *Node {
 	return cpuCall(logits, sampleName, cpu.Sample, []shapes.Shape{shapes.Make(dtypes.Int32, logits.Shape().Dim(0))},
 		s.Temperature, float64(s.TopK), s.TopP).Apply(logits, uniform)[0]
+}
+
+// cpuRowwise calls a kernel of rowwise.h. Nil operands are left out.
+func cpuRowwise(kernel cpu.Kernel, result shapes.Shape, setting float64, operands ...*Node) *Node {
+	operands = slices.DeleteFunc(operands, func(x *Node) bool { return x == nil })
+	return cpuCall(operands[0], rowwiseName, kernel, []shapes.Shape{result}, setting).Apply(operands...)[0]
+}
+
+func cpuInPlace(kernel cpu.Kernel, values, places, target *Node) *Node {
+	call := cpuCall(target, rowwiseName, kernel, []shapes.Shape{target.Shape()})
+	call.InPlace = true
+	return call.Apply(values, places, target)[0]
+}
+
+func cpuSwiGLUBackward(gate, up, dy *Node) (dGate, dUp, y *Node) {
+	results := cpuCall(gate, rowwiseName, cpu.SwiGLUBackward, slices.Repeat([]shapes.Shape{narrowLike(gate)}, 3)).Apply(gate, up, dy)
+	return results[0], results[1], results[2]
 }

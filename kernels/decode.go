@@ -36,7 +36,7 @@ func DecodeAttention(seating Seating, query *Node, prompts, own Cache) *Node {
 	promptWeights, ownWeights := Exp(Sub(promptScores, peak)), Exp(Sub(ownScores, peak))
 	sum := Add(ReduceAndKeep(promptWeights, ReduceSum, -1), ReduceAndKeep(ownWeights, ReduceSum, -1))
 	fromPrompt := seating.unseat(device.Product("phqk,phkd->phqd", seating.seat(promptWeights), prompts.Values))
-	return Div(Add(fromPrompt, device.Product("rhgk,rhkd->rhgd", ownWeights, own.Values)), sum)
+	return device.Narrow(Div(Add(fromPrompt, device.Product("rhgk,rhkd->rhgd", ownWeights, own.Values)), sum))
 }
 
 // seat arranges x [r, h, g, n] by prompt, as [prompts, h, lanes·g, n].

@@ -8,7 +8,7 @@ import (
 )
 
 // Logits multiplies hidden states [t, width] by the output embedding [v, width].
-func Logits(hidden, embedding *Node) *Node { return Product("tw,vw->tv", hidden, embedding) }
+func Logits(hidden, embedding *Node) *Node { return Sum(nil, Product("tw,vw->tv", hidden, embedding)) }
 
 // Scored is what LogProbs finds for each hidden state.
 type Scored struct {
@@ -28,14 +28,14 @@ func LogProbs(hidden, embedding, targets *Node, slopes bool) (s Scored) {
 	s.LogSum = logSumExp(logits, 1)
 	s.LogProbs = Sub(Gather(logits, Stack([]*Node{Iota(targets.Graph(), targets.Shape(), 0), targets}, 1)), s.LogSum)
 	if slopes {
-		s.Slopes = Product("tv,vw->tw", logitGradients(logits, targets, s.LogSum, OnesLike(s.LogSum)), embedding)
+		s.Slopes = Sum(nil, Product("tv,vw->tw", logitGradients(logits, targets, s.LogSum, OnesLike(s.LogSum)), embedding))
 	}
 	return s
 }
 
 // AddEmbeddingGradient adds the embedding's gradient to sum, given that of LogProbs' log-probabilities.
 func AddEmbeddingGradient(sum, hidden, embedding, targets, logSum, dLogProbs *Node) *Node {
-	return AddProducts(sum, Term{"tv,tw->vw", logitGradients(Logits(hidden, embedding), targets, logSum, dLogProbs), hidden})
+	return Sum(sum, Product("tv,tw->vw", logitGradients(Logits(hidden, embedding), targets, logSum, dLogProbs), hidden))
 }
 
 func logSumExp(x *Node, axis int) *Node {

@@ -6,29 +6,31 @@ import (
 	"fullstep/device"
 )
 
-// Term is a product of two matrices, with an equation such as "ti,oi->to".
+// Term is a product of two matrices in mixed precision; see device.Product.
 type Term struct {
-	Equation string
-	LHS, RHS *Node
+	equation string
+	lhs, rhs *Node
 }
 
-// Product multiplies two matrices in mixed precision; see device.Product.
-func Product(equation string, lhs, rhs *Node) *Node {
-	return AddProducts(nil, Term{equation, lhs, rhs})
-}
+// Product describes a term by an equation such as "ti,oi->to".
+func Product(equation string, lhs, rhs *Node) Term { return Term{equation, lhs, rhs} }
 
-// AddProducts adds products to base, which may be nil. A kernel sums them all as it goes, where
-// separate products would each write a whole result.
-func AddProducts(base *Node, terms ...Term) *Node {
-	if form, fits := productForm(terms); fits && onCPU(terms[0].LHS, productName) {
-		return cpuAddProducts(base, terms, form)
+// Sum adds products to base, which may be nil, and is wide. A kernel sums them all as it goes,
+// where separate products would each write a whole result.
+func Sum(base *Node, terms ...Term) *Node {
+	if form, fits := productForm(terms); fits && onCPU(terms[0].lhs, productName) {
+		return cpuSum(base, terms, form, device.Of(terms[0].lhs).Float())
 	}
 	for _, term := range terms {
-		if product := device.Product(term.Equation, term.LHS, term.RHS); base == nil {
-			base = product
-		} else {
-			base = Add(base, product)
-		}
+		base = addTo(base, device.Product(term.equation, term.lhs, term.rhs))
 	}
 	return base
+}
+
+// NarrowSum is Sum, narrowed.
+func NarrowSum(base *Node, terms ...Term) *Node {
+	if form, fits := productForm(terms); fits && onCPU(terms[0].lhs, productName) {
+		return cpuSum(base, terms, form, device.Of(terms[0].lhs).Operand())
+	}
+	return device.Narrow(Sum(base, terms...))
 }

@@ -111,21 +111,24 @@ func (s *sampler) runPart(part decodePart, x *device.Buffer, given step[*device.
 	}
 
 	name := device.Name{Program: "decode", Settings: settings}
+	if layers == nil {
+		name.Program = "decode_ends"
+	}
 	return s.device.Update(name, s.cache.own[2*part.from:2*part.to], inputs, func(own, inputs []*Node) []*Node {
 		var step step[*Node]
 		var x, embedding, norm, output *Node
 		inputs = fill(inputs, append(step.slots(), &x, &embedding, &norm, &output)...)
 		if part.embeds {
-			x = device.Rows(embedding, x)
+			x = kernels.TakeRows(embedding, x)
 		}
 		for i, settings := range layers {
-			b := &block{layerSettings: settings, rotation: rotation{step.cos, step.sin}}
+			b := &block{layerSettings: settings, rotation: kernels.Rotation{Cos: step.cos, Sin: step.sin}}
 			var prompts kernels.Cache
 			inputs = fill(inputs, append(b.weights.slots(), &prompts.Keys, &prompts.Values)...)
 			x = b.forward(x, b.overCache(step, prompts, own[2*i:2*i+2]))
 		}
 		if part.draws {
-			x = kernels.Sample(settings.sampling, kernels.Logits(rmsNorm(x, norm, settings.normEpsilon), output), step.uniform)
+			x = kernels.Sample(settings.sampling, kernels.Logits(kernels.RMSNorm(x, norm, settings.normEpsilon), output), step.uniform)
 		}
 		return []*Node{x}
 	})[0]
@@ -134,10 +137,7 @@ func (s *sampler) runPart(part decodePart, x *device.Buffer, given step[*device.
 // overCache writes the new key and value into own, and attends to the cache.
 func (b *block) overCache(step step[*Node], prompts kernels.Cache, own []*Node) attention {
 	return func(query, key, value *Node) *Node {
-		zero := ZerosLike(step.cursor)
-		for i, fresh := range []*Node{key, value} {
-			own[i] = DynamicUpdateSlice(own[i], InsertAxes(fresh, 2), []*Node{zero, zero, step.cursor, zero})
-		}
+		own[0], own[1] = kernels.SetColumn(own[0], step.cursor, key), kernels.SetColumn(own[1], step.cursor, value)
 		seating := kernels.Seating{Rows: step.rows, Seats: step.seats, PromptAges: step.promptAges, OwnAges: step.ownAges, Window: b.window}
 		return kernels.DecodeAttention(seating, query, prompts, kernels.Cache{Keys: own[0], Values: own[1]})
 	}

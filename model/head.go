@@ -83,7 +83,7 @@ func (h *head) logProbs(parents, targets []int32) []float64 {
 		name.Program = "log_probs_saving"
 	}
 	results := h.scope.KeepAll(h.device.Run(name, inputs, func(in []*graph.Node) []*graph.Node {
-		scored := kernels.LogProbs(rmsNorm(in[0], in[1], epsilon), in[2], in[3], h.training)
+		scored := kernels.LogProbs(kernels.RMSNorm(in[0], in[1], epsilon), in[2], in[3], h.training)
 		return []*graph.Node{scored.LogProbs, scored.LogSum, scored.Slopes}
 	}))
 	c.logSum, c.slopes = results[1], results[2]
@@ -117,8 +117,8 @@ func (h *head) logProbsBackward(c chunk, dLogProbs []float64) (dStates *device.B
 	return h.scope.Keep(h.device.Update(name, []*device.Buffer{h.norm.Gradient, h.output.Gradient}, inputs, func(sums, in []*graph.Node) []*graph.Node {
 		states, gain, embedding, targets, logSum, slopes, dLogProbs := in[0], in[1], in[2], in[3], in[4], in[5], in[6]
 		if sums[1] != nil {
-			sums[1] = kernels.AddEmbeddingGradient(sums[1], rmsNorm(states, gain, epsilon), embedding, targets, logSum, dLogProbs)
+			sums[1] = kernels.AddEmbeddingGradient(sums[1], kernels.RMSNorm(states, gain, epsilon), embedding, targets, logSum, dLogProbs)
 		}
-		return []*graph.Node{rmsNormBackward(states, gain, epsilon, graph.Mul(slopes, graph.InsertAxes(dLogProbs, -1)), &sums[0])}
+		return []*graph.Node{rmsNormBackward(nil, states, gain, epsilon, graph.Mul(slopes, graph.InsertAxes(dLogProbs, -1)), &sums[0])}
 	})[0])
 }

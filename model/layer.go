@@ -3,7 +3,6 @@ package model
 import (
 	. "github.com/gomlx/gomlx/pkg/core/graph"
 
-	"fullstep/device"
 	"fullstep/kernels"
 )
 
@@ -61,20 +60,19 @@ type activations[T any] struct {
 	residual          T // after attention, [t, width]
 	gate, up          T // [t, MLP width]
 
-	// x·loraAᵀ, for the projections that read the same x side by side.
-	lowQueryKeyValue, lowOutput, lowGateUp, lowDown T
+	low struct{ query, key, value, output, gate, up, down T } // x·loraAᵀ, [t, rank]
 }
 
 func (a *activations[T]) slots() []*T {
-	return []*T{&a.input, &a.rawQuery, &a.rawKey, &a.query, &a.key, &a.value, &a.attended, &a.logSum, &a.residual,
-		&a.gate, &a.up, &a.lowQueryKeyValue, &a.lowOutput, &a.lowGateUp, &a.lowDown}
+	return []*T{&a.input, &a.rawQuery, &a.rawKey, &a.query, &a.key, &a.value, &a.attended, &a.logSum, &a.residual, &a.gate, &a.up,
+		&a.low.query, &a.low.key, &a.low.value, &a.low.output, &a.low.gate, &a.low.up, &a.low.down}
 }
 
 // block builds one layer's graph.
 type block struct {
 	layerSettings
 	weights  layer[*Node]
-	rotation rotation
+	rotation kernels.Rotation
 	saved    activations[*Node]
 }
 
@@ -89,78 +87,46 @@ func (b *block) overTree(tree kernels.Tree) attention {
 	}
 }
 
-// forward maps hidden states [t, width] to the next layer's.
+// forward maps hidden states [t, width] to the next layer's. Those are wide, and all else narrow.
 func (b *block) forward(hiddenState *Node, attend attention) *Node {
 	w, saved, tokens := &b.weights, &b.saved, hiddenState.Shape().Dim(0)
 
-	projected := b.project(rmsNorm(hiddenState, w.attentionNorm, b.normEpsilon), &saved.lowQueryKeyValue, w.query, w.key, w.value)
-	query, key, value := b.byHead(projected[0]), b.byHead(projected[1]), b.byHead(projected[2])
+	normed := kernels.RMSNorm(hiddenState, w.attentionNorm, b.normEpsilon)
+	query, key := b.byHead(b.project(nil, normed, w.query, &saved.low.query)), b.byHead(b.project(nil, normed, w.key, &saved.low.key))
+	saved.value = b.byHead(b.project(nil, normed, w.value, &saved.low.value))
 	if w.queryNorm != nil {
-		saved.rawQuery, saved.rawKey = device.Narrow(query), device.Narrow(key)
-		query, key = rmsNorm(query, w.queryNorm, b.normEpsilon), rmsNorm(key, w.keyNorm, b.normEpsilon)
+		saved.rawQuery, saved.rawKey = query, key
+		query, key = kernels.RMSNorm(query, w.queryNorm, b.normEpsilon), kernels.RMSNorm(key, w.keyNorm, b.normEpsilon)
 	}
-	saved.query = device.Narrow(Reshape(b.rotation.apply(query), tokens, key.Shape().Dim(1), -1, b.headWidth))
-	saved.key, saved.value = device.Narrow(b.rotation.apply(key)), device.Narrow(value)
-	saved.attended = device.Narrow(attend(saved.query, saved.key, saved.value))
-	saved.residual = Add(hiddenState, b.project(flat(saved.attended), &saved.lowOutput, w.output)[0])
+	saved.query, saved.key = Reshape(b.rotation.Apply(query), tokens, key.Shape().Dim(1), -1, b.headWidth), b.rotation.Apply(key)
+	saved.attended = attend(saved.query, saved.key, saved.value)
+	saved.residual = b.project(hiddenState, flat(saved.attended), w.output, &saved.low.output)
 
-	projected = b.project(rmsNorm(saved.residual, w.mlpNorm, b.normEpsilon), &saved.lowGateUp, w.gate, w.up)
-	saved.gate, saved.up = device.Narrow(projected[0]), device.Narrow(projected[1])
-	return Add(saved.residual, b.project(swiGLU(projected[0], projected[1]), &saved.lowDown, w.down)[0])
+	normed = kernels.RMSNorm(saved.residual, w.mlpNorm, b.normEpsilon)
+	saved.gate, saved.up = b.project(nil, normed, w.gate, &saved.low.gate), b.project(nil, normed, w.up, &saved.low.up)
+	return b.project(saved.residual, kernels.SwiGLU(saved.gate, saved.up), w.down, &saved.low.down)
 }
 
-// project applies several linear layers to one x [t, in]. Their loraA matrices are too narrow to
-// keep the hardware busy alone, so they share one product, whose result goes to low.
-func (b *block) project(x *Node, low **Node, linears ...linear[*Node]) (outputs []*Node) {
-	if loraA := stackLoraA(linears); loraA != nil {
-		*low = device.Narrow(MulScalar(kernels.Product("ti,ri->tr", x, loraA), b.loraScale))
+// project applies a linear layer to x [t, in], and adds the result to residual unless that is nil.
+func (b *block) project(residual, x *Node, l linear[*Node], low **Node) *Node {
+	terms := []kernels.Term{kernels.Product("ti,oi->to", x, l.weight)}
+	if l.loraA != nil {
+		*low = kernels.NarrowSum(nil, kernels.Product("ti,ri->tr", x, l.loraA))
+		terms = append(terms, kernels.Product("tr,or->to", *low, kernels.NarrowScaled(l.loraB, b.loraScale)))
 	}
-	offset := 0
-	for _, l := range linears {
-		terms := []kernels.Term{{Equation: "ti,oi->to", LHS: x, RHS: l.weight}}
-		if l.loraB != nil {
-			terms = append(terms, kernels.Term{Equation: "tr,or->to", LHS: cutRank(*low, 1, &offset, l), RHS: l.loraB})
-		}
-		y := kernels.AddProducts(nil, terms...)
-		if l.bias != nil {
-			y = Add(y, InsertAxes(l.bias, 0))
-		}
-		outputs = append(outputs, y)
+	var bias *Node
+	if l.bias != nil {
+		bias = InsertAxes(l.bias, 0)
 	}
-	return outputs
-}
-
-// stackLoraA gives [sum of ranks, in], or nil when no layer has an adapter.
-func stackLoraA(linears []linear[*Node]) *Node {
-	var matrices []*Node
-	for _, l := range linears {
-		if l.loraA != nil {
-			matrices = append(matrices, l.loraA)
-		}
+	if residual == nil {
+		return kernels.NarrowSum(bias, terms...)
 	}
-	if matrices == nil {
-		return nil
+	if bias != nil {
+		residual = Add(residual, bias)
 	}
-	return Concatenate(matrices, 0)
-}
-
-// cutRank takes l's share of a stacked axis, and moves offset past it.
-func cutRank(stacked *Node, axis int, offset *int, l linear[*Node]) *Node {
-	start := *offset
-	*offset += l.loraA.Shape().Dim(0)
-	return SliceAxis(stacked, axis, AxisRange(start, *offset))
+	return kernels.Sum(residual, terms...)
 }
 
 func (b *block) byHead(x *Node) *Node { return Reshape(x, x.Shape().Dim(0), -1, b.headWidth) }
 
 func flat(x *Node) *Node { return Reshape(x, x.Shape().Dim(0), -1) }
-
-func rmsNorm(x, gain *Node, epsilon float64) *Node {
-	return Mul(Mul(x, inverseRMS(x, epsilon)), ExpandLeftToRank(gain, x.Rank()))
-}
-
-func inverseRMS(x *Node, epsilon float64) *Node {
-	return Reciprocal(Sqrt(AddScalar(ReduceAndKeep(Square(x), ReduceMean, -1), epsilon)))
-}
-
-func swiGLU(gate, up *Node) *Node { return Mul(Mul(gate, Sigmoid(gate)), up) }

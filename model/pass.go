@@ -128,7 +128,7 @@ func (p *pass) backward(dHidden *device.Buffer) {
 // newBlock reads a layer's weights and the tree's layout from the front of a program's inputs.
 func newBlock(settings layerSettings, inputs []*graph.Node) (b *block, tree kernels.Tree, rest []*graph.Node) {
 	b = &block{layerSettings: settings}
-	rest = fill(inputs, append(b.weights.slots(), &b.rotation.cos, &b.rotation.sin, &tree.Depths, &tree.Ends)...)
+	rest = fill(inputs, append(b.weights.slots(), &b.rotation.Cos, &b.rotation.Sin, &tree.Depths, &tree.Ends)...)
 	return b, tree, rest
 }
 
@@ -169,7 +169,7 @@ func (p *pass) backwardLayer(index int, saved activations[*device.Buffer], dOutp
 // gather takes rows of a matrix, widened.
 func (m *Model) gather(matrix, indexes *device.Buffer) *device.Buffer {
 	return m.device.Run(device.Name{Program: "gather"}, []*device.Buffer{matrix, indexes}, func(in []*graph.Node) []*graph.Node {
-		return []*graph.Node{device.Rows(in[0], in[1])}
+		return []*graph.Node{kernels.TakeRows(in[0], in[1])}
 	})[0]
 }
 
@@ -177,7 +177,7 @@ func (m *Model) gather(matrix, indexes *device.Buffer) *device.Buffer {
 func (m *Model) scatterAdd(matrix, indexes, rows *device.Buffer) {
 	m.device.Update(device.Name{Program: "scatter_add"}, []*device.Buffer{matrix}, []*device.Buffer{indexes, rows},
 		func(state, in []*graph.Node) []*graph.Node {
-			state[0] = graph.ScatterSum(state[0], graph.InsertAxes(in[0], -1), in[1], false, false)
+			state[0] = kernels.AddRows(state[0], in[0], in[1])
 			return nil
 		})
 }

@@ -4,6 +4,7 @@ import (
 	. "github.com/gomlx/gomlx/pkg/core/graph"
 
 	"fullstep/device"
+	"fullstep/kernels"
 )
 
 // rewardHead gives a logit at each step's last token:
@@ -29,7 +30,7 @@ type steps struct {
 // and the log-probabilities so far [steps].
 func stepLogits(in []*Node, epsilon float64) *Node {
 	weight, bias, likelihood, gain, states, soFar := in[0], in[1], in[2], in[3], in[4], in[5]
-	logits := Add(ReduceSum(Mul(rmsNorm(states, gain, epsilon), weight), 1), bias)
+	logits := Add(ReduceSum(Mul(kernels.Normalized(states, epsilon), Mul(InsertAxes(gain, 0), weight)), 1), bias)
 	if likelihood != nil {
 		logits = Add(logits, Mul(likelihood, soFar))
 	}

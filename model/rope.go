@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"math"
 
-	. "github.com/gomlx/gomlx/pkg/core/graph"
-
 	"fullstep/device"
 )
 
@@ -53,10 +51,7 @@ func (r rope) frequencies(headWidth int) []float64 {
 	return frequencies
 }
 
-// rotation is the cosines and sines of tokens' angles, each [t, d/2].
-type rotation struct{ cos, sin *Node }
-
-// rotations computes the table that rotation describes. It is shared by all layers.
+// rotations computes the tables of a kernels.Rotation. All layers share them.
 func (m *Model) rotations(positions []int32) (cos, sin *device.Buffer) {
 	var cosines, sines []float64
 	frequencies := m.Config.Rope.frequencies(m.Config.HeadWidth)
@@ -68,15 +63,3 @@ func (m *Model) rotations(positions []int32) (cos, sin *device.Buffer) {
 	}
 	return m.device.Floats(cosines, len(positions), len(frequencies)), m.device.Floats(sines, len(positions), len(frequencies))
 }
-
-// apply turns each pair (x[i], x[i + d/2]) of x [t, heads, d] by its angle.
-func (r rotation) apply(x *Node) *Node {
-	cos, sin, halves := InsertAxes(r.cos, 1), InsertAxes(r.sin, 1), Split(x, 2, 2)
-	return Concatenate([]*Node{
-		Sub(Mul(halves[0], cos), Mul(halves[1], sin)),
-		Add(Mul(halves[1], cos), Mul(halves[0], sin)),
-	}, 2)
-}
-
-// inverse is also the rotation's transpose, and so its backward pass.
-func (r rotation) inverse() rotation { return rotation{r.cos, Neg(r.sin)} }

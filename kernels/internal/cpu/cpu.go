@@ -34,6 +34,15 @@ const (
 	VocabularySoftmax     Kernel = C.VOCABULARY_SOFTMAX
 	DecodeAttention       Kernel = C.DECODE_ATTENTION
 	Sample                Kernel = C.SAMPLE
+	Convert               Kernel = C.CONVERT
+	TakeRows              Kernel = C.TAKE_ROWS
+	AddRows               Kernel = C.ADD_ROWS
+	SetColumn             Kernel = C.SET_COLUMN
+	RMSNorm               Kernel = C.RMS_NORM
+	RMSNormBackward       Kernel = C.RMS_NORM_BACKWARD
+	Rotate                Kernel = C.ROTATE
+	SwiGLU                Kernel = C.SWIGLU
+	SwiGLUBackward        Kernel = C.SWIGLU_BACKWARD
 )
 
 // The forms of a product [m, n], by its operands' axes.

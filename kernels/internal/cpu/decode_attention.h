@@ -1,10 +1,10 @@
 // Attention of one new token a row over its prompt's cache and its own. There are too few queries
 // to fill a panel, so here lanes run along a head's width.
 //
-//   in:       query [r, h, g, d]; each row's prompt [r];
+//   in:       query [r, h, g, d]; each row's seat [r], which is its prompt times lanes and some more;
 //             keys and values [slots, h, k, d] and ages [r, k], of the prompts and then of the rows
 //   out:      [r, h, g, d]
-//   settings: the window, or 0
+//   settings: the window or 0, and the lanes
 
 // Scores LANES keys: a vector of partial sums for each, transposed so that they add up by lane.
 INLINE floats score_lanes(const element *query, const element *const *keys, int64_t length) {
@@ -23,12 +23,12 @@ INLINE floats score_lanes(const element *query, const element *const *keys, int6
 	return scores;
 }
 
-INLINE void mix_values(float *to, const float *weights, const element *const *values, int64_t count, int64_t d, int64_t left, float scale) {
+INLINE void mix_values(struct view to, const float *weights, const element *const *values, int64_t count, int64_t d, int64_t left, float scale) {
 	floats sums[4] = {0};
 	for (int64_t k = 0; k < count; k++)
 		UNROLL for (int v = 0; v < 4; v++)
 			if (v * LANES < left) sums[v] += weights[k] * load_widened(values[k] + d + v * LANES, left - v * LANES);
-	UNROLL for (int v = 0; v < 4; v++) store_floats(to + d + v * LANES, sums[v] * scale, left - v * LANES);
+	UNROLL for (int v = 0; v < 4; v++) store_any(to, d + v * LANES, sums[v] * scale, left - v * LANES);
 }
 
 FUNCTION void decode_task(const struct call *call, const void *most_keys, int64_t task, char *scratch) {
@@ -40,7 +40,7 @@ FUNCTION void decode_task(const struct call *call, const void *most_keys, int64_
 	int64_t count = 0;
 	for (int own = 0; own < 2; own++) {
 		const struct array *const *cache = call->in + 2 + 3 * own;
-		int64_t columns = cache[0]->size[2], slot = own ? row : ((const int32_t *)call->in[1]->data)[row];
+		int64_t columns = cache[0]->size[2], slot = own ? row : ((const int32_t *)call->in[1]->data)[row] / (int32_t)call->settings[1];
 		const int32_t *ages = (const int32_t *)cache[2]->data + row * columns;
 		for (int64_t k = 0, at = (slot * heads + task % heads) * columns * width; k < columns; k++, at += width) {
 			if (ages[k] < 0 || (window && ages[k] >= window)) continue;
@@ -59,7 +59,8 @@ FUNCTION void decode_task(const struct call *call, const void *most_keys, int64_
 		}
 		float peak = lane_max(peaks);
 		for (int64_t k = 0; k < count; k += LANES) sums += weights[k / LANES] = exponential(weights[k / LANES] - peak);
-		float *to = (float *)call->out[0]->data + head * width, scale = count ? 1 / lane_sum(sums) : 0;
+		struct view to = from_index(view_of(call->out[0]), head * width);
+		float scale = count ? 1 / lane_sum(sums) : 0;
 		for (int64_t d = 0; d < width; d += 4 * LANES) {
 			if (width - d >= 4 * LANES) mix_values(to, (float *)weights, values, count, d, 4 * LANES, scale); // compiled without the checks
 			else mix_values(to, (float *)weights, values, count, d, width - d, scale);

@@ -96,18 +96,18 @@ INLINE void multiply_transposed(floats *tile, const element *a, int64_t stride, 
 }
 
 // Writes a tile to to[count][lanes], plus base, which has the same layout, unless that is NULL.
-FUNCTION void unpack_along(float *to, const float *base, int64_t stride, const floats *tile, int64_t count, int64_t lanes) {
+FUNCTION void unpack_along(struct view to, const float *base, int64_t stride, const floats *tile, int64_t count, int64_t lanes) {
 	for (int64_t r = 0; r < count; r++) {
 		for (int64_t lane = 0; lane < lanes; lane += LANES) {
 			floats x = tile[r * VECTORS + lane / LANES];
 			if (base) x += load_floats(base + r * stride + lane, lanes - lane);
-			store_floats(to + r * stride + lane, x, lanes - lane);
+			store_any(to, r * stride + lane, x, lanes - lane);
 		}
 	}
 }
 
 // The same, to to[lanes][count].
-FUNCTION void unpack_across(float *to, const float *base, int64_t stride, const floats *tile, int64_t count, int64_t lanes) {
+FUNCTION void unpack_across(struct view to, const float *base, int64_t stride, const floats *tile, int64_t count, int64_t lanes) {
 	for (int64_t lane = 0; lane < lanes; lane += LANES) {
 		for (int64_t r = 0; r < count; r += LANES) {
 			words block[LANES];
@@ -117,7 +117,7 @@ FUNCTION void unpack_across(float *to, const float *base, int64_t stride, const 
 				int64_t at = (lane + i) * stride + r;
 				floats x = (floats)block[i];
 				if (base) x += load_floats(base + at, count - r);
-				store_floats(to + at, x, count - r);
+				store_any(to, at, x, count - r);
 			}
 		}
 	}

@@ -1,7 +1,7 @@
 // A sum of matrix products.
 //
 //   in:       lhs and rhs of each product, then optionally a base [m, n] to add
-//   out:      [m, n], which may be the base's own memory
+//   out:      [m, n], wide or narrow, which may be the base's own memory
 //   settings: the products' form
 //
 // A task is one panel and a range of rows. How the work is divided never changes the order of a
@@ -41,7 +41,7 @@ FUNCTION void product_task(const struct call *call, const void *planned, int64_t
 
 	int64_t n = call->out[0]->size[1], at = plan->form == MK_NK ? lane * n + row : row * n + lane;
 	const float *base = call->inputs % 2 ? (const float *)call->in[call->inputs - 1]->data + at : NULL;
-	(plan->form == MK_NK ? unpack_across : unpack_along)((float *)call->out[0]->data + at, base, n, tile, rows, lanes);
+	(plan->form == MK_NK ? unpack_across : unpack_along)(from_index(view_of(call->out[0]), at), base, n, tile, rows, lanes);
 }
 
 FUNCTION void product(struct call *call) {
@@ -50,7 +50,9 @@ FUNCTION void product(struct call *call) {
 	if (plan.form == MK_NK) plan.lanes = size[0], plan.rows = size[1];
 
 	// Few long tasks pack least, but their number must share out evenly among the threads.
+	// A small product is over before a second thread would wake.
 	int64_t panels = pieces(plan.lanes, PANEL), ranges = pieces(plan.rows, PRODUCT_HEIGHT);
+	if (call->in[0]->size[0] * call->in[0]->size[1] * size[1] < 1 << 20 && call->in[1]->size[0] * call->in[1]->size[1] < 1 << 15) call->threads = 1;
 	while (panels * ranges % call->threads && panels * ranges < 8 * call->threads && ranges * grain < plan.rows) ranges++;
 	plan.height = pieces(pieces(plan.rows, ranges), grain) * grain;
 	plan.ranges = pieces(plan.rows, plan.height);

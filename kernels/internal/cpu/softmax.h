@@ -14,12 +14,12 @@ struct softmax {
 	int started;
 };
 
-INLINE size_t softmax_bytes(int64_t width) { return (2 * width + 4 * KEYS) * PANEL_BYTES; }
+INLINE size_t softmax_bytes(int64_t width) { return (3 * width + 4 * KEYS) * PANEL_BYTES; }
 
 INLINE void start_softmax(struct softmax *s, char **scratch, const element *queries, int64_t stride, int64_t lanes, int64_t width) {
 	*s = (struct softmax){lanes, width};
 	s->queries = take(scratch, width * PANEL_BYTES), s->mix = take(scratch, width * PANEL_BYTES);
-	s->weight_panel = take(scratch, KEYS * PANEL_BYTES), s->spare = take(scratch, KEYS * PANEL_BYTES);
+	s->weight_panel = take(scratch, KEYS * PANEL_BYTES), s->spare = take(scratch, (KEYS + width) * PANEL_BYTES);
 	s->scores = take(scratch, KEYS * PANEL_BYTES), s->weights = take(scratch, KEYS * PANEL_BYTES);
 	for (int v = 0; v < VECTORS; v++) s->peak[v] = splat(MASKED);
 	pack_across(s->queries, queries, stride, lanes, width);
@@ -54,10 +54,10 @@ FUNCTION void absorb(struct softmax *s, const element *values, int64_t stride, i
 	if (values) mix_in(s, values, stride, count);
 }
 
-// Writes each query's log of the denominator and, unless mix is NULL, its mean value.
-FUNCTION void finish_softmax(struct softmax *s, float *log_sum, int64_t log_sum_stride, float *mix, int64_t mix_stride) {
+// Writes each query's log of the denominator and, unless mix has no data, its mean value.
+FUNCTION void finish_softmax(struct softmax *s, float *log_sum, int64_t log_sum_stride, struct view mix, int64_t mix_stride) {
 	for (int64_t q = 0; q < s->lanes; q++) log_sum[q * log_sum_stride] = s->peak[q / LANES][q % LANES] + logf(s->sum[q / LANES][q % LANES]);
-	if (!mix) return;
+	if (!mix.data) return;
 	for (int v = 0; v * LANES < s->lanes; v++) {
 		floats inverse = 1 / s->sum[v];
 		for (int64_t d = 0; d < s->width; d++) s->mix[d * VECTORS + v] *= inverse;
@@ -81,7 +81,7 @@ FUNCTION void vocabulary_task(const struct call *call, const void *plan, int64_t
 		score_keys(&s, rows, width, least(KEYS, end - id));
 		absorb(&s, mixes ? rows : NULL, width, least(KEYS, end - id));
 	}
-	finish_softmax(&s, (float *)call->out[0]->data + at, 1, mixes ? (float *)call->out[1]->data + at * width : NULL, width);
+	finish_softmax(&s, (float *)call->out[0]->data + at, 1, wide_view(mixes ? (float *)call->out[1]->data + at * width : NULL), width);
 }
 
 FUNCTION void vocabulary_softmax(struct call *call) {

@@ -50,7 +50,7 @@ FUNCTION void tree_task(const struct call *call, const void *plan, int64_t task,
 		absorb(&s, h.value + key * h.key_stride, h.key_stride, count);
 	}
 	int64_t at = first * heads + head;
-	finish_softmax(&s, (float *)call->out[1]->data + at, heads, (float *)call->out[0]->data + at * h.width, h.query_stride);
+	finish_softmax(&s, (float *)call->out[1]->data + at, heads, from_index(view_of(call->out[0]), at * h.width), h.query_stride);
 }
 
 FUNCTION void tree_attention(struct call *call) {
@@ -64,17 +64,17 @@ INLINE void add_to_keys(float *sums, const element *weights, int64_t count, cons
 		int64_t width = least(PANEL, s->width - d);
 		pack_along(s->spare, by_token + d, stride, width, s->lanes);
 		multiply(s->scores, stored_rows(weights, count, PANEL), s->spare, width, s->lanes, 0);
-		unpack_along(sums + d, sums + d, s->width, s->scores, count, width);
+		unpack_along(wide_view(sums + d), sums + d, s->width, s->scores, count, width);
 	}
 }
 
-//   in, also: log of the denominator and attended·dAttended [t, h, g], dAttended [t, h, g, d]
-//   out:      dQuery [t, h, g, d], and each query head's share of dKey and dValue [h, g, t, d]
+//   in, also: log of the denominator [t, h, g], attended and dAttended [t, h, g, d]
+//   out:      dQuery [t, h, g, d], dKey and dValue [t, h, d], and room for each query head's share of those two [2, h, g, t, d]
 //
 // A task is a whole head, so that it alone adds to its keys' gradients, always in the same order.
 FUNCTION void tree_backward_task(const struct call *call, const void *plan, int64_t head, char *scratch) {
 	struct tree_head h = head_of(call, head);
-	float *d_key = (float *)call->out[1]->data + head * h.tokens * h.width, *d_value = (float *)call->out[2]->data + head * h.tokens * h.width;
+	float *d_key = (float *)call->out[3]->data + head * h.tokens * h.width, *d_value = d_key + h.heads * h.tokens * h.width;
 	memset(d_key, 0, 4 * h.tokens * h.width), memset(d_value, 0, 4 * h.tokens * h.width);
 	words *d_output_panel = take(&scratch, h.width * PANEL_BYTES);
 	floats *d_weights = take(&scratch, KEYS * PANEL_BYTES);
@@ -89,8 +89,10 @@ FUNCTION void tree_backward_task(const struct call *call, const void *plan, int6
 		floats log_sum[VECTORS] = {0}, expected[VECTORS] = {0};
 		for (int64_t q = 0; q < s.lanes; q++) {
 			log_sum[q / LANES][q % LANES] = ((const float *)call->in[5]->data)[at + q * h.heads];
-			expected[q / LANES][q % LANES] = ((const float *)call->in[6]->data)[at + q * h.heads];
 		}
+		pack_across(s.spare, (const element *)call->in[6]->data + at * h.width, h.query_stride, s.lanes, h.width);
+		for (int v = 0; v * LANES < s.lanes; v++)
+			for (int64_t w = 0; w < h.width / PER_WORD; w++) expected[v] = dot(expected[v], s.spare[w * VECTORS + v], d_output_panel[w * VECTORS + v]);
 		for (int64_t key = 0, count; (count = next_keys(&h, first, s.lanes, &key)); key += count) {
 			score_tree(&s, &h, first, key, count);
 			multiply(d_weights, stored_rows(h.value + key * h.key_stride, count, h.key_stride), d_output_panel, s.lanes, h.width, 0);
@@ -105,11 +107,25 @@ FUNCTION void tree_backward_task(const struct call *call, const void *plan, int6
 			add_to_keys(d_key + key * h.width, s.weights, count, query, h.query_stride, &s);
 			add_to_keys(d_value + key * h.width, weights, count, d_output, h.query_stride, &s);
 		}
-		unpack_across((float *)call->out[0]->data + at * h.width, NULL, h.query_stride, s.mix, h.width, s.lanes);
+		unpack_across(from_index(view_of(call->out[0]), at * h.width), NULL, h.query_stride, s.mix, h.width, s.lanes);
+	}
+}
+
+FUNCTION void add_shares_task(const struct call *call, const void *plan, int64_t task, char *scratch) {
+	const int64_t *size = call->in[0]->size, tokens = size[0], heads = size[1], group = size[2], width = size[3];
+	const float *shares = (const float *)call->out[3]->data + task * group * tokens * width;
+	struct view to = from_index(view_of(call->out[1 + task / heads]), task % heads * width);
+	for (int64_t t = 0; t < tokens; t++) {
+		for (int64_t d = 0; d < width; d += LANES) {
+			floats sum = splat(0);
+			for (int64_t g = 0; g < group; g++) sum += load_floats(shares + (g * tokens + t) * width + d, width - d);
+			store_any(to, t * heads * width + d, sum, width - d);
+		}
 	}
 }
 
 FUNCTION void tree_attention_backward(struct call *call) {
 	const int64_t *size = call->in[0]->size;
 	run_tasks(call, tree_backward_task, NULL, size[1] * size[2], softmax_bytes(size[3]) + (size[3] + 2 * KEYS) * PANEL_BYTES);
+	run_tasks(call, add_shares_task, NULL, 2 * size[1], 0);
 }

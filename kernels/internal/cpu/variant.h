@@ -12,6 +12,7 @@
 #include "softmax.h"
 
 #include "decode_attention.h"
+#include "rowwise.h"
 #include "sample.h"
 #include "tree_attention.h"
 
@@ -22,5 +23,14 @@ kernel_function *const VARIANT[KERNELS] = {
 	[VOCABULARY_SOFTMAX] = vocabulary_softmax,
 	[DECODE_ATTENTION] = decode_attention,
 	[SAMPLE] = sample,
+	[CONVERT] = convert,
+	[TAKE_ROWS] = take_rows,
+	[ADD_ROWS] = add_rows,
+	[SET_COLUMN] = set_column,
+	[RMS_NORM] = rms_norm,
+	[RMS_NORM_BACKWARD] = rms_norm_backward,
+	[ROTATE] = rotate,
+	[SWIGLU] = swiglu,
+	[SWIGLU_BACKWARD] = swiglu_backward,
 };
 #endif

@@ -95,13 +95,35 @@ INLINE words load_elements(const element *from, int64_t left) {
 
 INLINE floats load_widened(const element *from, int64_t left) { return (floats)(load_elements(from, left) << 16 * BF16); }
 
-FUNCTION void store_few(float *to, floats x, int64_t count) {
-	if (count > 0) memcpy(to, &x, 4 * count);
+// An array of floats or of elements, as XLA gives it.
+struct view {
+	void *data;
+	int narrow;
+};
+
+INLINE struct view view_of(const struct array *array) {
+	enum { XLA_BF16 = 16 };
+	return (struct view){array->data, BF16 && array->dtype == XLA_BF16};
 }
 
-INLINE void store_floats(float *to, floats x, int64_t left) {
-	if (__builtin_expect(left >= LANES, 1)) *(floats *)to = x;
-	else store_few(to, x, left);
+INLINE struct view wide_view(float *data) { return (struct view){data, 0}; }
+INLINE struct view from_index(struct view v, int64_t at) { return (struct view){(char *)v.data + at * (v.narrow ? 2 : 4), v.narrow}; }
+
+INLINE floats load_any(struct view v, int64_t at, int64_t left) {
+	if (BF16 && v.narrow) return load_widened((const element *)v.data + at, left);
+	return load_floats((const float *)v.data + at, left);
+}
+
+FUNCTION void store_few(struct view v, floats x, int64_t count) {
+	element narrowed[LANES];
+	store_narrow(narrowed, x);
+	if (count > 0) memcpy(v.data, v.narrow ? (void *)narrowed : (void *)&x, count * (v.narrow ? 2 : 4));
+}
+
+INLINE void store_any(struct view v, int64_t at, floats x, int64_t left) {
+	if (__builtin_expect(left < LANES, 0)) store_few(from_index(v, at), x, left);
+	else if (BF16 && v.narrow) store_narrow((element *)v.data + at, x);
+	else *(floats *)((float *)v.data + at) = x;
 }
 
 // Zipping the first half of the rows with the second, log2(LANES) times, transposes them.

@@ -41,6 +41,8 @@ type speed struct {
 	PerSecond       float64 `json:"per_second"`
 	SteadyPerSecond float64 `json:"steady_per_second"` // without compiling, which a long run does no more of
 	PeakGiB         float64 `json:"peak_gib"`
+
+	Programs map[string]device.Cost `json:"programs"`
 }
 
 // stopwatch times work on a device.
@@ -55,7 +57,7 @@ func startWatch(d *device.Device) stopwatch { return stopwatch{d, time.Now(), d.
 func (w stopwatch) read(ctx context.Context, work string, count int, unit string) speed {
 	seconds, compiling := time.Since(w.started).Seconds(), (w.device.CompileTime() - w.compiled).Seconds()
 	return speed{work, w.device.String(), unit, count, seconds, compiling, float64(count) / seconds, float64(count) / (seconds - compiling),
-		float64(w.device.PeakMemory(ctx)) / (1 << 30)}
+		float64(w.device.PeakMemory(ctx)) / (1 << 30), w.device.Profile()}
 }
 
 // Run prints the result as JSON.

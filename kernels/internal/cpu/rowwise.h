@@ -1,0 +1,131 @@
+// The operations between products, which work a row at a time. XLA would do them about as well,
+// but it needs some 40 ms to compile each one for each length of tree. Arrays may be wide or narrow.
+
+typedef void row_function(const struct call *, int64_t row, int64_t at, int64_t width);
+
+#define ROW_KERNEL(name) FUNCTION void name##_row(const struct call *call, int64_t row, int64_t at, int64_t width)
+#define EACH_VECTOR for (int64_t i = 0, left = width; left > 0; i += LANES, left -= LANES)
+#define IN(n, index) load_any(in##n, index, left)
+#define OUT(n, index, x) store_any(out##n, index, x, left)
+
+struct rowwise_plan {
+	row_function *run;
+	int64_t rows, width, step;
+};
+
+FUNCTION void rowwise_task(const struct call *call, const void *planned, int64_t task, char *scratch) {
+	const struct rowwise_plan *plan = planned;
+	for (int64_t row = task * plan->step; row < least(plan->rows, (task + 1) * plan->step); row++) plan->run(call, row, row * plan->width, plan->width);
+}
+
+// Runs a function on each row of the last axis of an array. A task is worth waking a thread for.
+FUNCTION void rowwise(struct call *call, row_function *run, const struct array *of) {
+	struct rowwise_plan plan = {run, 1, of->size[of->rank - 1]};
+	for (int axis = 0; axis < of->rank - 1; axis++) plan.rows *= of->size[axis];
+	plan.step = pieces(1 << 15, plan.width);
+	run_tasks(call, rowwise_task, &plan, pieces(plan.rows, plan.step), 0);
+}
+
+// in: x. out: scale·x. settings: scale
+ROW_KERNEL(convert) {
+	struct view in0 = view_of(call->in[0]), out0 = view_of(call->out[0]);
+	float scale = call->settings[0];
+	EACH_VECTOR OUT(0, at + i, IN(0, at + i) * scale);
+}
+
+// in: matrix, indexes. out: those rows
+ROW_KERNEL(take_rows) {
+	struct view in0 = view_of(call->in[0]), out0 = view_of(call->out[0]);
+	int64_t from = ((const int32_t *)call->in[1]->data)[row] * width;
+	EACH_VECTOR OUT(0, at + i, IN(0, from + i));
+}
+
+// in: rows, indexes, matrix. out: the matrix, with the rows added. Indexes repeat, so one thread does it.
+FUNCTION void add_rows(struct call *call) {
+	struct view in0 = view_of(call->in[0]), out0 = view_of(call->out[0]);
+	for (int64_t row = 0, width = call->in[0]->size[1]; row < call->in[0]->size[0]; row++) {
+		int64_t to = ((const int32_t *)call->in[1]->data)[row] * width;
+		EACH_VECTOR OUT(0, to + i, load_any(out0, to + i, left) + IN(0, row * width + i));
+	}
+}
+
+// in: fresh [r, h, d], column, cache [r, h, k, d]. out: the cache, with that column set
+ROW_KERNEL(set_column) {
+	int64_t column = row * call->out[0]->size[2] + *(const int32_t *)call->in[1]->data;
+	memcpy((element *)call->out[0]->data + column * width, (const element *)call->in[0]->data + at, width * sizeof(element));
+}
+
+INLINE float inverse_rms(struct view in0, int64_t at, int64_t width, float epsilon) {
+	floats squares = splat(0);
+	EACH_VECTOR squares += IN(0, at + i) * IN(0, at + i);
+	return 1 / sqrtf(lane_sum(squares) / width + epsilon);
+}
+
+// in: x, gain. out: the normed x. settings: epsilon
+ROW_KERNEL(rms_norm) {
+	struct view in0 = view_of(call->in[0]), in1 = view_of(call->in[1]), out0 = view_of(call->out[0]);
+	float inverse = inverse_rms(in0, at, width, call->settings[0]);
+	EACH_VECTOR OUT(0, at + i, IN(0, at + i) * inverse * IN(1, i));
+}
+
+// in: x, gain, dy, and optionally a base to add. out: dx. settings: epsilon
+ROW_KERNEL(rms_norm_backward) {
+	struct view in0 = view_of(call->in[0]), in1 = view_of(call->in[1]), in2 = view_of(call->in[2]), out0 = view_of(call->out[0]);
+	struct view in3 = view_of(call->in[call->inputs - 1]);
+	float inverse = inverse_rms(in0, at, width, call->settings[0]);
+	floats sum = splat(0);
+	EACH_VECTOR sum += IN(2, at + i) * IN(1, i) * IN(0, at + i);
+	float along = lane_sum(sum) / width * inverse * inverse;
+	int adds = call->inputs > 3;
+	EACH_VECTOR {
+		floats dx = (IN(2, at + i) * IN(1, i) - IN(0, at + i) * along) * inverse;
+		OUT(0, at + i, adds ? dx + IN(3, at + i) : dx + 0);
+	}
+}
+
+// in: x [t, heads, d], cosines and sines [t, d/2]. out: x, turned. settings: 1 forwards or −1 back
+ROW_KERNEL(rotate) {
+	struct view in0 = view_of(call->in[0]), in1 = view_of(call->in[1]), in2 = view_of(call->in[2]), out0 = view_of(call->out[0]);
+	float direction = call->settings[0];
+	width /= 2;
+	int64_t angles = row / call->in[0]->size[1] * width;
+	EACH_VECTOR {
+		floats first = IN(0, at + i), second = IN(0, at + width + i), cos = IN(1, angles + i), sin = IN(2, angles + i) * direction;
+		OUT(0, at + i, first * cos - second * sin);
+		OUT(0, at + width + i, second * cos + first * sin);
+	}
+}
+
+INLINE floats sigmoid(floats x) { return 1 / (1 + exponential(-larger(splat(-87), x))); }
+
+// in: gate, up. out: gate·σ(gate)·up
+ROW_KERNEL(swiglu) {
+	struct view in0 = view_of(call->in[0]), in1 = view_of(call->in[1]), out0 = view_of(call->out[0]);
+	EACH_VECTOR {
+		floats gate = IN(0, at + i);
+		OUT(0, at + i, gate * sigmoid(gate) * IN(1, at + i));
+	}
+}
+
+// in: gate, up, dy. out: dGate, dUp, and swiglu's own result
+ROW_KERNEL(swiglu_backward) {
+	struct view in0 = view_of(call->in[0]), in1 = view_of(call->in[1]), in2 = view_of(call->in[2]);
+	struct view out0 = view_of(call->out[0]), out1 = view_of(call->out[1]), out2 = view_of(call->out[2]);
+	EACH_VECTOR {
+		floats gate = IN(0, at + i), up = IN(1, at + i), dy = IN(2, at + i), open = sigmoid(gate);
+		OUT(0, at + i, dy * up * open * (1 + gate * (1 - open)));
+		OUT(1, at + i, dy * gate * open);
+		OUT(2, at + i, gate * open * up);
+	}
+}
+
+#define OVER_ROWS_OF(name, array) \
+	FUNCTION void name(struct call *call) { rowwise(call, name##_row, call->array); }
+OVER_ROWS_OF(convert, in[0])
+OVER_ROWS_OF(take_rows, out[0])
+OVER_ROWS_OF(set_column, in[0])
+OVER_ROWS_OF(rms_norm, in[0])
+OVER_ROWS_OF(rms_norm_backward, in[0])
+OVER_ROWS_OF(rotate, in[0])
+OVER_ROWS_OF(swiglu, in[0])
+OVER_ROWS_OF(swiglu_backward, in[0])
