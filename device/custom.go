@@ -39,20 +39,24 @@ type CustomCall struct {
 func (c CustomCall) Apply(operands ...*graph.Node) []*graph.Node {
 	g := operands[0].Graph()
 	backend := g.Backend().(*textBackend)
-	name := fmt.Sprintf("kernel_%d", len(backend.functions))
-	backend.functions[name] = c.function(name, operands)
-	return graph.NewFunction(g, name, func(g *graph.Graph) (results []*graph.Node) {
-		for i, operand := range operands {
-			graph.Parameter(g, fmt.Sprintf("%s_%d", name, i), operand.Shape())
-		}
-		for _, shape := range c.Results {
-			results = append(results, graph.Iota(g, shape, 0))
-		}
-		return results
-	}).Call(operands...)
+	text := c.function(operands)
+	if backend.functions[text] == nil {
+		name := fmt.Sprintf("kernel_%d", len(backend.functions))
+		backend.functions[text] = graph.NewFunction(g, name, func(g *graph.Graph) (results []*graph.Node) {
+			for i, operand := range operands {
+				graph.Parameter(g, fmt.Sprintf("%s_%d", name, i), operand.Shape())
+			}
+			for _, shape := range c.Results {
+				results = append(results, graph.Iota(g, shape, 0))
+			}
+			return results
+		})
+	}
+	return backend.functions[text].Call(operands...)
 }
 
-func (c CustomCall) function(name string, operands []*graph.Node) string {
+// function is the call's text, from its signature on.
+func (c CustomCall) function(operands []*graph.Node) string {
 	var parameters, arguments, argumentTypes, results, resultTypes []string
 	for i, operand := range operands {
 		argument, kind := fmt.Sprintf("%%a%d", i), xla.ShapeToXLA(operand.Shape()).ToStableHLO()
@@ -73,11 +77,11 @@ func (c CustomCall) function(name string, operands []*graph.Node) string {
 		alias = fmt.Sprintf(", output_operand_aliases = [#stablehlo.output_operand_alias<output_tuple_indices = [], operand_index = %d, operand_tuple_indices = []>]", len(operands)-1)
 	}
 	list := func(items []string) string { return strings.Join(items, ", ") }
-	return fmt.Sprintf(`func.func private @%[1]s(%[2]s) -> (%[3]s) {
-    %[4]s = "stablehlo.custom_call"(%[5]s) {call_target_name = %[6]q, api_version = 4 : i32, backend_config = {%[7]s},
-      operand_layouts = [%[8]s], result_layouts = [%[9]s]%[10]s} : (%[11]s) -> (%[3]s)
-    "func.return"(%[4]s) : (%[3]s) -> ()
-  }`, name, list(parameters), list(resultTypes), list(results), list(arguments), c.Target, c.Attributes,
+	return fmt.Sprintf(`(%[1]s) -> (%[2]s) {
+    %[3]s = "stablehlo.custom_call"(%[4]s) {call_target_name = %[5]q, api_version = 4 : i32, backend_config = {%[6]s},
+      operand_layouts = [%[7]s], result_layouts = [%[8]s]%[9]s} : (%[10]s) -> (%[2]s)
+    "func.return"(%[3]s) : (%[2]s) -> ()
+  }`, list(parameters), list(resultTypes), list(results), list(arguments), c.Target, c.Attributes,
 		list(operandLayouts), list(resultLayouts), alias, list(argumentTypes))
 }
 
@@ -93,13 +97,17 @@ func rowMajor(rank int) string {
 var placeholder = regexp.MustCompile(`(?s)func\.func @(kernel_\d+)\(.*?\n  \}`)
 
 // withCustomCalls replaces the placeholder functions.
-func withCustomCalls(text []byte, functions map[string]string) []byte {
-	replaced := 0
+func withCustomCalls(text []byte, placeholders map[string]*graph.Function) []byte {
+	calls := map[string]string{}
+	for call, function := range placeholders {
+		calls[function.Name()] = call
+	}
 	text = placeholder.ReplaceAllFunc(text, func(function []byte) []byte {
-		replaced++
-		return []byte(functions[string(placeholder.FindSubmatch(function)[1])])
+		name := string(placeholder.FindSubmatch(function)[1])
+		defer delete(calls, name)
+		return []byte("func.func private @" + name + calls[name])
 	})
-	if replaced != len(functions) {
+	if len(calls) > 0 {
 		panic(errOtherGoMLX)
 	}
 	return text

@@ -97,7 +97,7 @@ func signature(buffers []*Buffer) string {
 
 // compile builds the program whose first stateCount arguments are updated in place.
 func (d *Device) compile(name string, arguments []*Buffer, stateCount int, build func(state, inputs []*graph.Node) []*graph.Node) *program {
-	backend := &textBackend{Backend: d.backend, device: d, functions: map[string]string{}}
+	backend := &textBackend{Backend: d.backend, device: d, functions: map[string]*graph.Function{}}
 	g := graph.NewGraph(backend, name)
 	defer g.Finalize()
 	nodes := make([]*graph.Node, len(arguments))

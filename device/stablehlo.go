@@ -8,6 +8,7 @@ import (
 
 	"github.com/gomlx/go-xla/pkg/stablehlo"
 	"github.com/gomlx/gomlx/backends"
+	"github.com/gomlx/gomlx/pkg/core/graph"
 )
 
 var errOtherGoMLX = errors.New("this version of GoMLX builds StableHLO in another way; use the one in go.mod")
@@ -18,7 +19,7 @@ type textBackend struct {
 	backends.Backend
 	device    *Device
 	text      []byte
-	functions map[string]string // the text of each custom call, by its placeholder's name
+	functions map[string]*graph.Function // placeholders, by the text of the custom call that replaces them
 }
 
 func (b *textBackend) Builder(name string) backends.Builder {

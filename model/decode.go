@@ -29,10 +29,10 @@ type decodePart struct {
 	draws    bool // it ends in token ids
 }
 
-// decodeParts makes a step one program on a GPU, where every call waits for the device. On a CPU
-// calls are cheap and compiling is not, so all layers share one small program.
+// decodeParts makes a step one program, since every call waits for the device. Only on a CPU
+// without kernels is that too slow to compile, and there all layers share one small program.
 func (m *Model) decodeParts() []decodePart {
-	if m.device.IsGPU() || m.wholeSteps {
+	if !m.compilesEveryOperation() {
 		return []decodePart{{embeds: true, to: len(m.layers), draws: true}}
 	}
 	parts := []decodePart{{embeds: true}}
@@ -111,9 +111,6 @@ func (s *sampler) runPart(part decodePart, x *device.Buffer, given step[*device.
 	}
 
 	name := device.Name{Program: "decode", Settings: settings}
-	if layers == nil {
-		name.Program = "decode_ends"
-	}
 	return s.device.Update(name, s.cache.own[2*part.from:2*part.to], inputs, func(own, inputs []*Node) []*Node {
 		var step step[*Node]
 		var x, embedding, norm, output *Node

@@ -71,7 +71,7 @@ func (p *pass) readOut(hiddenState *device.Buffer, rows []data.Sequence, trainin
 }
 
 func (h *head) logProbs(parents, targets []int32) []float64 {
-	size, epsilon := h.bucket(len(parents)), h.Config.NormEpsilon
+	size, epsilon := h.bucket((len(parents)+63)&^63), h.Config.NormEpsilon // coarser than trees, since these programs compile slower
 	c := chunk{
 		parents: h.scope.Keep(h.device.Ints(pad(parents, size), size)),
 		targets: h.scope.Keep(h.device.Ints(pad(targets, size), size)),

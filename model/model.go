@@ -32,8 +32,6 @@ type Model struct {
 	norm      *Weight
 	output    *Weight     // embedding itself, when the two are tied
 	reward    *rewardHead // nil in a policy
-
-	wholeSteps bool // decode as a GPU does; lets tests run that program on a CPU
 }
 
 // Weight is one array of weights.

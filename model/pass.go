@@ -70,13 +70,20 @@ func (m *Model) newPass(rows [][]int32) *pass {
 	return p
 }
 
-// bucket rounds a length up to one of a few, so that few programs are compiled. A GPU takes longer
-// to compile and less time over padding, so it has two sizes to an octave where a CPU has eight.
+// compilesEveryOperation is true on a CPU without kernels, where a layer takes seconds to compile.
+func (m *Model) compilesEveryOperation() bool {
+	return !m.device.IsGPU() && len(m.device.Kernels()) == 0
+}
+
+// bucket rounds a length up to one of a few, so that few programs are compiled. The dearer
+// compiling is, and the cheaper padding, the fewer sizes there are to an octave.
 func (m *Model) bucket(length int) int {
 	octave := 1 << (bits.Len(uint(max(length, 2)-1)) - 1)
-	step := max(64, octave/8)
+	step := max(32, octave/16)
 	if m.device.IsGPU() {
 		step = max(256, octave/2)
+	} else if m.compilesEveryOperation() {
+		step = max(64, octave/4)
 	}
 	return (max(length, 1) + step - 1) / step * step
 }

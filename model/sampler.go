@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"context"
+	"math/bits"
 	"math/rand/v2"
 	"slices"
 
@@ -98,12 +99,13 @@ func (m *Model) newSampler(requests []Request, settings Generation) *sampler {
 	slots := min(len(requests), rows, 2*((rows+s.lanes-1)/s.lanes))
 	s.rows, s.slots = make([]*sample, rows), make([]*prompt, slots)
 
-	// A GPU compiles too slowly for the cache to grow by stages.
-	columns := m.bucket(1)
+	// Most samples end long before the limit. But a GPU compiles too slowly for the cache to grow by stages.
+	const firstColumns = 128
+	columns := m.bucket(min(settings.MaxNewTokens, firstColumns))
 	if m.device.IsGPU() {
 		columns = m.bucket(settings.MaxNewTokens)
 	}
-	s.cache = m.newCache(slots, m.bucket(longest), rows, columns)
+	s.cache = m.newCache(slots, m.bucket(1<<bits.Len(uint(longest-1))), rows, columns)
 	return s
 }
 

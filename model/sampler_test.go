@@ -52,7 +52,7 @@ func TestGreedyDecodingFollowsTheTrainingPass(t *testing.T) {
 				}
 				assert.Equal(t, model.Completion{IDs: ids[len(request.Prompt):], CutOff: true}, completions[i][0])
 			}
-			m.DecodeWholeSteps()
+			testmodel.WithoutKernels(t, m.Device())
 			assert.Equal(t, completions, generate(t, m, settings, requests...))
 		})
 	}
@@ -65,7 +65,7 @@ func TestContinuousBatchingGivesEachSampleWhatItWouldGetAlone(t *testing.T) {
 	for i, samples := range []int{3, 20, 1, 5, 2, 4, 6, 3} {
 		requests = append(requests, model.Request{Prompt: testmodel.RandomIDs(random, 1+random.IntN(30)), Samples: samples, Seed: uint64(i)})
 	}
-	settings := model.Generation{Sampling: kernels.Sampling{Temperature: 3}, MaxNewTokens: 100, StopIDs: []int32{3}, Rows: 16}
+	settings := model.Generation{Sampling: kernels.Sampling{Temperature: 3}, MaxNewTokens: 160, StopIDs: []int32{3}, Rows: 16}
 	alive := pjrt.BuffersAlive()
 	together := generate(t, m, settings, requests...)
 	assert.Equal(t, alive, pjrt.BuffersAlive())
@@ -76,18 +76,18 @@ func TestContinuousBatchingGivesEachSampleWhatItWouldGetAlone(t *testing.T) {
 		assert.Equal(t, generate(t, m, settings, request)[0], together[i])
 		for _, completion := range together[i] {
 			assert.NotContains(t, completion.IDs, int32(3))
-			assert.Equal(t, len(completion.IDs) == 100, completion.CutOff)
+			assert.Equal(t, len(completion.IDs) == 160, completion.CutOff)
 			longest = max(longest, len(completion.IDs))
 		}
 	}
-	assert.Greater(t, longest, 64, "the cache must have grown for this test to cover that")
+	assert.Greater(t, longest, 128, "the cache must have grown for this test to cover that")
 }
 
 func TestALongGreedyRunSurvivesTheCacheGrowing(t *testing.T) {
 	m := testmodel.Load(t, device.F64, testmodel.Source(t, "qwen3"), nil)
 	prompt := []int32{5, 1, 8}
-	ids := generate(t, m, model.Generation{MaxNewTokens: 80}, model.Request{Prompt: prompt, Samples: 1})[0][0].IDs
-	for length := 60; length < 80; length++ {
+	ids := generate(t, m, model.Generation{MaxNewTokens: 140}, model.Request{Prompt: prompt, Samples: 1})[0][0].IDs
+	for length := 124; length < 140; length++ {
 		logProbs := nextLogProbs(t, m, slices.Concat(prompt, ids[:length]))
 		assert.Equal(t, slices.Max(logProbs), logProbs[ids[length]])
 	}

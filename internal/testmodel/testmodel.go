@@ -48,6 +48,13 @@ func Device(t testing.TB, precision device.Precision) *device.Device {
 	return devices[precision]
 }
 
+// WithoutKernels makes a device run plain graphs until the test ends.
+func WithoutKernels(t testing.TB, d *device.Device) {
+	before := d.Kernels()
+	t.Cleanup(func() { d.UseKernels(before) })
+	d.UseKernels(nil)
+}
+
 // Source is a two-layer model of a family, with weights large enough for every path to matter.
 func Source(t testing.TB, family string) model.Source {
 	dir := t.TempDir()

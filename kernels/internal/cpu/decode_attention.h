@@ -6,23 +6,6 @@
 //   out:      [r, h, g, d]
 //   settings: the window or 0, and the lanes
 
-// Scores LANES keys: a vector of partial sums for each, transposed so that they add up by lane.
-INLINE floats score_lanes(const element *query, const element *const *keys, int64_t length) {
-	words sums[LANES] = {0};
-	for (int64_t w = 0; w < length; w += LANES) {
-		words q = load_words(query + w * PER_WORD, length - w);
-		if (length - w >= LANES) {
-			UNROLL for (int k = 0; k < LANES; k++) sums[k] = (words)dot((floats)sums[k], q, *(const words *)(keys[k] + w * PER_WORD));
-		} else {
-			UNROLL for (int k = 0; k < LANES; k++) sums[k] = (words)dot((floats)sums[k], q, load_words(keys[k] + w * PER_WORD, length - w));
-		}
-	}
-	transpose(sums);
-	floats scores = splat(0);
-	UNROLL for (int k = 0; k < LANES; k++) scores += (floats)sums[k];
-	return scores;
-}
-
 INLINE void mix_values(struct view to, const float *weights, const element *const *values, int64_t count, int64_t d, int64_t left, float scale) {
 	floats sums[4] = {0};
 	for (int64_t k = 0; k < count; k++)
@@ -45,7 +28,8 @@ FUNCTION void decode_task(const struct call *call, const void *most_keys, int64_
 		for (int64_t k = 0, at = (slot * heads + task % heads) * columns * width; k < columns; k++, at += width) {
 			if (ages[k] < 0 || (window && ages[k] >= window)) continue;
 			keys[count] = (const element *)cache[0]->data + at, values[count] = (const element *)cache[1]->data + at;
-			__builtin_prefetch(values[count++]);
+			for (int64_t d = 0; d < width; d += 64 / sizeof(element)) __builtin_prefetch(keys[count] + d, 0, 2), __builtin_prefetch(values[count] + d, 0, 2);
+			count++;
 		}
 	}
 	for (int64_t k = count; k % LANES; k++) keys[k] = keys[0];
@@ -53,7 +37,7 @@ FUNCTION void decode_task(const struct call *call, const void *most_keys, int64_
 	for (int64_t head = task * group; head < (task + 1) * group; head++) {
 		floats peaks = splat(MASKED), sums = splat(0);
 		for (int64_t k = 0; k < count; k += LANES) {
-			floats scores = score_lanes((const element *)call->in[0]->data + head * width, keys + k, width / PER_WORD) * (1 / sqrtf(width));
+			floats scores = dot_rows((const element *)call->in[0]->data + head * width, keys + k, width, 0) * (1 / sqrtf(width));
 			weights[k / LANES] = choose(LANE_INDEXES < (int32_t)(count - k), scores, splat(MASKED));
 			peaks = larger(weights[k / LANES], peaks);
 		}

@@ -95,6 +95,27 @@ INLINE void multiply_transposed(floats *tile, const element *a, int64_t stride, 
 	}
 }
 
+// Multiplies x by each of LANES rows, for when there are too few x to fill a panel. Each row gets a
+// vector of partial sums, and a transposition lines those up. Memory is fetched ahead elements on.
+INLINE floats dot_rows(const element *x, const element *const *rows, int64_t depth, int64_t ahead) {
+	words sums[LANES] = {0};
+	int64_t k = 0;
+	for (; k + LANES * PER_WORD <= depth; k += LANES * PER_WORD) {
+		UNROLL for (int r = 0; r < LANES; r++) {
+			if (ahead) __builtin_prefetch(rows[0] + ahead + k * LANES + r * LANES * PER_WORD, 0, 2);
+			sums[r] = (words)dot((floats)sums[r], *(const words *)(x + k), *(const words *)(rows[r] + k));
+		}
+	}
+	if (k < depth) {
+		words rest = load_words(x + k, (depth - k) / PER_WORD);
+		UNROLL for (int r = 0; r < LANES; r++) sums[r] = (words)dot((floats)sums[r], rest, load_words(rows[r] + k, (depth - k) / PER_WORD));
+	}
+	transpose(sums);
+	floats total = splat(0);
+	UNROLL for (int r = 0; r < LANES; r++) total += (floats)sums[r];
+	return total;
+}
+
 // Writes a tile to to[count][lanes], plus base, which has the same layout, unless that is NULL.
 FUNCTION void unpack_along(struct view to, const float *base, int64_t stride, const floats *tile, int64_t count, int64_t lanes) {
 	for (int64_t r = 0; r < count; r++) {

@@ -44,15 +44,36 @@ FUNCTION void product_task(const struct call *call, const void *planned, int64_t
 	(plan->form == MK_NK ? unpack_across : unpack_along)(from_index(view_of(call->out[0]), at), base, n, tile, rows, lanes);
 }
 
+// With so few tokens, the time goes into reading the weights. A task is a stretch of those.
+#define FEW_TOKENS 4
+#define FEW_HEIGHT 96
+
+FUNCTION void few_tokens_task(const struct call *call, const void *plan, int64_t task, char *scratch) {
+	int64_t tokens = call->out[0]->size[0], n = call->out[0]->size[1];
+	for (int64_t row = task * FEW_HEIGHT; row < least(n, (task + 1) * FEW_HEIGHT); row += LANES) {
+		for (int64_t t = 0; t < tokens; t++) {
+			floats sum = call->inputs % 2 ? load_floats((const float *)call->in[call->inputs - 1]->data + t * n + row, n - row) : splat(0);
+			for (int64_t i = 0; i + 1 < call->inputs; i += 2) {
+				int64_t depth = call->in[i]->size[1];
+				const element *rows[LANES];
+				UNROLL for (int r = 0; r < LANES; r++) rows[r] = (const element *)call->in[i + 1]->data + least(row + r, n - 1) * depth;
+				sum += dot_rows((const element *)call->in[i]->data + t * depth, rows, depth, LANES * depth);
+			}
+			store_any(view_of(call->out[0]), t * n + row, sum, n - row);
+		}
+	}
+}
+
 FUNCTION void product(struct call *call) {
 	const int64_t *size = call->out[0]->size, grain = 48; // whole blocks, and whole vectors
 	struct product_plan plan = {call->settings[0], size[1], size[0]};
 	if (plan.form == MK_NK) plan.lanes = size[0], plan.rows = size[1];
+	int64_t summed = call->in[0]->size[plan.form == KM_KN ? 0 : 1];
+	if (pieces(plan.lanes, LANES) * plan.rows * summed < 1 << 16) call->threads = 1; // over before another thread would wake
+	if (plan.form == MK_NK && plan.lanes <= FEW_TOKENS) return run_tasks(call, few_tokens_task, NULL, pieces(plan.rows, FEW_HEIGHT), 0);
 
 	// Few long tasks pack least, but their number must share out evenly among the threads.
-	// A small product is over before a second thread would wake.
 	int64_t panels = pieces(plan.lanes, PANEL), ranges = pieces(plan.rows, PRODUCT_HEIGHT);
-	if (call->in[0]->size[0] * call->in[0]->size[1] * size[1] < 1 << 20 && call->in[1]->size[0] * call->in[1]->size[1] < 1 << 15) call->threads = 1;
 	while (panels * ranges % call->threads && panels * ranges < 8 * call->threads && ranges * grain < plan.rows) ranges++;
 	plan.height = pieces(pieces(plan.rows, ranges), grain) * grain;
 	plan.ranges = pieces(plan.rows, plan.height);

@@ -73,14 +73,19 @@ INLINE void store_narrow(element *to, floats x) {
 
 // The loads and stores take the count that is left in a row, and touch nothing past it.
 
+#if BITS == 512
+INLINE words load_bytes(const void *from, int64_t count) { return (words)_mm512_maskz_loadu_epi8(count > 0 ? (1ull << count) - 1 : 0, from); }
+#else
 FUNCTION words load_bytes(const void *from, int64_t count) {
 	words loaded = {0};
 	if (count > 0) memcpy(&loaded, from, count);
 	return loaded;
 }
+#endif
 
 INLINE words load_words(const void *from, int64_t left) {
-	return __builtin_expect(left >= LANES, 1) ? *(const words *)from : load_bytes(from, 4 * left);
+	if (__builtin_expect(left >= LANES, 1)) return *(const words *)from;
+	return load_bytes(from, 4 * left);
 }
 
 INLINE floats load_floats(const float *from, int64_t left) { return (floats)load_words(from, left); }
