@@ -28,7 +28,6 @@ FUNCTION void decode_task(const struct call *call, const void *most_keys, int64_
 		for (int64_t k = 0, at = (slot * heads + task % heads) * columns * width; k < columns; k++, at += width) {
 			if (ages[k] < 0 || (window && ages[k] >= window)) continue;
 			keys[count] = (const element *)cache[0]->data + at, values[count] = (const element *)cache[1]->data + at;
-			for (int64_t d = 0; d < width; d += 64 / sizeof(element)) __builtin_prefetch(keys[count] + d, 0, 2), __builtin_prefetch(values[count] + d, 0, 2);
 			count++;
 		}
 	}
@@ -37,6 +36,8 @@ FUNCTION void decode_task(const struct call *call, const void *most_keys, int64_
 	for (int64_t head = task * group; head < (task + 1) * group; head++) {
 		floats peaks = splat(MASKED), sums = splat(0);
 		for (int64_t k = 0; k < count; k += LANES) {
+			for (int64_t i = k; head == task * group && i < least(k + LANES, count); i++) // for the next turn, and for the mixing
+				for (int64_t d = 0; d < width; d += 64 / sizeof(element)) __builtin_prefetch(keys[least(i + LANES, count - 1)] + d), __builtin_prefetch(values[i] + d);
 			floats scores = dot_rows((const element *)call->in[0]->data + head * width, keys + k, width, 0) * (1 / sqrtf(width));
 			weights[k / LANES] = choose(LANE_INDEXES < (int32_t)(count - k), scores, splat(MASKED));
 			peaks = larger(weights[k / LANES], peaks);

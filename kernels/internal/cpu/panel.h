@@ -61,8 +61,10 @@ INLINE void multiply_block(floats *tile, struct rows a, const words *panel, int6
 	for (const word *at = a.first; length > 0; length--, at += a.step, panel += VECTORS) {
 		__builtin_prefetch(at + ahead);
 		ahead = ahead + a.row == 2 * next ? next : ahead + a.row;
+		const word *lower = at + 6 * a.row;
+		__asm__("" : "+r"(lower)); // two bases share five offsets; left alone, the compiler spills eleven
 		UNROLL for (int r = 0; r < height; r++) {
-			words broadcast = (words){0} + at[r * a.row];
+			words broadcast = (words){0} + (r < 6 ? at : lower)[r % 6 * a.row];
 			UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = dot(sums[r][v], panel[v], broadcast);
 		}
 	}

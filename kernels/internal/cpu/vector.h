@@ -140,17 +140,17 @@ INLINE void transpose(words rows[LANES]) {
 	}
 }
 
-INLINE float lane_sum(floats x) {
-	float sum = 0;
-	for (int i = 0; i < LANES; i++) sum += x[i];
-	return sum;
-}
-
-INLINE float lane_max(floats x) {
-	float most = x[0];
-	for (int i = 1; i < LANES; i++) most = x[i] > most ? x[i] : most;
-	return most;
-}
+// Combines all lanes, by zipping a vector's halves together until one value is everywhere.
+#define ACROSS_LANES(x, combined) \
+	UNROLL for (int round = 1; round < LANES; round *= 2) { \
+		words halves[2]; \
+		zip((words)x, (words)x, halves); \
+		floats low = (floats)halves[0], high = (floats)halves[1]; \
+		x = combined; \
+	} \
+	return x[0]
+INLINE float lane_sum(floats x) { ACROSS_LANES(x, low + high); }
+INLINE float lane_max(floats x) { ACROSS_LANES(x, larger(low, high)); }
 
 // exp(x) for x up to 88, as 2^n·exp(r) with |r| ≤ ln(2)/2. Within 3e-7 of the truth; NaN stays NaN.
 INLINE floats exponential(floats x) {
