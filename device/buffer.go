@@ -15,8 +15,9 @@ import (
 
 // Buffer is an array on the device. Unlike a GoMLX tensor it keeps no copy on the host.
 type Buffer struct {
-	data  *pjrt.Buffer
-	shape shapes.Shape
+	data     *pjrt.Buffer
+	shape    shapes.Shape
+	recorded bool // it belongs to a recorder, and has no data
 }
 
 var storedTypes = map[dtypes.DType]checkpoints.DType{
@@ -29,8 +30,17 @@ func (d *Device) upload(data []byte, shape shapes.Shape) *Buffer {
 	if len(data) != int(shape.Memory()) {
 		panic(fmt.Errorf("uploading %d bytes as %s", len(data), shape))
 	}
+	if d.records() {
+		return &Buffer{shape: shape, recorded: true}
+	}
 	transfer := d.client.BufferFromHost().FromRawData(data, xla.DTypeToXLA(shape.DType), shape.Dimensions)
-	return &Buffer{must(transfer.Done()), shape}
+	return &Buffer{data: must(transfer.Done()), shape: shape}
+}
+
+func (b *Buffer) download(into []byte) {
+	if !b.recorded {
+		check(b.data.ToHost(into))
+	}
 }
 
 // Upload copies a tensor to the device, converted to a floating-point type.
@@ -67,7 +77,7 @@ func (b *Buffer) Shape() shapes.Shape { return b.shape }
 // Tensor copies a floating-point buffer to the host.
 func (b *Buffer) Tensor() checkpoints.Tensor {
 	data := make([]byte, b.shape.Memory())
-	check(b.data.ToHost(data))
+	b.download(data)
 	return checkpoints.Tensor{DType: storedTypes[b.shape.DType], Shape: b.shape.Dimensions, Data: data}
 }
 
@@ -97,7 +107,7 @@ func (b *Buffer) Floats() []float64 { return b.Tensor().Floats() }
 // Ints copies an int32 buffer's values to the host.
 func (b *Buffer) Ints() []int32 {
 	values := make([]int32, b.shape.Size())
-	check(b.data.ToHost(bytesOf(values)))
+	b.download(bytesOf(values))
 	return values
 }
 

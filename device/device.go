@@ -44,6 +44,7 @@ type Device struct {
 	programs   map[programKey]*program
 	pluginPath string
 	kernels    Kernels
+	recordDir  string // see OpenRecorder
 	kernelsKey string
 }
 
@@ -60,7 +61,7 @@ func Open(ctx context.Context, kind string, precision Precision) (_ *Device, err
 	switch precision {
 	case BF16, F32, F64:
 	case Auto:
-		if d.precision = F32; d.hasBF16() {
+		if d.precision = F32; d.HasBF16() {
 			d.precision = BF16
 		}
 	default:
@@ -125,7 +126,9 @@ func (d *Device) start(ctx context.Context) error {
 // Close frees the compiled programs and the device.
 func (d *Device) Close() {
 	for _, p := range d.programs {
-		_ = p.executable.Destroy() // nothing can be done about a failure on the way out
+		if p.executable != nil {
+			_ = p.executable.Destroy() // nothing can be done about a failure on the way out
+		}
 	}
 	d.programs = nil
 	d.backend.Finalize()
@@ -154,10 +157,11 @@ func (d *Device) Operand() dtypes.DType {
 }
 
 func (d *Device) String() string {
-	if d.gpu != nil {
-		return fmt.Sprintf("cuda (%s, %.0f GiB free), %s products", d.gpu.Name, float64(d.gpu.FreeBytes)/(1<<30), d.precision)
+	kernels := "no kernels"
+	for _, implementation := range d.kernels {
+		kernels = fmt.Sprintf("%d %s kernels", len(d.kernels), implementation)
 	}
-	return fmt.Sprintf("cpu (%d cores), %s products", runtime.GOMAXPROCS(0), d.precision)
+	return fmt.Sprintf("%s, %s products, %s", d.Hardware(), d.precision, kernels)
 }
 
 // Recover, when deferred, turns a panic of graph or device code into an error.

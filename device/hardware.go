@@ -2,6 +2,7 @@ package device
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"regexp"
 	"runtime"
@@ -14,11 +15,20 @@ import (
 	"fullstep/internal/plugin"
 )
 
-func (d *Device) hasBF16() bool {
+// HasBF16 reports whether the hardware multiplies in bf16.
+func (d *Device) HasBF16() bool {
 	if d.gpu != nil {
 		return d.gpu.ComputeCapability >= 8
 	}
 	return cpu.X86.HasAVX512BF16
+}
+
+// Hardware names the processor.
+func (d *Device) Hardware() string {
+	if d.gpu != nil {
+		return fmt.Sprintf("cuda (%s, driver %s)", d.gpu.Name, d.gpu.Driver)
+	}
+	return fmt.Sprintf("cpu (%d cores)", runtime.NumCPU())
 }
 
 // Memory is the number of bytes that buffers and programs may use in all.

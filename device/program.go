@@ -50,6 +50,10 @@ func (d *Device) Update(name Name, state, inputs []*Buffer, build func(state, in
 		d.programs[key] = p
 		p.compileTime = time.Since(started)
 	}
+	if d.records() {
+		p.runs++
+		return p.wrap(make([]*pjrt.Buffer, len(p.results)), true)
+	}
 
 	present := make([]*pjrt.Buffer, 0, len(arguments))
 	donated := make([]bool, 0, len(arguments))
@@ -71,10 +75,14 @@ func (d *Device) Update(name Name, state, inputs []*Buffer, build func(state, in
 			buffer.data, produced = produced[0], produced[1:]
 		}
 	}
+	return p.wrap(produced, false)
+}
+
+func (p *program) wrap(produced []*pjrt.Buffer, recorded bool) []*Buffer {
 	results := make([]*Buffer, len(p.results))
 	for i, shape := range p.results {
 		if shape.Ok() {
-			results[i], produced = &Buffer{produced[0], shape}, produced[1:]
+			results[i], produced = &Buffer{produced[0], shape, recorded}, produced[1:]
 		}
 	}
 	return results
@@ -125,7 +133,12 @@ func (d *Device) compile(name string, arguments []*Buffer, stateCount int, build
 	}
 	g.Compile(outputs...)
 
-	executable, err := d.client.Compile().WithStableHLO(withCustomCalls(aliasOutputs(backend.text, inPlace), backend.functions)).Done()
+	text := withCustomCalls(aliasOutputs(backend.text, inPlace), backend.functions)
+	if d.records() {
+		d.record(name, text)
+		return p
+	}
+	executable, err := d.client.Compile().WithStableHLO(text).Done()
 	if err != nil {
 		panic(fmt.Errorf("compiling %s for %s: %w", name, d, err))
 	}

@@ -1,6 +1,7 @@
-// Package kernels defines the hot operations of training and sampling as GoMLX graphs: attention
-// over a prefix tree and over a cache, log-probabilities of chosen tokens, and drawing a token.
-// Each backward pass is written out, and tested against automatic differentiation.
+// Package kernels has the hot operations of training and sampling. Each is defined by a plain GoMLX
+// graph, which is also what runs when the device has no kernel for it. cpu.go and cuda.go put a
+// kernel's custom call in the graph's place; [Choose] decides which, and [Try] compares the two.
+// A custom call has no gradient, so each backward pass is written out, and tested against autodiff.
 //
 // In equations and shapes: t and q count tokens or queries, k keys, h key-value heads, g the query
 // heads that share one of those, d a head's width, r rows being decoded, and v the vocabulary.
@@ -80,6 +81,9 @@ func TreeAttention(tree Tree, query, key, value *Node) (attended, logSum *Node) 
 	if even(query) && onCPU(query, treeAttentionName) {
 		return cpuTreeAttention(tree, query, key, value)
 	}
+	if attendsOnCUDA(query, treeAttentionName) {
+		return cudaTreeAttention(tree, query, key, value)
+	}
 	var outputs, logSums []*Node
 	for _, block := range queryBlocks(query.Shape().Dim(0)) {
 		scores := tree.scores(block, block.queries(query), block.keys(key))
@@ -100,6 +104,9 @@ func TreeAttentionBackward(tree Tree, query, key, value, attended, logSum, dAtte
 	}
 	// The softmax's gradient is p·(dp − Σ p·dp), and that sum equals attended · dAttended.
 	expected := ReduceAndKeep(Mul(device.Widen(attended), device.Widen(dAttended)), ReduceSum, -1)
+	if attendsOnCUDA(query, treeAttentionName) {
+		return cudaTreeAttentionBackward(tree, query, key, value, logSum, expected, dAttended)
+	}
 	var dQueries []*Node
 	for _, block := range queryBlocks(query.Shape().Dim(0)) {
 		queries, keys, dOutput := block.queries(query), block.keys(key), block.queries(dAttended)

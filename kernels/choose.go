@@ -1,8 +1,17 @@
 package kernels
 
 import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"path/filepath"
+
+	"fullstep/checkpoints"
 	"fullstep/device"
+	"fullstep/internal/plugin"
+	"fullstep/internal/progress"
 	"fullstep/kernels/internal/cpu"
+	"fullstep/kernels/internal/cuda"
 )
 
 // The operations that have kernels, as device.Kernels names them.
@@ -15,8 +24,19 @@ const (
 	rowwiseName         = "rowwise"
 )
 
+func setOf(implementation string, operations ...string) device.Kernels {
+	set := device.Kernels{}
+	for _, operation := range append(operations, treeAttentionName, logProbsName, decodeAttentionName, sampleName) {
+		set[operation] = implementation
+	}
+	return set
+}
+
 // Available lists the sets of kernels that can run on a device, fastest first. It may be empty.
 func Available(d *device.Device) (sets []device.Kernels, err error) {
+	if d.IsGPU() && d.HasBF16() && d.Precision() == device.BF16 {
+		return []device.Kernels{setOf(onGPU)}, nil
+	}
 	if d.IsGPU() || d.Precision() == device.F64 {
 		return nil, nil
 	}
@@ -24,8 +44,65 @@ func Available(d *device.Device) (sets []device.Kernels, err error) {
 		if err := cpu.Register(d.PluginPath()); err != nil {
 			return nil, err
 		}
-		sets = append(sets, device.Kernels{productName: instructions, treeAttentionName: instructions, logProbsName: instructions,
-			decodeAttentionName: instructions, sampleName: instructions, rowwiseName: instructions})
+		sets = append(sets, setOf(instructions, productName, rowwiseName))
 	}
 	return sets, nil
+}
+
+// Choose makes a device use its best kernels. On a GPU those are the ones that win their trials,
+// which are held on first use and remembered, so that a resumed run makes the same choice.
+func Choose(ctx context.Context, d *device.Device) error {
+	sets, err := Available(d)
+	if err != nil {
+		progress.Warnf("running without kernels, which is slower: %v", err)
+	}
+	if len(sets) == 0 {
+		return nil
+	}
+	if !d.IsGPU() {
+		d.UseKernels(sets[0])
+		return nil
+	}
+	return chooseByTrial(ctx, d, sets[0])
+}
+
+func chooseByTrial(ctx context.Context, d *device.Device, candidates device.Kernels) error {
+	var trials []Trial
+	path, err := trialsFile(d)
+	if err != nil || checkpoints.ReadJSON(path, &trials) != nil {
+		progress.Printf("kernels: checking and timing each against XLA's own code, once for this GPU")
+		if trials, err = Try(ctx, d, candidates); err != nil {
+			return err
+		}
+		for _, trial := range trials {
+			progress.Printf("kernels: %s: %s", trial.Operation, trial.Verdict())
+		}
+	}
+	Adopt(d, trials)
+	return nil
+}
+
+// Adopt makes a device use the kernels that won, and remembers the trials for its later uses.
+func Adopt(d *device.Device, trials []Trial) {
+	winners := device.Kernels{}
+	for _, trial := range trials {
+		if trial.Won() {
+			winners[trial.Operation] = trial.Implementation
+		}
+	}
+	d.UseKernels(winners)
+	path, err := trialsFile(d)
+	if err == nil {
+		err = checkpoints.WriteJSON(path, trials)
+	}
+	if err != nil {
+		progress.Warnf("the kernels' trials cannot be saved, and will be held again: %v", err)
+	}
+}
+
+// trialsFile is named for all that a verdict depends on, so it needs no format version.
+func trialsFile(d *device.Device) (string, error) {
+	dir, err := plugin.CacheDir()
+	key := sha256.Sum256(fmt.Append(nil, d.Hardware(), d.Precision(), d.PluginPath(), cuda.Digest()))
+	return filepath.Join(dir, fmt.Sprintf("kernels-%.8x.json", key)), err
 }

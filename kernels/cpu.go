@@ -33,6 +33,11 @@ func narrowLike(x *Node) shapes.Shape {
 	return shapes.Make(device.Of(x).Operand(), x.Shape().Dimensions...)
 }
 
+// oneEach is the shape of one float for each of x's rows.
+func oneEach(x *Node) shapes.Shape {
+	return floats(append(slices.Clone(x.Shape().Dimensions[:x.Rank()-1]), 1)...)
+}
+
 // productForm finds the kernel's name for the terms' equations, if they all have the same one.
 func productForm(terms []Term) (form int, fits bool) {
 	for i, term := range terms {
@@ -76,8 +81,7 @@ func (t Tree) operands(query, key, value *Node) []*Node {
 }
 
 func cpuTreeAttention(tree Tree, query, key, value *Node) (attended, logSum *Node) {
-	size := query.Shape().Dimensions
-	results := cpuCall(query, treeAttentionName, cpu.TreeAttention, []shapes.Shape{narrowLike(query), floats(size[0], size[1], size[2], 1)},
+	results := cpuCall(query, treeAttentionName, cpu.TreeAttention, []shapes.Shape{narrowLike(query), oneEach(query)},
 		float64(tree.Window)).Apply(tree.operands(query, key, value)...)
 	return results[0], results[1]
 }

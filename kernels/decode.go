@@ -27,6 +27,9 @@ func DecodeAttention(seating Seating, query *Node, prompts, own Cache) *Node {
 	if even(query) && onCPU(query, decodeAttentionName) {
 		return cpuDecodeAttention(seating, query, prompts, own)
 	}
+	if attendsOnCUDA(query, decodeAttentionName) {
+		return cudaDecodeAttention(seating, query, prompts, own)
+	}
 	promptScores := seating.unseat(device.Product("phqd,phkd->phqk", seating.seat(query), prompts.Keys))
 	promptScores = seating.hide(MulScalar(promptScores, scoreScale(query)), seating.PromptAges)
 	ownScores := device.Product("rhgd,rhkd->rhgk", query, own.Keys)

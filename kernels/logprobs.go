@@ -25,8 +25,12 @@ func LogProbs(hidden, embedding, targets *Node, slopes bool) (s Scored) {
 		return cpuLogProbs(hidden, embedding, targets, slopes)
 	}
 	logits := Logits(hidden, embedding)
-	s.LogSum = logSumExp(logits, 1)
-	s.LogProbs = Sub(Gather(logits, Stack([]*Node{Iota(targets.Graph(), targets.Shape(), 0), targets}, 1)), s.LogSum)
+	if onCUDA(logits, logProbsName) {
+		s.LogProbs, s.LogSum = cudaLogProbs(logits, targets)
+	} else {
+		s.LogSum = logSumExp(logits, 1)
+		s.LogProbs = Sub(Gather(logits, Stack([]*Node{Iota(targets.Graph(), targets.Shape(), 0), targets}, 1)), s.LogSum)
+	}
 	if slopes {
 		s.Slopes = Sum(nil, Product("tv,vw->tw", logitGradients(logits, targets, s.LogSum, OnesLike(s.LogSum)), embedding))
 	}
@@ -45,6 +49,9 @@ func logSumExp(x *Node, axis int) *Node {
 
 // logitGradients is dLogProbs·(onehot(target) − softmax(logits)).
 func logitGradients(logits, targets, logSum, dLogProbs *Node) *Node {
+	if onCUDA(logits, logProbsName) {
+		return cudaLogitGradients(logits, targets, logSum, dLogProbs)
+	}
 	ids := Iota(logits.Graph(), shapes.Make(targets.DType(), logits.Shape().Dimensions...), 1)
 	isTarget := ConvertDType(Equal(ids, InsertAxes(targets, -1)), logits.DType())
 	return device.Narrow(Mul(InsertAxes(dLogProbs, -1), Sub(isTarget, Exp(Sub(logits, InsertAxes(logSum, -1))))))

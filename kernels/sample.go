@@ -22,6 +22,9 @@ func Sample(s Sampling, logits, uniform *Node) *Node {
 	if s.Temperature == 0 {
 		return ArgMax(logits, 1, dtypes.Int32)
 	}
+	if onCUDA(logits, sampleName) {
+		return cudaSample(s, logits, uniform)
+	}
 	logWeights := DivScalar(Sub(logits, ReduceAndKeep(logits, ReduceMax, 1)), s.Temperature)
 	weights := Exp(logWeights)
 	if s.TopK > 0 {

@@ -63,7 +63,7 @@ func (b bundle) folderName() string {
 
 // install returns the plugin's path, fetching the bundle unless it is there.
 func (b bundle) install(ctx context.Context) (string, error) {
-	root, err := cacheDir()
+	root, err := CacheDir()
 	if err != nil {
 		return "", err
 	}

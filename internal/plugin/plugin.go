@@ -45,7 +45,7 @@ func CPU(ctx context.Context) (path string, err error) {
 
 // cpuWithoutWheel takes go-xla's own build, for which no checksum is published.
 func cpuWithoutWheel(ctx context.Context) (string, error) {
-	root, err := cacheDir()
+	root, err := CacheDir()
 	if err != nil {
 		return "", err
 	}
@@ -86,7 +86,8 @@ func chosenFile(variable string) (string, error) {
 	return filepath.Abs(path)
 }
 
-func cacheDir() (string, error) {
+// CacheDir is the folder for what fullstep keeps between runs.
+func CacheDir() (string, error) {
 	if dir := os.Getenv(cacheVariable); dir != "" {
 		return filepath.Abs(dir)
 	}

@@ -38,11 +38,7 @@ func Device(t testing.TB, precision device.Precision) *device.Device {
 	if devices[precision] == nil {
 		d, err := device.Open(t.Context(), "cpu", precision)
 		require.NoError(t, err)
-		available, err := kernels.Available(d)
-		require.NoError(t, err)
-		if len(available) > 0 {
-			d.UseKernels(available[0])
-		}
+		require.NoError(t, kernels.Choose(t.Context(), d))
 		devices[precision] = d
 	}
 	return devices[precision]

@@ -3,3 +3,6 @@
 package tokenizer
 
 var newEngine = newNativeEngine
+
+// Engine names the tokenizer in this build.
+const Engine = "Go, for the BPE kinds"

@@ -10,6 +10,9 @@ import (
 	"github.com/daulet/tokenizers"
 )
 
+// Engine names the tokenizer in this build.
+const Engine = "Hugging Face's Rust library"
+
 // rustEngine is Hugging Face's library. It cannot be told for one call to leave out the
 // leading space, so it is loaded twice. Both copies last as long as the process.
 type rustEngine struct {

@@ -1,4 +1,61 @@
 package stage
 
-// Doctor is todo.
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"strings"
+
+	"fullstep/device"
+	"fullstep/internal/tokenizer"
+	"fullstep/kernels"
+)
+
+// Doctor describes the machine, and tries the kernels on it.
 type Doctor struct{}
+
+// Run fails if a kernel gives a wrong result. On a GPU its trials replace the remembered ones.
+func (Doctor) Run(ctx context.Context, machine *Machine) error {
+	d, err := device.Open(ctx, machine.Device, device.Precision(machine.DType))
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	var text strings.Builder
+	line := func(label, format string, args ...any) {
+		fmt.Fprintf(&text, "%-11s%s\n", label, fmt.Sprintf(format, args...))
+	}
+	line("built with", "%s for %s/%s", runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	line("device", "%s", d.Hardware())
+	line("memory", "%.1f GiB", float64(d.Memory())/(1<<30))
+	line("products", "%s", d.Precision())
+	line("plugin", "%s", d.PluginPath())
+	line("tokenizer", "%s", tokenizer.Engine)
+
+	sets, err := kernels.Available(d)
+	if err != nil {
+		return err
+	}
+	var trials []kernels.Trial
+	if len(sets) == 0 {
+		line("kernels", "none for this processor and precision; XLA's own code does everything")
+	} else if trials, err = kernels.Try(ctx, d, sets[0]); err != nil {
+		return err
+	} else if d.IsGPU() {
+		kernels.Adopt(d, trials)
+	}
+	failed := 0
+	for _, trial := range trials {
+		use := "used"
+		if d.IsGPU() && !trial.Won() {
+			use = "not used"
+		}
+		if line("kernel", "%-17s%-7s%-9s%s", trial.Operation, trial.Implementation, use, trial.Verdict()); trial.Failure != "" {
+			failed++
+		}
+	}
+	if _, err := fmt.Fprint(machine.Stdout, text.String()); err != nil || failed == 0 {
+		return err
+	}
+	return fmt.Errorf("%d kernels failed; please report the table above. --kernels off does without all of them", failed)
+}

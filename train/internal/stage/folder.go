@@ -127,7 +127,7 @@ func compare(dir string, found, wanted record) error {
 
 // WriteConfig saves every setting as dir/config.yaml, which --config reads back.
 func WriteConfig(dir string, stage any, machine *Machine) error {
-	settings := yaml.MapSlice{{Key: "device", Value: machine.Device}, {Key: "dtype", Value: machine.DType}}
+	settings := yaml.MapSlice{{Key: "device", Value: machine.Device}, {Key: "dtype", Value: machine.DType}, {Key: "kernels", Value: machine.Kernels}}
 	if machine.opened != nil {
 		settings[1].Value = string(machine.opened.Precision())
 	}

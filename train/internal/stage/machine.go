@@ -13,8 +13,9 @@ import (
 
 // Machine is where stages compute and where their results go. They share one device.
 type Machine struct {
-	Device string `enum:"auto,cpu,cuda" default:"auto" help:"Where to compute: auto takes an NVIDIA GPU if there is one, else the CPU."`
-	DType  string `name:"dtype" enum:"auto,bf16,f32" default:"auto" help:"Precision of matrix products: auto takes bf16 where the hardware has it, else f32."`
+	Device  string `enum:"auto,cpu,cuda" default:"auto" help:"Where to compute: auto takes an NVIDIA GPU if there is one, else the CPU."`
+	DType   string `name:"dtype" enum:"auto,bf16,f32" default:"auto" help:"Precision of matrix products: auto takes bf16 where the hardware has it, else f32."`
+	Kernels string `enum:"auto,off" default:"auto" help:"auto uses our own kernels where they are faster; off leaves everything to XLA."`
 
 	Stdout io.Writer `kong:"-"`
 	opened *device.Device
@@ -22,14 +23,18 @@ type Machine struct {
 
 // Open starts the device on first use, and says which it took.
 func (m *Machine) Open(ctx context.Context) (_ *device.Device, err error) {
-	if m.opened == nil {
-		if m.opened, err = device.Open(ctx, m.Device, device.Precision(m.DType)); err != nil {
+	if m.opened != nil {
+		return m.opened, nil
+	}
+	if m.opened, err = device.Open(ctx, m.Device, device.Precision(m.DType)); err != nil {
+		return nil, err
+	}
+	if m.Kernels != "off" {
+		if err := kernels.Choose(ctx, m.opened); err != nil {
 			return nil, err
 		}
-		a, _ := kernels.Available(m.opened)
-		m.opened.UseKernels(a[0])
-		progress.Printf("device: %s", m.opened)
 	}
+	progress.Printf("device: %s", m.opened)
 	return m.opened, nil
 }
 

@@ -1,0 +1,96 @@
+package kernels
+
+import (
+	"math"
+	"slices"
+
+	"github.com/gomlx/gomlx/pkg/core/dtypes"
+	. "github.com/gomlx/gomlx/pkg/core/graph"
+	"github.com/gomlx/gomlx/pkg/core/shapes"
+
+	"fullstep/device"
+	"fullstep/kernels/internal/cuda"
+)
+
+const onGPU = "cuda"
+
+// onCUDA reports whether x's device runs an operation with a CUDA kernel.
+func onCUDA(x *Node, operation string) bool { return device.Of(x).Kernels()[operation] == onGPU }
+
+// attendsOnCUDA also asks that the kernel was built for the query's heads.
+func attendsOnCUDA(query *Node, operation string) bool {
+	return onCUDA(query, operation) && cuda.HasWidth(query.Shape().Dim(-1))
+}
+
+// launch is a variable so that tests can send kernels to the emulator.
+var launch = func(l cuda.Launch, results []shapes.Shape, operands ...*Node) []*Node {
+	return device.CustomCall{Target: cuda.Target, Attributes: l.Attributes(), Results: results}.Apply(operands...)
+}
+
+// settings makes a kernel's first parameter, a struct of 32-bit fields. XLA passes only arrays.
+func settings(x *Node, fields ...int) *Node {
+	var words []int32
+	for _, field := range fields {
+		words = append(words, int32(field))
+	}
+	return Const(x.Graph(), words)
+}
+
+func floatField(x float64) int { return int(math.Float32bits(float32(x))) }
+
+func tiles(rows int) int { return (rows + cuda.Tile - 1) / cuda.Tile }
+
+func (t Tree) launch(kernel string, results []shapes.Shape, query, key, value *Node, more ...*Node) []*Node {
+	size := query.Shape().Dimensions
+	return launch(cuda.Launch{Kernel: kernel, Width: size[3], Grid: [3]int{tiles(size[0]), size[1] * size[2], 1}}, results,
+		slices.Concat([]*Node{settings(query, size[0], size[1], size[2], t.Window)}, t.operands(query, key, value), more)...)
+}
+
+func cudaTreeAttention(tree Tree, query, key, value *Node) (attended, logSum *Node) {
+	results := tree.launch("tree_attention", []shapes.Shape{narrowLike(query), oneEach(query)}, query, key, value)
+	return results[0], results[1]
+}
+
+func cudaTreeAttentionBackward(tree Tree, query, key, value, logSum, expected, dAttended *Node) (dQuery, dKey, dValue *Node) {
+	given, shares := []*Node{logSum, expected, Narrow(dAttended)}, floats(query.Shape().Dimensions...)
+	dQuery = tree.launch("tree_attention_queries", []shapes.Shape{narrowLike(query)}, query, key, value, given...)[0]
+	results := tree.launch("tree_attention_keys", []shapes.Shape{shares, shares}, query, key, value, given...)
+	return dQuery, Narrow(ReduceSum(results[0], 2)), Narrow(ReduceSum(results[1], 2))
+}
+
+// cudaDecodeAttention attends to the prompts and to the rows' own tokens apart, and joins the two
+// by their softmaxes' denominators.
+func cudaDecodeAttention(seating Seating, query *Node, prompts, own Cache) *Node {
+	size := query.Shape().Dimensions
+	attend := func(rows *Node, cache Cache, ages *Node) (attended, logSum *Node) {
+		slots, lanes := rows.Shape().Dim(0), rows.Shape().Dim(1)
+		results := launch(cuda.Launch{Kernel: "cache_attention", Width: size[3], Grid: [3]int{slots, size[1], tiles(lanes * size[2])}},
+			[]shapes.Shape{floats(slots*lanes, size[1], size[2], size[3]), floats(slots*lanes, size[1], size[2], 1)},
+			settings(query, lanes, size[2], ages.Shape().Dim(1), seating.Window), Narrow(query), rows, cache.Keys, cache.Values, ages)
+		return results[0], results[1]
+	}
+	fromPrompt, promptLogSum := attend(seating.Rows, prompts, seating.PromptAges)
+	fromOwn, ownLogSum := attend(Iota(query.Graph(), shapes.Make(dtypes.Int32, size[0], 1), 0), own, seating.OwnAges)
+	seats := InsertAxes(seating.Seats, -1)
+	ownShare := Sigmoid(Sub(ownLogSum, Gather(promptLogSum, seats)))
+	return Narrow(Add(Mul(ownShare, fromOwn), Mul(OneMinus(ownShare), Gather(fromPrompt, seats))))
+}
+
+func launchByRow(kernel string, results []shapes.Shape, fields, logits *Node, more ...*Node) []*Node {
+	return launch(cuda.Launch{Kernel: kernel, Grid: [3]int{logits.Shape().Dim(0), 1, 1}}, results, append([]*Node{fields, logits}, more...)...)
+}
+
+func cudaLogProbs(logits, targets *Node) (logProbs, logSum *Node) {
+	each := floats(logits.Shape().Dim(0))
+	results := launchByRow("log_probs", []shapes.Shape{each, each}, settings(logits, logits.Shape().Dim(1)), logits, targets)
+	return results[0], results[1]
+}
+
+func cudaLogitGradients(logits, targets, logSum, dLogProbs *Node) *Node {
+	return launchByRow("logit_gradients", []shapes.Shape{narrowLike(logits)}, settings(logits, logits.Shape().Dim(1)), logits, targets, logSum, dLogProbs)[0]
+}
+
+func cudaSample(s Sampling, logits, uniform *Node) *Node {
+	fields := settings(logits, logits.Shape().Dim(1), min(s.TopK, math.MaxInt32), floatField(s.Temperature), floatField(s.TopP))
+	return launchByRow("sample", []shapes.Shape{shapes.Make(dtypes.Int32, logits.Shape().Dim(0))}, fields, logits, uniform)[0]
+}

@@ -1,0 +1,170 @@
+package kernels
+
+import (
+	"math/rand/v2"
+	"slices"
+
+	. "github.com/gomlx/gomlx/pkg/core/graph"
+
+	"fullstep/checkpoints"
+	"fullstep/data"
+	"fullstep/device"
+)
+
+// sizes is the dimensions that an operation is tried at.
+type sizes struct {
+	tokens, keyHeads, group, headWidth, window int
+	width, vocabulary                          int
+	prompts, lanes, columns                    int // of decoding
+}
+
+// exercise is random inputs, and a graph that puts them through an operation.
+type exercise struct {
+	inputs []*device.Buffer
+	build  func(in []*Node) []*Node
+}
+
+// exercises has one for each operation. Tests and trials both compare kernels on them.
+var exercises = map[string]func(maker) exercise{
+	productName:         maker.product,
+	treeAttentionName:   maker.treeAttention,
+	logProbsName:        maker.logProbs,
+	decodeAttentionName: maker.decodeAttention,
+	sampleName:          maker.sample,
+	rowwiseName:         maker.rowwise,
+}
+
+// maker draws an exercise's inputs.
+type maker struct {
+	sizes
+	device *device.Device
+	random *rand.Rand
+}
+
+func newMaker(d *device.Device, s sizes) maker { return maker{s, d, rand.New(rand.NewPCG(1, 2))} }
+
+func (m maker) normal(deviation float64, dimensions ...int) checkpoints.Tensor {
+	values := make([]float64, floats(dimensions...).Size())
+	for i := range values {
+		values[i] = deviation * m.random.NormFloat64()
+	}
+	return checkpoints.FromFloats(checkpoints.F32, values, dimensions...)
+}
+
+func (m maker) narrow(dimensions ...int) *device.Buffer {
+	return m.device.Upload(m.normal(1, dimensions...), m.device.Operand())
+}
+
+func (m maker) wide(deviation float64, dimensions ...int) *device.Buffer {
+	return m.device.Upload(m.normal(deviation, dimensions...), m.device.Float())
+}
+
+func (m maker) ids(count, limit int) *device.Buffer {
+	ids := make([]int32, count)
+	for i := range ids {
+		ids[i] = m.random.Int32N(int32(limit))
+	}
+	return m.device.Ints(ids, count)
+}
+
+// product has each form, with a base, with a second term, and with a narrow result.
+func (m maker) product() exercise {
+	const rank = 6
+	t, in, out := m.tokens, m.width, m.keyHeads*m.group*m.headWidth
+	return exercise{[]*device.Buffer{m.narrow(t, in), m.narrow(out, in), m.narrow(t, out), m.wide(1, t, rank), m.wide(1, out, rank), m.wide(9, t, out), m.wide(9, out, in)},
+		func(in []*Node) []*Node {
+			x, weight, dy, low, loraB := in[0], in[1], in[2], in[3], in[4]
+			return []*Node{
+				Sum(in[5], Product("ti,oi->to", x, weight), Product("tr,or->to", low, loraB)),
+				NarrowSum(nil, Product("to,oi->ti", dy, weight)),
+				Sum(in[6], Product("to,ti->oi", dy, x)),
+			}
+		}}
+}
+
+// treeAttention's rows branch off one another at random places, or start new trees.
+func (m maker) treeAttention() exercise {
+	rows := [][]int32{nil}
+	for id := int32(0); int(id) < m.tokens; {
+		row := rows[len(rows)-1]
+		row = slices.Clone(row[:m.random.IntN(len(row)+1)*min(1, m.random.IntN(4))])
+		for length := 1 + m.random.IntN(m.tokens/3+1); length > 0 && int(id) < m.tokens; length, id = length-1, id+1 {
+			row = append(row, id)
+		}
+		rows = append(rows, row)
+	}
+	tree, t := data.NewTree(rows), m.tokens
+	query := []int{t, m.keyHeads, m.group, m.headWidth}
+	return exercise{[]*device.Buffer{m.device.Ints(tree.Depths, t), m.device.Ints(tree.Ends, t), m.narrow(query...),
+		m.narrow(t, m.keyHeads, m.headWidth), m.narrow(t, m.keyHeads, m.headWidth), m.narrow(query...)},
+		func(in []*Node) []*Node {
+			tree := Tree{in[0], in[1], m.window}
+			attended, logSum := TreeAttention(tree, in[2], in[3], in[4])
+			dQuery, dKey, dValue := TreeAttentionBackward(tree, in[2], in[3], in[4], attended, logSum, in[5])
+			return []*Node{attended, Exp(logSum), dQuery, dKey, dValue}
+		}}
+}
+
+func (m maker) logProbs() exercise {
+	t := min(m.tokens, 512)
+	return exercise{[]*device.Buffer{m.wide(0.1, t, m.width), m.narrow(m.vocabulary, m.width), m.ids(t, m.vocabulary), m.wide(1, t)},
+		func(in []*Node) []*Node {
+			s := LogProbs(in[0], in[1], in[2], true)
+			dEmbedding := AddEmbeddingGradient(nil, in[0], in[1], in[2], s.LogSum, in[3])
+			return []*Node{Exp(s.LogProbs), Exp(LogProbs(in[0], in[1], in[2], false).LogSum), s.Slopes, dEmbedding}
+		}}
+}
+
+// decodeAttention leaves a seat empty, and gives prompts and rows all manner of lengths.
+func (m maker) decodeAttention() exercise {
+	rows := max(1, m.prompts*m.lanes-1)
+	seated, seats := make([]int32, m.prompts*m.lanes), make([]int32, rows)
+	promptAges, ownAges := slices.Repeat([]int32{-1}, rows*m.columns), slices.Repeat([]int32{-1}, rows*m.columns)
+	cursor := m.random.IntN(m.columns)
+	for r, seat := range m.random.Perm(len(seated))[:rows] {
+		seated[seat], seats[r] = int32(r), int32(seat)
+		shared, written := (seat/m.lanes*37+m.columns)%(m.columns+1), m.random.IntN(m.columns)
+		for column := range shared {
+			promptAges[r*m.columns+column] = int32(shared + written - column)
+		}
+		for age := range written + 1 {
+			ownAges[r*m.columns+(cursor-age+m.columns)%m.columns] = int32(age)
+		}
+	}
+	cache := func(slots int) *device.Buffer { return m.narrow(slots, m.keyHeads, m.columns, m.headWidth) }
+	ints := m.device.Ints
+	return exercise{[]*device.Buffer{ints(seated, m.prompts, m.lanes), ints(seats, rows), ints(promptAges, rows, m.columns), ints(ownAges, rows, m.columns),
+		m.narrow(rows, m.keyHeads, m.group, m.headWidth), cache(m.prompts), cache(m.prompts), cache(rows), cache(rows)},
+		func(in []*Node) []*Node {
+			return []*Node{DecodeAttention(Seating{in[0], in[1], in[2], in[3], m.window}, in[4], Cache{in[5], in[6]}, Cache{in[7], in[8]})}
+		}}
+}
+
+// sample returns a hash of each id, so that a neighbouring one does not pass for nearly right.
+func (m maker) sample() exercise {
+	rows := m.prompts * m.lanes
+	uniform := make([]float64, rows)
+	for r := range uniform {
+		uniform[r] = m.random.Float64()
+	}
+	return exercise{[]*device.Buffer{m.wide(4, rows, m.vocabulary), m.device.Floats(uniform, rows)}, func(in []*Node) (hashes []*Node) {
+		for _, s := range []Sampling{{}, {Temperature: 0.8}, {Temperature: 1.5, TopK: 20, TopP: 0.9}} {
+			hashes = append(hashes, Sin(device.Widen(Sample(s, in[0], in[1]))))
+		}
+		return hashes
+	}}
+}
+
+func (m maker) rowwise() exercise {
+	t, half := m.tokens, m.headWidth/2
+	return exercise{[]*device.Buffer{m.wide(3, t, m.width), m.wide(1, m.width), m.narrow(t, m.width), m.narrow(t, m.width), m.ids(t, t),
+		m.narrow(t, m.keyHeads, m.headWidth), m.wide(1, t, half), m.wide(1, t, half), m.narrow(t, m.keyHeads, 3, m.headWidth), m.device.Ints([]int32{1})},
+		func(in []*Node) []*Node {
+			const epsilon = 0.5 // large, so that leaving it out shows
+			x, gain, a, b, indexes, heads, rotation := in[0], in[1], in[2], in[3], in[4], in[5], Rotation{in[6], in[7]}
+			dGate, dUp, y := SwiGLUBackward(x, a, b)
+			return []*Node{NarrowScaled(x, 0.3), TakeRows(a, indexes), AddRows(x, indexes, Neg(x)), SetColumn(in[8], in[9], heads),
+				RMSNorm(x, gain, epsilon), RMSNormBackward(x, x, gain, epsilon, a), RMSNormBackward(nil, a, gain, epsilon, x),
+				rotation.Apply(heads), rotation.Undo(heads), SwiGLU(x, a), dGate, dUp, y}
+		}}
+}

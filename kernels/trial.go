@@ -1,0 +1,110 @@
+package kernels
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"fullstep/device"
+)
+
+// Trial is how a kernel did against the graph that defines it.
+type Trial struct {
+	Operation      string        `json:"operation"`
+	Implementation string        `json:"implementation"`
+	Failure        string        `json:"failure,omitempty"` // it did not run, or gave another result
+	Kernel         time.Duration `json:"kernel_ns"`
+	Graph          time.Duration `json:"graph_ns"`
+}
+
+// Won reports whether the kernel was right, and the faster of the two.
+func (t Trial) Won() bool { return t.Failure == "" && t.Kernel < t.Graph }
+
+// Verdict says how the trial went, in a few words.
+func (t Trial) Verdict() string {
+	if t.Failure != "" {
+		return "failed: " + t.Failure
+	}
+	return fmt.Sprintf("right, %.2f ms against XLA's %.2f ms", 1e3*t.Kernel.Seconds(), 1e3*t.Graph.Seconds())
+}
+
+// trialSizes are like those of small models. Each width of head is a build of its own on a GPU.
+func trialSizes(d *device.Device) []sizes {
+	if !d.IsGPU() {
+		return []sizes{{tokens: 640, keyHeads: 3, group: 3, headWidth: 64, width: 576, vocabulary: 16384, prompts: 4, lanes: 8, columns: 128}}
+	}
+	return []sizes{
+		{tokens: 4096, keyHeads: 2, group: 7, headWidth: 64, width: 256, vocabulary: 151936, prompts: 8, lanes: 8, columns: 512},
+		{tokens: 2000, keyHeads: 4, group: 4, headWidth: 128, window: 300, width: 256, vocabulary: 32000, prompts: 8, lanes: 8, columns: 500},
+	}
+}
+
+// Try checks and times each of a set's kernels on random inputs.
+func Try(ctx context.Context, d *device.Device, kernels device.Kernels) (trials []Trial, err error) {
+	for _, operation := range slices.Sorted(maps.Keys(kernels)) {
+		trial := Trial{Operation: operation, Implementation: kernels[operation]}
+		for _, s := range trialSizes(d) {
+			if err := context.Cause(ctx); err != nil {
+				return nil, err
+			}
+			if err := trial.run(d, s); err != nil {
+				trial.Failure = fmt.Sprintf("%.200s", err)
+				break
+			}
+		}
+		trials = append(trials, trial)
+	}
+	return trials, nil
+}
+
+func (t *Trial) run(d *device.Device, s sizes) (err error) {
+	defer device.Recover(&err)
+	defer d.UseKernels(d.Kernels())
+	e := exercises[t.Operation](newMaker(d, s))
+	defer device.Free(e.inputs...)
+	name := device.Name{Program: "trial", Settings: fmt.Sprint(t.Operation, s)}
+	measure := func(kernels device.Kernels, total *time.Duration) [][]float64 {
+		d.UseKernels(kernels)
+		results, best := fetch(d.Run(name, e.inputs, e.build)), time.Hour
+		for range 5 {
+			started := time.Now()
+			device.Free(d.Run(name, e.inputs, e.build)...)
+			best = min(best, time.Since(started))
+		}
+		*total += best
+		return results
+	}
+	return compare(d, measure(nil, &t.Graph), measure(device.Kernels{t.Operation: t.Implementation}, &t.Kernel))
+}
+
+func fetch(buffers []*device.Buffer) (values [][]float64) {
+	defer device.Free(buffers...)
+	for _, buffer := range buffers {
+		values = append(values, buffer.Floats())
+	}
+	return values
+}
+
+// compare allows each value an error of a share of its own size and its array's typical size.
+func compare(d *device.Device, wanted, found [][]float64) error {
+	share := 2e-4
+	if d.Precision() == device.BF16 {
+		share = 0.05
+	}
+	for result := range wanted {
+		var squares float64
+		for _, value := range wanted[result] {
+			squares += value * value
+		}
+		typical := math.Sqrt(squares / float64(len(wanted[result])))
+		for i, value := range wanted[result] {
+			if near := math.Abs(found[result][i]-value) <= share*(math.Abs(value)+typical)+1e-5; !near {
+				return fmt.Errorf("value %d of result %d is %.5g where the graph gives %.5g", i, result, found[result][i], value)
+			}
+		}
+	}
+	return nil
+}
