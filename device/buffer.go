@@ -17,7 +17,7 @@ import (
 type Buffer struct {
 	data     *pjrt.Buffer
 	shape    shapes.Shape
-	recorded bool // it belongs to a recorder, and has no data
+	recorder *recorder // set instead of data, on a device that only records
 }
 
 var storedTypes = map[dtypes.DType]checkpoints.DType{
@@ -30,17 +30,19 @@ func (d *Device) upload(data []byte, shape shapes.Shape) *Buffer {
 	if len(data) != int(shape.Memory()) {
 		panic(fmt.Errorf("uploading %d bytes as %s", len(data), shape))
 	}
-	if d.records() {
-		return &Buffer{shape: shape, recorded: true}
+	if d.recorder != nil {
+		return &Buffer{shape: shape, recorder: d.recorder}
 	}
 	transfer := d.client.BufferFromHost().FromRawData(data, xla.DTypeToXLA(shape.DType), shape.Dimensions)
 	return &Buffer{data: must(transfer.Done()), shape: shape}
 }
 
 func (b *Buffer) download(into []byte) {
-	if !b.recorded {
-		check(b.data.ToHost(into))
+	if b.recorder != nil {
+		b.recorder.event("fetch")
+		return
 	}
+	check(b.data.ToHost(into))
 }
 
 // Upload copies a tensor to the device, converted to a floating-point type.

@@ -44,7 +44,7 @@ type Device struct {
 	programs   map[programKey]*program
 	pluginPath string
 	kernels    Kernels
-	recordDir  string // see OpenRecorder
+	recorder   *recorder // nil unless it only records
 	kernelsKey string
 }
 
@@ -130,7 +130,9 @@ func (d *Device) Close() {
 			_ = p.executable.Destroy() // nothing can be done about a failure on the way out
 		}
 	}
-	d.programs = nil
+	if d.programs = nil; d.recorder != nil {
+		d.recorder.close()
+	}
 	d.backend.Finalize()
 }
 

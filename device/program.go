@@ -50,9 +50,9 @@ func (d *Device) Update(name Name, state, inputs []*Buffer, build func(state, in
 		d.programs[key] = p
 		p.compileTime = time.Since(started)
 	}
-	if d.records() {
-		p.runs++
-		return p.wrap(make([]*pjrt.Buffer, len(p.results)), true)
+	if d.recorder != nil {
+		d.recorder.event(name.Program)
+		return p.wrap(make([]*pjrt.Buffer, len(p.results)), d.recorder)
 	}
 
 	present := make([]*pjrt.Buffer, 0, len(arguments))
@@ -75,14 +75,14 @@ func (d *Device) Update(name Name, state, inputs []*Buffer, build func(state, in
 			buffer.data, produced = produced[0], produced[1:]
 		}
 	}
-	return p.wrap(produced, false)
+	return p.wrap(produced, nil)
 }
 
-func (p *program) wrap(produced []*pjrt.Buffer, recorded bool) []*Buffer {
+func (p *program) wrap(produced []*pjrt.Buffer, r *recorder) []*Buffer {
 	results := make([]*Buffer, len(p.results))
 	for i, shape := range p.results {
 		if shape.Ok() {
-			results[i], produced = &Buffer{produced[0], shape, recorded}, produced[1:]
+			results[i], produced = &Buffer{produced[0], shape, r}, produced[1:]
 		}
 	}
 	return results
@@ -134,8 +134,8 @@ func (d *Device) compile(name string, arguments []*Buffer, stateCount int, build
 	g.Compile(outputs...)
 
 	text := withCustomCalls(aliasOutputs(backend.text, inPlace), backend.functions)
-	if d.records() {
-		d.record(name, text)
+	if d.recorder != nil {
+		d.recorder.program(name, text)
 		return p
 	}
 	executable, err := d.client.Compile().WithStableHLO(text).Done()

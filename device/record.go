@@ -11,18 +11,30 @@ import (
 
 // OpenRecorder starts a device that acts as an H100 and computes nothing: its buffers have only
 // shapes, and read as zeros. It writes each program to dir as StableHLO, for XLA's GPU compiler to
-// be tried on where there is no GPU.
+// be tried on where there is no GPU, and a line to dir/trace.txt for each run and each fetch.
 func OpenRecorder(ctx context.Context, dir string) (*Device, error) {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return nil, err
+	}
 	d, err := Open(ctx, "cpu", BF16)
 	if err != nil {
 		return nil, err
 	}
-	d.gpu, d.recordDir = &plugin.GPU{Name: "recorded H100", TotalBytes: 80 << 30, FreeBytes: 80 << 30, ComputeCapability: 9}, dir
-	return d, os.MkdirAll(dir, 0o755)
+	d.gpu, d.recorder = &plugin.GPU{Name: "recorded H100", TotalBytes: 80 << 30, FreeBytes: 80 << 30, ComputeCapability: 9}, &recorder{dir: dir}
+	return d, nil
 }
 
-func (d *Device) records() bool { return d.recordDir != "" }
-
-func (d *Device) record(name string, text []byte) {
-	check(os.WriteFile(filepath.Join(d.recordDir, fmt.Sprintf("%02d-%s.mlir", len(d.programs), name)), text, 0o644))
+type recorder struct {
+	dir      string
+	programs int
+	trace    []byte
 }
+
+func (r *recorder) program(name string, text []byte) {
+	r.programs++
+	check(os.WriteFile(filepath.Join(r.dir, fmt.Sprintf("%02d-%s.mlir", r.programs, name)), text, 0o644))
+}
+
+func (r *recorder) event(name string) { r.trace = append(r.trace, name+"\n"...) }
+
+func (r *recorder) close() { check(os.WriteFile(filepath.Join(r.dir, "trace.txt"), r.trace, 0o644)) }

@@ -1,0 +1,120 @@
+"""Compiles the programs that scripts/record wrote for an H100, with no GPU, and reads the result.
+
+It fails unless every product has bf16 operands, state is updated without being copied, a decoding
+step is one program, and nothing is fetched between one layer and the next.
+"""
+
+import argparse
+import importlib.metadata
+import logging
+import math
+import re
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import jax
+from jax._src import compiler, xla_bridge
+from jax._src.interpreters import mlir
+from jax._src.lib import xla_client
+from jax.experimental import topologies
+
+PTX = Path(__file__).parent.parent / "kernels" / "internal" / "cuda" / "ptx"
+LARGE = 1 << 20  # elements; XLA may copy smaller state where that helps it fuse
+
+# The H100 SXM's figures, as a GpuTargetConfigProto.
+H100 = """
+platform_name: "CUDA"  device_description_str: "H100"  dnn_version_info { major: 9 minor: 10 }
+gpu_device_info {
+  cuda_compute_capability { major: 9 }  core_count: 132  fpus_per_core: 128  clock_rate_ghz: 1.98
+  threads_per_warp: 32  threads_per_block_limit: 1024  threads_per_core_limit: 2048
+  block_dim_limit_x: 2147483647  block_dim_limit_y: 65535  block_dim_limit_z: 65535
+  registers_per_block_limit: 65536  registers_per_core_limit: 65536
+  shared_memory_per_block: 49152  shared_memory_per_block_optin: 232448  shared_memory_per_core: 233472
+  l2_cache_size: 52428800  device_memory_size: 84978434048  memory_bandwidth: 3352320000000
+}
+"""
+
+
+def installed(package: str, path: str) -> str:
+    return str(importlib.metadata.distribution(package).locate_file(path))
+
+
+def absent_h100() -> Any:
+    logging.disable(logging.CRITICAL)  # the missing driver is expected
+    jax.config.update("jax_platforms", "cpu")
+    xla_bridge.register_plugin("cuda", library_path=installed("jax-cuda13-pjrt", "jax_plugins/xla_cuda13/xla_cuda_plugin.so"))
+    return topologies.get_topology_desc("h100", "cuda", target_config=H100, topology="1x1x1").devices[0]
+
+
+def product_types(hlo: str) -> list[set[str]]:
+    """Lists the types of each matrix product's two operands."""
+    products = []
+    for computation in hlo.split("\n}\n"):
+        types = dict(re.findall(r"(%[\w.-]+) = (\w+)\[", computation))
+        for line in computation.splitlines():
+            if found := re.search(r" dot\((%[\w.-]+), (%[\w.-]+)|custom-call\((%[\w.-]+), (%[\w.-]+).*__cublas", line):
+                products.append({types[name] for name in found.groups() if name})
+    return products
+
+
+def check_program(device: Any, path: Path) -> list[str]:
+    text = path.read_text("utf-8")
+    with mlir.make_ir_context():
+        program = device.client.compile(mlir.ir.Module.parse(text), xla_client.DeviceList((device,)), compiler.get_compile_options(1, 1))
+    hlo, memory = program.hlo_modules()[0].to_string(), program.get_compiled_memory_stats()
+    path.with_suffix(".hlo").write_text(hlo, "utf-8")
+    products, faults = product_types(hlo), []
+    print(
+        f"  {path.stem:24}{len(products):5} products{hlo.count('__gpu$xla.gpu.ptx'):5} kernels"
+        f"{memory.temp_size_in_bytes / 2**20:8.0f} MiB temporary{memory.alias_size_in_bytes / 2**20:8.0f} MiB in place"
+    )
+    if "dot_general" in text and not products:
+        faults.append("no product was found in the compiled program")
+    if any(types != {"bf16"} for types in products):
+        faults.append(f"products with operands of {sorted(set().union(*products))}")
+    state = [int(number) for number in re.findall(r"\(\s*(\d+), \{\}, \w+-alias\)", hlo.split("\n", 1)[0])]
+    if len(state) != text.count("tf.aliasing_output"):
+        faults.append("some state is not updated in place")
+    entry = hlo[hlo.index("\nENTRY") :]
+    for number in state:
+        found = re.search(rf"(%[\w.-]+) = \w+\[([\d,]*)\]\S* parameter\({number}\)", entry)
+        copied = found and re.search(rf"copy[\w.-]* = \S+ (copy|fusion)\({re.escape(found[1])}\)", entry)
+        if found and copied and math.prod(int(size) for size in found[2].split(",") if size) >= LARGE:
+            faults.append(f"the state {found[1]} is copied")
+    return [f"{path}: {fault}" for fault in faults]
+
+
+def check_trace(path: Path) -> list[str]:
+    trace, faults = path.read_text("utf-8"), []
+    if re.search(r"^layer\w*\n(fetch\n)+layer", trace, flags=re.MULTILINE):
+        faults.append("something is fetched between layers")
+    if "decode" in trace and not re.fullmatch(r"(decode\nfetch\n)+", trace[trace.index("decode") :]):
+        faults.append("a decoding step is not one program and one fetch")
+    return [f"{path}: {fault}" for fault in faults]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("recordings", type=Path)
+    folders = sorted(parser.parse_args().recordings.iterdir())
+
+    # XLA leaves a kernel's PTX to the driver, so it is assembled here.
+    for ptx in sorted(PTX.iterdir()):
+        for architecture in ("sm_80", "sm_90"):
+            command = [installed("nvidia-cuda-nvcc", "nvidia/cu13/bin/ptxas"), "-v", "-arch", architecture, "-o", "/dev/null", str(ptx)]
+            report = subprocess.run(command, check=True, capture_output=True, text=True).stderr
+            print(f"{ptx.stem:28}{architecture}:", ", ".join(re.findall(r"\d+ registers|\d+ bytes spill stores|\d+ bytes smem", report)))
+
+    device, faults = absent_h100(), []
+    for folder in folders:
+        print(folder.name)
+        for program in sorted(folder.glob("*.mlir")):
+            faults += check_program(device, program)
+        faults += check_trace(folder / "trace.txt")
+    sys.exit("\n".join(faults) or None)
+
+
+if __name__ == "__main__":
+    main()
