@@ -9,6 +9,7 @@ import resource
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -99,9 +100,26 @@ def sample(flags: argparse.Namespace) -> tuple[int, float]:
     return flags.samples * flags.max_new_tokens, seconds(flags.max_new_tokens)
 
 
+def limits(flags: argparse.Namespace) -> dict[str, float]:
+    """Gives the best of many large products, and of many passes over memory."""
+    size = 8192 if DEVICE == "cuda" else 3072
+    matrix = torch.randn(size, size, device=DEVICE).to(torch.bfloat16 if flags.dtype == "bf16" else torch.float32)
+    floats = torch.ones(1 << 28, device=DEVICE)
+
+    def best(work: Callable[[], object]) -> float:
+        seconds = []
+        for _ in range(20):
+            started = now()
+            work()
+            seconds.append(now() - started)
+        return min(seconds)
+
+    return {"gflop_per_second": 2 * size**3 / 1e9 / best(lambda: matrix @ matrix.T), "gb_per_second": floats.nbytes / 1e9 / best(floats.sum)}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", choices=["dpo", "sample"])
+    parser.add_argument("work", choices=["dpo", "sample", "limits"])
     parser.add_argument("--model", required=True)
     parser.add_argument("--dtype", choices=["bf16", "f32"], default="bf16")
     parser.add_argument("--data")
@@ -112,11 +130,14 @@ def main() -> None:
     parser.add_argument("--max-new-tokens", type=int, default=96)
     flags = parser.parse_args()
 
+    if flags.work == "limits":
+        print(json.dumps(limits(flags)))
+        return
     results, sys.stdout = sys.stdout, sys.stderr  # the trainer prints its own summary
     count, seconds = dpo(flags) if flags.work == "dpo" else sample(flags)
     host_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     peak = torch.cuda.max_memory_reserved() if DEVICE == "cuda" else host_bytes
-    json.dump({"count": count, "seconds": seconds, "per_second": count / seconds, "peak_gib": peak / 2**30}, results)
+    json.dump({"count": count, "seconds": seconds, "per_second": count and count / seconds, "peak_gib": peak / 2**30}, results)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"fullstep/internal/disk"
 	"fullstep/internal/input"
 )
 
@@ -55,7 +56,7 @@ func WriteAdapterConfig(dir string, config AdapterConfig) error {
 	if err != nil {
 		return err
 	}
-	return WriteJSON(filepath.Join(dir, adapterConfigFile), peftConfig{
+	return disk.WriteJSON(filepath.Join(dir, adapterConfigFile), peftConfig{
 		PeftType: "LORA", TaskType: "CAUSAL_LM", Base: config.Base, Rank: config.Rank, Alpha: config.Alpha,
 		RSLoRA: config.RSLoRA, Bias: "none", InferenceMode: true, Targets: targets,
 	})
@@ -67,7 +68,7 @@ func WriteAdapterConfig(dir string, config AdapterConfig) error {
 func ReadAdapterConfig(dir string) (AdapterConfig, error) {
 	path := filepath.Join(dir, adapterConfigFile)
 	stored := peftConfig{Rank: 8, Alpha: 8} // peft's defaults
-	if err := ReadJSON(path, &stored); errors.Is(err, fs.ErrNotExist) {
+	if err := disk.ReadJSON(path, &stored); errors.Is(err, fs.ErrNotExist) {
 		return AdapterConfig{}, input.Errorf("%s is not an adapter: %w", dir, err)
 	} else if err != nil {
 		return AdapterConfig{}, err
@@ -105,7 +106,7 @@ func isVariant(option string) bool {
 
 func refuseVariants(path string) error {
 	var options map[string]json.RawMessage
-	if err := ReadJSON(path, &options); err != nil {
+	if err := disk.ReadJSON(path, &options); err != nil {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(options)) {

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"fullstep/internal/disk"
 	"fullstep/internal/input"
 )
 
@@ -71,7 +72,7 @@ func (r *Reader) addFolder(dir string) (err error) {
 		WeightMap map[string]string `json:"weight_map"`
 	}
 	indexPath := single + ".index.json"
-	if err := ReadJSON(indexPath, &index); errors.Is(err, fs.ErrNotExist) {
+	if err := disk.ReadJSON(indexPath, &index); errors.Is(err, fs.ErrNotExist) {
 		return input.Errorf("%s has neither model.safetensors nor model.safetensors.index.json; "+
 			"weights in another format must be saved again as safetensors (save_pretrained in transformers does that)", dir)
 	} else if err != nil {

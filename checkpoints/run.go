@@ -10,32 +10,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gofrs/flock"
-
-	"fullstep/internal/input"
-	"fullstep/internal/progress"
+	"fullstep/internal/disk"
 )
 
 const stepPrefix = "checkpoint-"
-
-// Lock creates a run's folder, reserves it for this caller and clears what a killed run left in it.
-// The lock ends with the process, so there is never a stale one to remove.
-func Lock(dir string) (unlock func(), err error) {
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return nil, unwritable(dir, err)
-	}
-	lock := flock.New(filepath.Join(dir, ".lock"), flock.SetFlag(os.O_CREATE|os.O_RDWR), flock.SetPermissions(0o666))
-	switch locked, err := lock.TryLock(); {
-	case errors.Is(err, errors.ErrUnsupported):
-		progress.Warnf("%s is on a file system without locks; take care that only one run uses it", dir)
-	case err != nil:
-		return nil, unwritable(dir, err)
-	case !locked:
-		return nil, input.Errorf("%s is in use by another run; wait for it to end, or choose another --out", dir)
-	}
-	tidy(dir)
-	return func() { _ = lock.Close() }, nil
-}
 
 // StepDir is the folder of the checkpoint taken after step.
 func StepDir(dir string, step int) string {
@@ -70,12 +48,7 @@ func Prune(dir string, keep int) error {
 		return err
 	}
 	for _, step := range slices.Backward(steps[min(max(keep, 0), len(steps)):]) {
-		// Renamed first, so that a half-deleted folder never passes for a checkpoint.
-		doomed := temporaryName(StepDir(dir, step))
-		if err := os.Rename(StepDir(dir, step), doomed); err != nil {
-			return err
-		}
-		if err := os.RemoveAll(doomed); err != nil {
+		if err := disk.Remove(StepDir(dir, step)); err != nil {
 			return err
 		}
 	}

@@ -1,8 +1,5 @@
-// Package checkpoints is the disk: safetensors files, peft adapters and the state of a run.
-//
-// Every writer here builds its result under a hidden temporary name, flushes it and renames it into
-// place, so a process killed at any moment leaves the old version or the new one, never a mixture.
-// A reader therefore needs no marker of completeness: what exists is whole.
+// Package checkpoints has the files that weights are kept in: safetensors, peft adapters and a run's
+// numbered checkpoints. Each is written whole or not at all.
 //
 // Weights pass through as a [Tensor] of raw bytes, one at a time, so that loading or saving a model
 // needs memory only for its largest tensor.

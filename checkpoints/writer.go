@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"slices"
+
+	"fullstep/internal/disk"
 )
 
 // An Entry is a tensor to be written. Load is called once, when the tensor's turn comes, and its
@@ -28,7 +30,7 @@ func Write(path string, entries []Entry) error {
 	if err != nil {
 		return fmt.Errorf("writing %s: %w", path, err)
 	}
-	return WriteFile(path, func(w io.Writer) error {
+	return disk.WriteFile(path, func(w io.Writer) error {
 		if _, err := w.Write(header); err != nil {
 			return err
 		}

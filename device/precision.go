@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/gomlx/gomlx/pkg/core/dtypes"
 	"github.com/gomlx/gomlx/pkg/core/graph"
 )
 
@@ -17,8 +18,8 @@ func Narrow(x *graph.Node) *graph.Node { return graph.ConvertDType(x, Of(x).Oper
 func Widen(x *graph.Node) *graph.Node { return graph.ConvertDType(x, Of(x).Float()) }
 
 // Product is Einsum in mixed precision: narrow operands, and a wide result. XLA's fast bf16
-// kernels take exactly this form, with no accumulator type, and GoMLX's own Einsum drops the result's
-// type. The result's axes must be in XLA's order: shared ones, then lhs's, then rhs's.
+// kernels take exactly this form. GoMLX's own Einsum drops the result's type, and the accumulator
+// type that its Dot adds by default asks XLA for a float32 product. The result's axes must be in XLA's order: shared ones, then lhs's, then rhs's.
 //
 // GoMLX differentiates a product into a broadcast and a sum, some fifty times slower than the two
 // products it should be. Hot paths therefore write their backward passes out.
@@ -45,5 +46,6 @@ func Product(equation string, lhs, rhs *graph.Node) *graph.Node {
 	if shared+free != result {
 		panic(fmt.Errorf("the product %q must give %q", equation, shared+free))
 	}
-	return graph.Dot(Narrow(lhs), Narrow(rhs)).WithOutputDType(Of(lhs).Float()).General(leftSummed, leftShared, rightSummed, rightShared)
+	return graph.Dot(Narrow(lhs), Narrow(rhs)).WithAccumulatorDType(dtypes.InvalidDType).
+		WithOutputDType(Of(lhs).Float()).General(leftSummed, leftShared, rightSummed, rightShared)
 }

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"fullstep/checkpoints"
 	"fullstep/device"
+	"fullstep/internal/disk"
 	"fullstep/internal/plugin"
 	"fullstep/internal/progress"
 	"fullstep/kernels/internal/cpu"
@@ -69,7 +69,7 @@ func Choose(ctx context.Context, d *device.Device) error {
 func chooseByTrial(ctx context.Context, d *device.Device, candidates device.Kernels) error {
 	var trials []Trial
 	path, err := trialsFile(d)
-	if err != nil || checkpoints.ReadJSON(path, &trials) != nil {
+	if err != nil || disk.ReadJSON(path, &trials) != nil {
 		progress.Printf("kernels: checking and timing each against XLA's own code, once for this GPU")
 		if trials, err = Try(ctx, d, candidates); err != nil {
 			return err
@@ -93,7 +93,7 @@ func Adopt(d *device.Device, trials []Trial) {
 	d.UseKernels(winners)
 	path, err := trialsFile(d)
 	if err == nil {
-		err = checkpoints.WriteJSON(path, trials)
+		err = disk.WriteJSON(path, trials)
 	}
 	if err != nil {
 		progress.Warnf("the kernels' trials cannot be saved, and will be held again: %v", err)

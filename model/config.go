@@ -6,7 +6,7 @@ import (
 	"io/fs"
 	"slices"
 
-	"fullstep/checkpoints"
+	"fullstep/internal/disk"
 	"fullstep/internal/input"
 )
 
@@ -47,7 +47,7 @@ var families = []string{"llama", "mistral", "qwen2", "qwen3"}
 func ReadConfig(path string) (Config, error) {
 	c := Config{NormEpsilon: 1e-6, Activation: "silu", InitializerRange: 0.02, RopeTheta: 10000,
 		MaxPositions: 2048, SlidingWindow: new(4096), FullLayers: 28}
-	if err := checkpoints.ReadJSON(path, &c); errors.Is(err, fs.ErrNotExist) {
+	if err := disk.ReadJSON(path, &c); errors.Is(err, fs.ErrNotExist) {
 		return c, input.Errorf("%s does not exist; --model takes a hub name, or a folder that transformers, peft or this program saved", path)
 	} else if err != nil {
 		return c, err

@@ -7,6 +7,7 @@ import (
 
 	"fullstep/checkpoints"
 	"fullstep/device"
+	"fullstep/internal/disk"
 )
 
 // Save writes what was trained into dir, in full precision: an adapter that peft loads on the base,
@@ -30,7 +31,7 @@ func (m *Model) Save(dir string) error {
 // writeConfig copies the base's config.json, with the weights' type in it.
 func writeConfig(dir, baseDir string, dtype checkpoints.DType) error {
 	var config map[string]json.RawMessage
-	if err := checkpoints.ReadJSON(filepath.Join(baseDir, ConfigFile), &config); err != nil {
+	if err := disk.ReadJSON(filepath.Join(baseDir, ConfigFile), &config); err != nil {
 		return err
 	}
 	name := json.RawMessage(`"float32"`)
@@ -38,7 +39,7 @@ func writeConfig(dir, baseDir string, dtype checkpoints.DType) error {
 		name = json.RawMessage(`"bfloat16"`)
 	}
 	config["dtype"], config["torch_dtype"] = name, name
-	return checkpoints.WriteJSON(filepath.Join(dir, ConfigFile), config)
+	return disk.WriteJSON(filepath.Join(dir, ConfigFile), config)
 }
 
 // Restore overwrites the trained weights with those that Save wrote to dir.

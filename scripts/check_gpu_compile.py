@@ -1,6 +1,6 @@
 """Compiles the programs that scripts/record wrote for an H100, with no GPU, and reads the result.
 
-It fails unless every product has bf16 operands, state is updated without being copied, a decoding
+It fails unless every product has bf16 operands, neither weights nor state are copied, a decoding
 step is one program, and nothing is fetched between one layer and the next.
 """
 
@@ -8,6 +8,7 @@ import argparse
 import importlib.metadata
 import logging
 import math
+import os
 import re
 import subprocess
 import sys
@@ -83,6 +84,8 @@ def check_program(device: Any, path: Path) -> list[str]:
         copied = found and re.search(rf"copy[\w.-]* = \S+ (copy|fusion)\({re.escape(found[1])}\)", entry)
         if found and copied and math.prod(int(size) for size in found[2].split(",") if size) >= LARGE:
             faults.append(f"the state {found[1]} is copied")
+    if re.search(r"= bf16\[\d{3,},\d{3,}\]\S* concatenate", hlo):
+        faults.append("weights are concatenated")
     return [f"{path}: {fault}" for fault in faults]
 
 
@@ -98,7 +101,9 @@ def check_trace(path: Path) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recordings", type=Path)
-    folders = sorted(parser.parse_args().recordings.iterdir())
+    recordings = parser.parse_args().recordings
+    folders = sorted(path for path in recordings.iterdir() if path.is_dir())
+    os.environ["XLA_FLAGS"] = (recordings / "xla_flags.txt").read_text("utf-8")
 
     # XLA leaves a kernel's PTX to the driver, so it is assembled here.
     for ptx in sorted(PTX.iterdir()):

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"fullstep/checkpoints"
+	"fullstep/internal/disk"
 	"fullstep/internal/download"
 	"fullstep/internal/input"
 	"fullstep/internal/progress"
@@ -89,7 +89,7 @@ func (r *repository) readCommit() {
 
 func (r *repository) saveCommit(commit string) error {
 	r.commit = commit
-	return checkpoints.WriteFile(r.path("refs", r.revision), func(w io.Writer) error {
+	return disk.WriteFile(r.path("refs", r.revision), func(w io.Writer) error {
 		_, err := io.WriteString(w, commit)
 		return err
 	})

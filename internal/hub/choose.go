@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"slices"
 
-	"fullstep/checkpoints"
+	"fullstep/internal/disk"
 	"fullstep/internal/input"
 )
 
@@ -48,7 +48,7 @@ func (r *repository) choose(get getter) error {
 	}
 	switch r.want {
 	case Adapter:
-		return r.require(get, checkpoints.AdapterWeights, "save the adapter again as safetensors")
+		return r.require(get, "adapter_model.safetensors", "save the adapter again as safetensors")
 	case WithWeights:
 		return r.chooseWeights(get)
 	}
@@ -65,7 +65,7 @@ func (r *repository) chooseWeights(get getter) error {
 	var index struct {
 		WeightMap map[string]string `json:"weight_map"`
 	}
-	if err := checkpoints.ReadJSON(filepath.Join(r.snapshot(), shardIndex), &index); err != nil {
+	if err := disk.ReadJSON(filepath.Join(r.snapshot(), shardIndex), &index); err != nil {
 		return err
 	}
 	shards := slices.Compact(slices.Sorted(maps.Values(index.WeightMap)))

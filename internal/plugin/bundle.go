@@ -12,7 +12,7 @@ import (
 	"runtime"
 	"strings"
 
-	"fullstep/checkpoints"
+	"fullstep/internal/disk"
 	"fullstep/internal/download"
 	"fullstep/internal/progress"
 )
@@ -102,7 +102,7 @@ func (b bundle) fetchInto(ctx context.Context, dir string) error {
 			return err
 		}
 	}
-	err := checkpoints.WriteDir(dir, func(tmp string) error {
+	err := disk.WriteDir(dir, func(tmp string) error {
 		for _, w := range b.wheels {
 			if err := unpack(ctx, archive(w), tmp); err != nil {
 				return fmt.Errorf("unpacking %s: %w", archive(w), err)

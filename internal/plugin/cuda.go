@@ -17,6 +17,10 @@ const (
 	cuda12Driver = 525
 )
 
+// GPUFlags is what XLA's GPU compiler is told, ahead of the user's own XLA_FLAGS. Left alone, it
+// joins products that share an operand by concatenating their weights, on every call.
+const GPUFlags = "--xla_gpu_dot_merger_threshold_mb=0"
+
 // CUDA returns the absolute path of the CUDA plugin, first installing it and NVIDIA's libraries if
 // need be, and adds their place to XLA_FLAGS. FULLSTEP_CUDA_PLUGIN names a file to use instead.
 func CUDA(ctx context.Context) (path string, err error) {
@@ -27,6 +31,11 @@ func CUDA(ctx context.Context) (path string, err error) {
 	}
 	if err != nil {
 		return "", err
+	}
+	if flags := os.Getenv("XLA_FLAGS"); !strings.Contains(flags, GPUFlags) {
+		if err := os.Setenv("XLA_FLAGS", GPUFlags+" "+flags); err != nil {
+			return "", err
+		}
 	}
 	if err := announceToolkit(path); err != nil {
 		return "", err

@@ -149,7 +149,7 @@ func TestCUDAIsLaidOutAsJAXsAndAnnouncedOnce(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, root+"/jax_plugins/xla_cuda13/xla_cuda_plugin.so", path)
 	}
-	assert.Equal(t, "--users_own --xla_gpu_cuda_data_dir="+root+"/nvidia/cu13", os.Getenv("XLA_FLAGS"))
+	assert.Equal(t, GPUFlags+" --users_own --xla_gpu_cuda_data_dir="+root+"/nvidia/cu13", os.Getenv("XLA_FLAGS"))
 	info, err := os.Stat(root + "/jax_plugins/nvidia/cu13/bin/ptxas")
 	require.NoError(t, err)
 	assert.NotZero(t, info.Mode()&0o100)

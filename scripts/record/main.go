@@ -17,6 +17,7 @@ import (
 
 	"fullstep/data"
 	"fullstep/device"
+	"fullstep/internal/plugin"
 	"fullstep/kernels"
 	"fullstep/loss"
 	"fullstep/model"
@@ -49,6 +50,9 @@ func main() {
 		if err := s.record(context.Background(), filepath.Join(os.Args[1], s.name)); err != nil {
 			log.Fatalf("%s: %v", s.name, err)
 		}
+	}
+	if err := os.WriteFile(filepath.Join(os.Args[1], "xla_flags.txt"), []byte(plugin.GPUFlags), 0o644); err != nil {
+		log.Fatal(err)
 	}
 }
 

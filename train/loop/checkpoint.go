@@ -7,6 +7,7 @@ import (
 
 	"fullstep/checkpoints"
 	"fullstep/device"
+	"fullstep/internal/disk"
 	"fullstep/internal/input"
 	"fullstep/internal/progress"
 )
@@ -28,7 +29,7 @@ type state struct {
 
 func (t *trainer) save() error {
 	t.state.Format, t.state.Seed = stateFormat, t.Seed
-	err := checkpoints.WriteDir(checkpoints.StepDir(t.dir, t.state.Step), func(dir string) error {
+	err := disk.WriteDir(checkpoints.StepDir(t.dir, t.state.Step), func(dir string) error {
 		if err := t.model.Save(dir); err != nil {
 			return err
 		}
@@ -39,7 +40,7 @@ func (t *trainer) save() error {
 		if err := checkpoints.Write(filepath.Join(dir, optimizerFile), moments); err != nil {
 			return err
 		}
-		return checkpoints.WriteJSON(filepath.Join(dir, stateFile), t.state)
+		return disk.WriteJSON(filepath.Join(dir, stateFile), t.state)
 	})
 	if err != nil {
 		return fmt.Errorf("saving step %d: %w", t.state.Step, err)
@@ -65,7 +66,7 @@ func (t *trainer) resume() error {
 			return input.Errorf("%s cannot be resumed: %w. Move it away to start from the beginning", dir, err)
 		}
 		progress.Warnf("%s is damaged (%v); going back to the checkpoint before it", dir, err)
-		if err := checkpoints.WriteDir(dir+".damaged", func(aside string) error { return os.Rename(dir, filepath.Join(aside, filepath.Base(dir))) }); err != nil {
+		if err := disk.WriteDir(dir+".damaged", func(aside string) error { return os.Rename(dir, filepath.Join(aside, filepath.Base(dir))) }); err != nil {
 			return err
 		}
 	}
@@ -76,7 +77,7 @@ func (t *trainer) resume() error {
 func (t *trainer) restore(dir string) (err error) {
 	defer device.Recover(&err)
 	t.state = state{}
-	if err := checkpoints.ReadJSON(filepath.Join(dir, stateFile), &t.state); err != nil {
+	if err := disk.ReadJSON(filepath.Join(dir, stateFile), &t.state); err != nil {
 		return err
 	}
 	if t.state.Format != stateFormat {

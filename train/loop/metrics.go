@@ -9,7 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"fullstep/checkpoints"
+	"fullstep/internal/disk"
 )
 
 const metricsFile = "metrics.jsonl"
@@ -66,7 +66,7 @@ func (t *trainer) rewindMetrics() error {
 		}
 		kept += len(line)
 	}
-	return checkpoints.WriteFile(path, func(w io.Writer) error {
+	return disk.WriteFile(path, func(w io.Writer) error {
 		_, err := w.Write(text[:kept])
 		return err
 	})

@@ -6,8 +6,8 @@ import (
 	"io"
 	"path/filepath"
 
-	"fullstep/checkpoints"
 	"fullstep/data"
+	"fullstep/internal/disk"
 	"fullstep/internal/input"
 	"fullstep/internal/task"
 	"fullstep/train/internal/stage"
@@ -59,7 +59,7 @@ func (d Demo) Run(ctx context.Context, machine *stage.Machine) error {
 	}
 	if run.Model == "" {
 		run.Model = filepath.Join(run.Out, "demo", "tiny.json")
-		err := checkpoints.WriteFile(run.Model, func(w io.Writer) error {
+		err := disk.WriteFile(run.Model, func(w io.Writer) error {
 			_, err := w.Write(tinyModel)
 			return err
 		})

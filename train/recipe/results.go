@@ -8,7 +8,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"fullstep/checkpoints"
+	"fullstep/internal/disk"
 	"fullstep/internal/progress"
 	"fullstep/internal/stats"
 	"fullstep/train/internal/stage"
@@ -101,12 +101,12 @@ func (j *journey) evaluate(ctx context.Context, name, problems string) (e stage.
 func (j *journey) finish() error {
 	from := j.path("dpo", stage.FinalDir)
 	if !stage.Exists(j.path(stage.FinalDir)) {
-		if err := checkpoints.WriteDir(j.path(stage.FinalDir), func(dir string) error { return os.CopyFS(dir, os.DirFS(from)) }); err != nil {
+		if err := disk.WriteDir(j.path(stage.FinalDir), func(dir string) error { return os.CopyFS(dir, os.DirFS(from)) }); err != nil {
 			return err
 		}
 	}
 	j.results.Format = resultsFormat
-	if err := checkpoints.WriteJSON(j.path(resultsFile), j.results); err != nil {
+	if err := disk.WriteJSON(j.path(resultsFile), j.results); err != nil {
 		return err
 	}
 	_, err := fmt.Fprintf(j.machine.Stdout, "%s\nThe model is in %s\n", j.results, j.path(stage.FinalDir))

@@ -11,6 +11,7 @@ import (
 
 	"fullstep/data"
 	"fullstep/device"
+	"fullstep/internal/input"
 	"fullstep/internal/task"
 	"fullstep/kernels"
 	"fullstep/model"
@@ -25,9 +26,10 @@ type Bench struct {
 	Limit     int    `min:"0" placeholder:"N" help:"dpo: read only the first N pairs."`
 	BatchSize int    `min:"0" placeholder:"N" help:"dpo: pairs to a step."`
 	Training
-	Samples      int    `min:"1" default:"16" help:"sample: how many continuations."`
-	MaxNewTokens int    `min:"1" default:"96" help:"sample: the length of each. End tokens do not stop them."`
-	WritePairs   string `placeholder:"FILE" help:"Write the generated pairs here, for another trainer, and measure nothing."`
+	Samples      int      `min:"1" default:"16" help:"sample: how many continuations."`
+	MaxNewTokens int      `min:"1" default:"96" help:"sample: the length of each. End tokens do not stop them."`
+	Without      []string `placeholder:"KERNEL" help:"Leave these kernels to XLA, to see what each is worth. doctor lists their names."`
+	WritePairs   string   `placeholder:"FILE" help:"Write the generated pairs here, for another trainer, and measure nothing."`
 }
 
 // speed is a benchmark's result. Seconds leaves out loading the model, and nothing else.
@@ -41,6 +43,11 @@ type speed struct {
 	PerSecond       float64 `json:"per_second"`
 	SteadyPerSecond float64 `json:"steady_per_second"` // without compiling, which a long run does no more of
 	PeakGiB         float64 `json:"peak_gib"`
+
+	// The least that the work needs: products with weights, and bytes of weights read.
+	GFLOP      float64 `json:"gflop"`
+	WeightGB   float64 `json:"weight_gb"`
+	TreeTokens int     `json:"tree_tokens,omitempty"`
 
 	Programs map[string]device.Cost `json:"programs"`
 }
@@ -56,20 +63,53 @@ func startWatch(d *device.Device) stopwatch { return stopwatch{d, time.Now(), d.
 
 func (w stopwatch) read(ctx context.Context, work string, count int, unit string) speed {
 	seconds, compiling := time.Since(w.started).Seconds(), (w.device.CompileTime() - w.compiled).Seconds()
-	return speed{work, w.device.String(), unit, count, seconds, compiling, float64(count) / seconds, float64(count) / (seconds - compiling),
-		float64(w.device.PeakMemory(ctx)) / (1 << 30), w.device.Profile()}
+	return speed{Work: work, Device: w.device.String(), Unit: unit, Count: count, Seconds: seconds, CompileSeconds: compiling,
+		PerSecond: float64(count) / seconds, SteadyPerSecond: float64(count) / (seconds - compiling),
+		PeakGiB: float64(w.device.PeakMemory(ctx)) / (1 << 30), Programs: w.device.Profile()}
+}
+
+// billions counts the weights that a token is multiplied by, in the layers and in the head.
+func billions(c model.Config) (layers, head float64) {
+	return float64(c.Layers*c.Width*(2*(c.Heads+c.KeyValueHeads)*c.HeadWidth+3*c.MLPWidth)) / 1e9, float64(c.Width*c.Vocabulary) / 1e9
+}
+
+// countDPO takes three passes over each distinct token: reference, forward and backward. Training
+// all weights adds a fourth.
+func (s *speed) countDPO(config model.Config, examples []loop.Example, allWeights bool) {
+	var rows, prompts [][]int32
+	for _, example := range examples {
+		for _, row := range example.Rows {
+			rows, prompts = append(rows, row.IDs), append(prompts, row.IDs[:row.Start])
+		}
+	}
+	s.TreeTokens = len(data.NewTree(rows).Tokens)
+	layers, head := billions(config)
+	s.GFLOP = 3 * 2 * (layers*float64(s.TreeTokens) + head*float64(s.TreeTokens-len(data.NewTree(prompts).Tokens)))
+	if allWeights {
+		s.GFLOP *= 4.0 / 3
+	}
 }
 
 // Run prints the result as JSON.
 func (s Bench) Run(ctx context.Context, machine *Machine) error {
-	switch {
-	case s.WritePairs != "":
+	if s.WritePairs != "" {
 		return writeBenchPairs(s.WritePairs)
-	case s.Work == "sample":
-		return machine.Print(s.sample(ctx, machine))
-	default:
-		return machine.Print(s.dpo(ctx, machine))
 	}
+	d, err := machine.Open(ctx)
+	if err != nil {
+		return err
+	}
+	inUse := d.Kernels()
+	for _, name := range s.Without {
+		if inUse[name] == "" {
+			return input.Errorf(`--without %s: no such kernel is in use; "fullstep doctor" lists them`, name)
+		}
+		delete(inUse, name)
+	}
+	if d.UseKernels(inUse); s.Work == "sample" {
+		return machine.Print(s.sample(ctx, machine))
+	}
+	return machine.Print(s.dpo(ctx, machine))
 }
 
 func (s Bench) dpo(ctx context.Context, machine *Machine) (result speed, err error) {
@@ -101,6 +141,7 @@ func (s Bench) dpo(ctx context.Context, machine *Machine) (result speed, err err
 	}
 	c.after = func(*model.Model, loop.Settings) error {
 		result = watch.read(ctx, "dpo", len(c.examples), "pairs")
+		result.countDPO(c.source.config, c.examples, *dpo.LoRARank == 0)
 		return nil
 	}
 	err = dpo.train(ctx, machine, c)
@@ -149,5 +190,9 @@ func (s Bench) sample(ctx context.Context, machine *Machine) (result speed, err 
 	watch := startWatch(policy.device)
 	_, err = m.Generate(ctx, []model.Request{{Prompt: prompt, Samples: s.Samples}},
 		model.Generation{Sampling: kernels.Sampling{Temperature: 1}, MaxNewTokens: s.MaxNewTokens})
-	return watch.read(ctx, "sample", s.Samples*s.MaxNewTokens, "tokens"), err
+	result = watch.read(ctx, "sample", s.Samples*s.MaxNewTokens, "tokens")
+	layers, head := billions(policy.config)
+	result.GFLOP = 2 * (layers*float64(len(prompt)) + (layers+head)*float64(result.Count))
+	result.WeightGB = (layers + head) * float64(policy.device.Operand().Size()*s.MaxNewTokens)
+	return result, err
 }

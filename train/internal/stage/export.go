@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"fullstep/checkpoints"
+	"fullstep/internal/disk"
 	"fullstep/internal/hub"
 	"fullstep/internal/input"
 	"fullstep/internal/progress"
@@ -42,7 +43,7 @@ func (s Export) Run(ctx context.Context, machine *Machine) error {
 	if err := os.MkdirAll(filepath.Dir(s.Out), 0o755); err != nil {
 		return err
 	}
-	err = checkpoints.WriteDir(s.Out, func(dir string) (err error) {
+	err = disk.WriteDir(s.Out, func(dir string) (err error) {
 		if lost, err = model.Export(d, source.Source, dir, dtype); err != nil {
 			return err
 		}

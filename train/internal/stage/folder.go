@@ -16,6 +16,7 @@ import (
 	"github.com/goccy/go-yaml"
 
 	"fullstep/checkpoints"
+	"fullstep/internal/disk"
 	"fullstep/internal/input"
 )
 
@@ -70,15 +71,15 @@ func newRecord(stage any, known ...facts) record {
 // claim locks dir for the work that wanted describes, and refuses a folder that holds other work.
 // It returns the record that is there, or wanted if the folder is new.
 func claim(dir string, wanted record) (found record, release func(), err error) {
-	unlock, err := checkpoints.Lock(dir)
+	unlock, err := disk.Lock(dir)
 	if err != nil {
 		return found, nil, err
 	}
 	path := filepath.Join(dir, recordFile)
-	switch err = checkpoints.ReadJSON(path, &found); {
+	switch err = disk.ReadJSON(path, &found); {
 	case errors.Is(err, fs.ErrNotExist):
 		if found, err = wanted, refuseStrangers(dir); err == nil {
-			err = checkpoints.WriteJSON(path, wanted)
+			err = disk.WriteJSON(path, wanted)
 		}
 	case err == nil && found.Format != recordFormat:
 		err = input.Errorf("%s has format %d, and this release reads format %d; upgrade fullstep", path, found.Format, recordFormat)
@@ -136,7 +137,7 @@ func WriteConfig(dir string, stage any, machine *Machine) error {
 			settings = append(settings, yaml.MapItem{Key: flag.Name, Value: value.Interface()})
 		}
 	}
-	return checkpoints.WriteFile(filepath.Join(dir, configFile), func(w io.Writer) error { return yaml.NewEncoder(w).Encode(settings) })
+	return disk.WriteFile(filepath.Join(dir, configFile), func(w io.Writer) error { return yaml.NewEncoder(w).Encode(settings) })
 }
 
 // Exists reports whether there is a file or folder at path.

@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"fullstep/checkpoints"
 	"fullstep/data"
+	"fullstep/internal/disk"
 	"fullstep/internal/input"
 	"fullstep/internal/progress"
 )
@@ -104,5 +104,5 @@ func WriteRows(path string, rows []data.Row) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
-	return checkpoints.WriteFile(path, func(w io.Writer) error { return data.WriteRows(w, rows) })
+	return disk.WriteFile(path, func(w io.Writer) error { return data.WriteRows(w, rows) })
 }

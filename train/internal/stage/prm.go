@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strconv"
 
-	"fullstep/checkpoints"
 	"fullstep/data"
+	"fullstep/internal/disk"
 	"fullstep/internal/hub"
 	"fullstep/internal/input"
 	"fullstep/internal/progress"
@@ -162,12 +162,12 @@ func (s PRM) trainOne(ctx context.Context, machine *Machine, c course, solutions
 		if report.AUC, report.Problems, err = heldOutAUC(ctx, m, heldOut, settings.MicroBatchTokens); err != nil {
 			return err
 		}
-		return checkpoints.WriteJSON(path, report)
+		return disk.WriteJSON(path, report)
 	}
 	if err := s.train(ctx, machine, c); err != nil {
 		return report, err
 	}
-	err = checkpoints.ReadJSON(path, &report)
+	err = disk.ReadJSON(path, &report)
 	return report, err
 }
 
@@ -192,7 +192,7 @@ func (s PRM) trainFolds(ctx context.Context, machine *Machine, c course, solutio
 		total.AUC += share * (report.AUC - total.AUC)
 		total.AUCBefore += share * (report.AUCBefore - total.AUCBefore)
 	}
-	return total, checkpoints.WriteJSON(filepath.Join(s.Out, rewardFile), total)
+	return total, disk.WriteJSON(filepath.Join(s.Out, rewardFile), total)
 }
 
 // heldOutAUC takes a solution's last label as its outcome. Stand-ins are left out: telling a

@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"fullstep/checkpoints"
 	"fullstep/data"
+	"fullstep/internal/disk"
 	"fullstep/internal/input"
 	"fullstep/internal/progress"
 	"fullstep/model"
@@ -83,7 +83,7 @@ func (s Score) judges(ctx context.Context, machine *Machine, digest string) (jud
 	dirs := []string{s.RewardModel}
 	if Exists(foldDir(s.RewardModel, 0)) {
 		var report RewardReport
-		if err := checkpoints.ReadJSON(filepath.Join(s.RewardModel, rewardFile), &report); err != nil {
+		if err := disk.ReadJSON(filepath.Join(s.RewardModel, rewardFile), &report); err != nil {
 			return nil, nil, input.Errorf("%s has folds but is unfinished (%w); run prm again", s.RewardModel, err)
 		}
 		dirs = nil

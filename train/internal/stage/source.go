@@ -15,6 +15,7 @@ import (
 	"fullstep/checkpoints"
 	"fullstep/data"
 	"fullstep/device"
+	"fullstep/internal/disk"
 	"fullstep/internal/hub"
 	"fullstep/internal/input"
 	"fullstep/model"
@@ -128,7 +129,7 @@ func (p Prompting) describe(source model.Source) (l *located, err error) {
 	}
 	var saved savedPrompt
 	path := filepath.Join(nearest(promptFile), promptFile)
-	if err := checkpoints.ReadJSON(path, &saved); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := disk.ReadJSON(path, &saved); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	} else if saved.Format > promptFormat {
 		return nil, input.Errorf("%s has format %d, and this release reads format %d; upgrade fullstep", path, saved.Format, promptFormat)
@@ -156,7 +157,7 @@ func (l *located) savePrompt(dir string) error {
 	if err := l.encoder.Save(dir); err != nil {
 		return err
 	}
-	return checkpoints.WriteJSON(filepath.Join(dir, promptFile), savedPrompt{promptFormat, l.format.System, l.format.PromptTemplate})
+	return disk.WriteJSON(filepath.Join(dir, promptFile), savedPrompt{promptFormat, l.format.System, l.format.PromptTemplate})
 }
 
 // facts identifies the model by its contents and the device by its precision.

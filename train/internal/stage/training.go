@@ -8,6 +8,7 @@ import (
 
 	"fullstep/checkpoints"
 	"fullstep/data"
+	"fullstep/internal/disk"
 	"fullstep/internal/input"
 	"fullstep/internal/progress"
 	"fullstep/model"
@@ -191,7 +192,7 @@ func (t *Trainer) train(ctx context.Context, machine *Machine, c course) error {
 			return err
 		}
 	}
-	return checkpoints.WriteDir(final, func(dir string) error {
+	return disk.WriteDir(final, func(dir string) error {
 		if err := m.Save(dir); err != nil {
 			return err
 		}

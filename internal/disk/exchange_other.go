@@ -1,6 +1,6 @@
 //go:build !linux
 
-package checkpoints
+package disk
 
 import "errors"
 

@@ -1,4 +1,4 @@
-package checkpoints
+package disk
 
 import (
 	"bufio"
@@ -10,6 +10,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+
+	"fullstep/internal/input"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -25,7 +27,7 @@ func names(t *testing.T, dir string) (names []string) {
 }
 
 func TestAKilledWriterLeavesTheOldFolderAndNoLock(t *testing.T) {
-	const variable = "CHECKPOINTS_TEST_WRITER"
+	const variable = "DISK_TEST_WRITER"
 	if dir := os.Getenv(variable); dir != "" {
 		unlock, err := Lock(dir)
 		require.NoError(t, err)
@@ -51,7 +53,8 @@ func TestAKilledWriterLeavesTheOldFolderAndNoLock(t *testing.T) {
 	require.Equal(t, "halfway\n", line)
 
 	_, err = Lock(dir)
-	assertBadInput(t, err, "in use by another run")
+	assert.ErrorContains(t, err, "in use by another run")
+	assert.True(t, input.IsBad(err))
 	tidy(dir)
 	assert.Len(t, names(t, dir), 3, "a live writer's temporary is left alone")
 
@@ -98,8 +101,10 @@ func TestWriteFileKeepsLinksAndModes(t *testing.T) {
 	info, err := os.Stat(target)
 	require.NoError(t, err)
 	assert.Equal(t, fs.FileMode(0o600), info.Mode())
-	assertBadInput(t, WriteJSON(dir, 1), "is a folder")
-	assertBadInput(t, WriteJSON(filepath.Join(target, "below"), 1), "cannot write")
+	assert.ErrorContains(t, WriteJSON(dir, 1), "is a folder")
+	assert.True(t, input.IsBad(WriteJSON(dir, 1)))
+	assert.ErrorContains(t, WriteJSON(filepath.Join(target, "below"), 1), "cannot write")
+	assert.True(t, input.IsBad(WriteJSON(filepath.Join(target, "below"), 1)))
 }
 
 func TestWriteFileWritesThroughAPipe(t *testing.T) {
@@ -118,22 +123,19 @@ func TestReadJSONNamesThePlace(t *testing.T) {
 	}
 	path := filepath.Join(t.TempDir(), "state.json")
 	assert.ErrorIs(t, ReadJSON(path, &state), fs.ErrNotExist)
-	assertBadInput(t, ReadJSON(put(t, path, "{\n\"step\": \"7\"}"), &state), `state.json:2: "step" holds a JSON string`)
-	assertBadInput(t, ReadJSON(put(t, path, "{\n\n,"), &state), "state.json:3: not valid JSON")
+	assert.ErrorContains(t, ReadJSON(put(t, path, "{\n\"step\": \"7\"}"), &state), `state.json:2: "step" holds a JSON string`)
+	assert.True(t, input.IsBad(ReadJSON(put(t, path, "{\n\"step\": \"7\"}"), &state)))
+	assert.ErrorContains(t, ReadJSON(put(t, path, "{\n\n,"), &state), "state.json:3: not valid JSON")
+	assert.True(t, input.IsBad(ReadJSON(put(t, path, "{\n\n,"), &state)))
+}
+func put(t *testing.T, path, text string) string {
+	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o777))
+	require.NoError(t, os.WriteFile(path, []byte(text), 0o666))
+	return path
 }
 
-func TestCheckpointsAreOrderedByNumberAndPrunedOldestFirst(t *testing.T) {
-	dir := t.TempDir()
-	for _, name := range []string{"checkpoint-9/a", "checkpoint-10/a", "checkpoint-100/a", "checkpoint-07/a", "checkpoint-best/a", "checkpoint-5", "3/a"} {
-		put(t, filepath.Join(dir, name), "")
-	}
-	steps, err := Steps(dir)
+func contents(t *testing.T, path string) string {
+	text, err := os.ReadFile(path)
 	require.NoError(t, err)
-	assert.Equal(t, []int{100, 10, 9}, steps)
-	require.NoError(t, Prune(dir, 2))
-	assert.Equal(t, []string{"3", "checkpoint-07", "checkpoint-10", "checkpoint-100", "checkpoint-5", "checkpoint-best"}, names(t, dir))
-
-	steps, err = Steps(filepath.Join(dir, "missing"))
-	require.NoError(t, err)
-	assert.Empty(t, steps)
+	return string(text)
 }

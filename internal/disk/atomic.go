@@ -1,4 +1,9 @@
-package checkpoints
+// Package disk writes files and folders whole or not at all.
+//
+// Every writer builds its result under a hidden temporary name, flushes it and renames it into
+// place, so a process killed at any moment leaves the old version or the new one, never a mixture.
+// A reader therefore needs no marker of completeness: what exists is whole.
+package disk
 
 import (
 	"bufio"

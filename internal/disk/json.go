@@ -1,4 +1,4 @@
-package checkpoints
+package disk
 
 import (
 	"bytes"

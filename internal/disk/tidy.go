@@ -1,4 +1,4 @@
-package checkpoints
+package disk
 
 import (
 	"errors"
@@ -58,4 +58,13 @@ func isEmpty(path string, info fs.FileInfo) bool {
 	}
 	entries, _ := os.ReadDir(path)
 	return len(entries) == 0
+}
+
+// Remove deletes a folder. It is renamed first, so that a half-deleted one never passes for whole.
+func Remove(dir string) error {
+	doomed := temporaryName(dir)
+	if err := os.Rename(dir, doomed); err != nil {
+		return err
+	}
+	return os.RemoveAll(doomed)
 }

@@ -1,4 +1,4 @@
-package checkpoints
+package disk
 
 import "golang.org/x/sys/unix"
 

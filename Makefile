@@ -1,0 +1,64 @@
+# Every target does its own set-up, under .tools/. "make test" needs only Go and a C compiler.
+TOOLS := .tools
+PAIRS ?=
+MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
+GOLANGCI_LINT := v2.15.0
+
+.PHONY: fullstep test lint check-tokenizers check-peers bench bench-ablations kernels check-kernels check-gpu-compile check-gpu gpu-kit
+
+fullstep:
+	go build -o $@ ./train
+
+test:
+	go test -timeout 20m ./...
+
+lint: $(TOOLS)/golangci-lint-$(GOLANGCI_LINT) $(TOOLS)/lint/ready
+	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}/*.go' ./...)); test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
+	go vet ./...
+	$< run --build-tags hftokenizers ./internal/tokenizer
+	$< run
+	$(TOOLS)/lint/bin/ruff check
+	$(TOOLS)/lint/bin/ruff format --check
+	$(TOOLS)/lint/bin/mypy
+
+# Holds the Go tokenizer to the ids of Hugging Face's Rust one. Needs cargo.
+check-tokenizers:
+	scripts/build-hf-tokenizers.sh $(TOOLS)/lib
+	CGO_LDFLAGS="-L$(CURDIR)/$(TOOLS)/lib" go test -tags hftokenizers ./internal/tokenizer
+
+check-peers: fullstep $(TOOLS)/peers/ready
+	$(TOOLS)/peers/bin/python bench/check_peers.py --model $(MODEL) $(firstword $(PAIRS))
+
+bench: fullstep $(TOOLS)/peers/ready
+	$(TOOLS)/peers/bin/python bench/compare.py --model $(MODEL) $(PAIRS)
+
+bench-ablations: fullstep
+	python3 bench/compare.py --ablations --model $(MODEL) $(PAIRS)
+
+kernels: $(TOOLS)/nvrtc/ready
+	$(TOOLS)/nvrtc/bin/python scripts/build_ptx.py
+
+check-kernels: $(TOOLS)/nvrtc/ready
+	$(TOOLS)/nvrtc/bin/python scripts/build_ptx.py --check
+
+check-gpu-compile: $(TOOLS)/jax/ready
+	rm -rf $(TOOLS)/recordings
+	go run ./scripts/record $(TOOLS)/recordings
+	TF_CPP_MIN_LOG_LEVEL=2 $(TOOLS)/jax/bin/python scripts/check_gpu_compile.py $(TOOLS)/recordings
+
+check-gpu: fullstep $(TOOLS)/peers/ready
+	PYTHON=$(TOOLS)/peers/bin/python scripts/check-gpu.sh ./fullstep $(MODEL) $(PAIRS)
+
+# What check-gpu needs on a machine with PyTorch and JAX, but no Go and no network; see docs/kernels.md.
+gpu-kit: $(TOOLS)/lint/ready
+	scripts/make-gpu-kit.sh $(TOOLS)/gpu-kit $(TOOLS)/lint/bin/python
+
+$(TOOLS)/golangci-lint-$(GOLANGCI_LINT):
+	GOBIN=$(CURDIR)/$(TOOLS)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT)
+	mv $(TOOLS)/bin/golangci-lint $@
+
+.PRECIOUS: $(TOOLS)/%/ready
+$(TOOLS)/%/ready: scripts/requirements/%.txt
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check -r $<
+	touch $@

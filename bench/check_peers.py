@@ -1,0 +1,135 @@
+"""Holds fullstep to transformers, peft and TRL in float32, and fails at the first disagreement."""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from datasets import Dataset
+from peft import AutoPeftModelForCausalLM, LoraConfig, get_peft_model
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from trl import DPOConfig, DPOTrainer
+
+TOLERANCE = 1e-3
+DPO_STEPS = 20
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+LLAMA3_ROPE = {"rope_type": "llama3", "rope_theta": 5e5, "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4, "original_max_position_embeddings": 64}
+FAMILIES: dict[str, dict[str, Any]] = {
+    "llama": {"rope_parameters": LLAMA3_ROPE, "attention_bias": True, "mlp_bias": True},
+    "mistral": {"sliding_window": 24},
+    "qwen2": {"tie_word_embeddings": True, "use_sliding_window": True, "sliding_window": 24, "max_window_layers": 1},
+    "qwen3": {"head_dim": 24},
+}
+
+
+def read_rows(path: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in path.read_text("utf-8").splitlines()]
+
+
+def report(name: str, difference: float) -> None:
+    print(f"{name}: the largest difference is {difference:.1e}", flush=True)
+    if not difference <= TOLERANCE:
+        sys.exit(f"that is over {TOLERANCE}")
+
+
+def load(path: object) -> Any:
+    return AutoModelForCausalLM.from_pretrained(str(path), dtype=torch.float32)
+
+
+class Checker:
+    """Runs fullstep on a file of pairs, and the peers on the same."""
+
+    def __init__(self, program: str, work: Path, pairs: Path | None) -> None:
+        self.program, self.work, self.pairs = program, work, pairs or work / "pairs.jsonl"
+        if pairs is None:
+            self.fullstep("bench", "--write-pairs", self.pairs)
+
+    def fullstep(self, *flags: object) -> None:
+        done = subprocess.run([self.program, *map(str, flags), "--dtype", "f32"], capture_output=True, text=True, check=False)
+        if done.returncode:
+            sys.exit(done.stderr)
+
+    def log_probs(self, name: str, ours: object, theirs: Any) -> None:
+        out, worst = self.work / "logprobs.jsonl", 0.0
+        self.fullstep("logprobs", "--model", ours, "--data", self.pairs, "--limit", 4, "--per-token", "--out", out)
+        theirs.to(DEVICE).eval()
+        for row in read_rows(out):
+            for side in "chosen", "rejected":
+                prompt, response = row[f"{side}_prompt_ids"], row[f"{side}_ids"]
+                with torch.no_grad():
+                    logits = theirs(torch.tensor([prompt + response], device=DEVICE)).logits[0, len(prompt) - 1 : -1].cpu()
+                wanted = logits.log_softmax(-1)[range(len(response)), response]
+                worst = max((wanted - torch.tensor(row[f"{side}_token_logps"])).abs().max().item(), worst)
+        report(f"a token's log-probability, {name}", worst)
+
+    def family(self, name: str, tokenizer: Any) -> None:
+        """Checks a tiny sharded model with every feature that the family has, and then our training of all its weights."""
+        sizes = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2}
+        config = AutoConfig.for_model(name, vocab_size=len(tokenizer), initializer_range=0.2, **sizes, **FAMILIES[name])
+        model: Any = AutoModelForCausalLM.from_config(config)
+        with torch.no_grad():
+            for weight in model.parameters():  # biases start at zero and gains at one, where faults would hide
+                weight += 0.1 * torch.randn_like(weight)
+        folder, run = self.work / name, self.work / f"{name}-dpo"
+        model.save_pretrained(folder, max_shard_size="1MB")
+        tokenizer.save_pretrained(folder)
+        self.log_probs(f"tiny {name}", folder, model)
+        self.fullstep("dpo", "--model", folder, "--data", self.pairs, "--limit", 2, "--lora-rank", 0, "--lr", 0.01, "--out", run)
+        self.log_probs(f"tiny {name} trained by us and loaded by transformers", run, load(run / "final"))
+
+    def dpo(self, base: str) -> None:
+        start, run, merged = self.work / "adapter", self.work / "dpo", self.work / "merged"
+        policy = get_peft_model(load(base), LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM"))
+        policy.save_pretrained(str(start))
+        rate, decay = 1e-4, 0.1
+        self.fullstep(
+            "dpo", "--model", base, "--adapter", start, "--data", self.pairs, "--limit", DPO_STEPS // 2, "--epochs", 2, "--batch-size", 1,
+            "--no-shuffle", "--lr", rate, "--lr-warmup", 0.1, "--weight-decay", decay, "--out", run,
+        )  # fmt: skip
+        settings = DPOConfig(
+            output_dir=str(self.work / "trl"), num_train_epochs=2, per_device_train_batch_size=1, train_sampling_strategy="sequential",
+            learning_rate=rate, warmup_steps=DPO_STEPS // 10, weight_decay=decay, max_length=None, bf16=False, use_cpu=DEVICE == "cpu",
+            gradient_checkpointing=False, logging_steps=1, save_strategy="no", report_to=[], disable_tqdm=True,
+        )  # fmt: skip
+        # Our saved tokenizer, since transformers drops a rule of SmolLM2's own; see docs/data.md.
+        trainer = DPOTrainer(
+            policy, args=settings, processing_class=AutoTokenizer.from_pretrained(run / "final"),
+            train_dataset=Dataset.from_list(read_rows(self.pairs)[: DPO_STEPS // 2]),
+        )  # fmt: skip
+        trainer.remove_callback(transformers.PrinterCallback)
+        trainer.train()
+        ours, theirs = read_rows(run / "metrics.jsonl"), trainer.state.log_history[:DPO_STEPS]
+        print("loss:", " ".join(f"{line['loss']:.3f}" for line in ours))
+        for metric in "loss", "rewards/margins", "learning_rate":
+            report(f"{metric} over {DPO_STEPS} steps beside TRL", max(abs(a[metric] - b[metric]) for a, b in zip(ours, theirs, strict=True)))
+        report("grad_norm, relative", max(abs(a["grad_norm"] / b["grad_norm"] - 1) for a, b in zip(ours, theirs, strict=True)))
+
+        self.log_probs("our adapter loaded by peft", run, AutoPeftModelForCausalLM.from_pretrained(run / "final", dtype=torch.float32))
+        self.fullstep("export", "--model", run, "--out", merged)
+        self.log_probs("our export loaded by transformers", run, load(merged))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pairs", nargs="?", type=Path, help="a file of pairs; without one, generated pairs")
+    parser.add_argument("--fullstep", default="./fullstep")
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    flags = parser.parse_args()
+    torch.manual_seed(0)
+    transformers.logging.disable_progress_bar()
+    with tempfile.TemporaryDirectory() as work:
+        checker = Checker(flags.fullstep, Path(work), flags.pairs)
+        checker.log_probs(flags.model, flags.model, load(flags.model))
+        for name in FAMILIES:
+            checker.family(name, AutoTokenizer.from_pretrained(flags.model))
+        checker.dpo(flags.model)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,141 @@
+"""Measures fullstep beside TRL and transformers, one process at a time, and prints Markdown tables."""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+Result = dict[str, Any]
+SAMPLES = (1, 16, 64)
+SAMPLING_REPEATS = 3  # those runs are short, so each side gets its best of a few
+
+
+@dataclass
+class Programs:
+    """The two command lines, which take the same flags."""
+
+    ours: list[str]
+    peer: list[str]
+    shared: list[str]
+
+    def run(self, program: list[str], *flags: object) -> Result:
+        command = [*program, *map(str, flags), *self.shared]
+        print("$", *command, file=sys.stderr, flush=True)
+        started = time.perf_counter()
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise RuntimeError(f"{' '.join(command)} failed:\n{done.stderr[-2000:]}")
+        return {**json.loads(done.stdout), "wall_seconds": time.perf_counter() - started}
+
+    def best(self, program: list[str], *flags: object) -> Result:
+        return max((self.run(program, *flags) for _ in range(SAMPLING_REPEATS)), key=lambda result: float(result["per_second"]))
+
+
+def table(*header: str) -> None:
+    print()
+    row(*header)
+    print("|---" * len(header) + "|")
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def peers_best_batch(programs: Programs, on_gpu: bool, *flags: object) -> int:
+    """Tries batch sizes on the same first few pairs. One that fails is taken to be out of memory."""
+    sizes, pairs = ((2, 4, 8, 16), 64) if on_gpu else ((1, 2), 8)
+    speeds = {}
+    for size in sizes:
+        try:
+            speeds[size] = programs.run(programs.peer, "dpo", *flags, "--batch-size", size, "--limit", pairs)["per_second"]
+        except RuntimeError:
+            if not speeds:
+                raise
+            break
+    return max(speeds, key=lambda size: float(speeds[size]))
+
+
+def side_by_side(programs: Programs, files: list[Path]) -> None:
+    limits = programs.run(programs.peer, "limits")
+    first = [programs.run(program, "dpo", "--data", files[0], "--limit", 1) for program in (programs.ours, programs.peer)]
+    on_gpu = first[0]["device"].startswith("cuda")
+    print(f"{first[0]['device']}. PyTorch's best here: {limits['gflop_per_second']:.0f} GFLOP/s, and {limits['gb_per_second']:.0f} GB/s from memory.")
+    print(f"From start to exit with one step on one pair: {first[0]['wall_seconds']:.1f} s, against TRL's {first[1]['wall_seconds']:.1f} s.")
+    table("Work", "fullstep", "Peer", "Ratio", "Ratio with compiling", "Share of the limit", "Peak GiB", "Peer's GiB")
+
+    def compare(name: str, ours: Result, peer: Result) -> None:
+        least = max(ours["gflop"] / limits["gflop_per_second"], ours["weight_gb"] / limits["gb_per_second"])
+        row(
+            name,
+            f"{ours['steady_per_second']:.4g} {ours['unit']}/s",
+            f"{peer['per_second']:.3g}",
+            f"{ours['steady_per_second'] / peer['per_second']:.1f}×",
+            f"{ours['per_second'] / peer['per_second']:.1f}×",
+            f"{least / (ours['seconds'] - ours['compile_seconds']):.0%}",
+            f"{ours['peak_gib']:.2f}",
+            f"{peer['peak_gib']:.2f}",
+        )
+
+    for rank, name, paths in (16, "LoRA", files), (0, "all weights", files[:1]):
+        batch = peers_best_batch(programs, on_gpu, "--data", files[0], "--lora-rank", rank)
+        for path in paths:
+            flags = ("dpo", "--data", path, "--lora-rank", rank)
+            ours, peer = programs.run(programs.ours, *flags), programs.run(programs.peer, *flags, "--batch-size", batch)
+            compare(f"DPO, {name}, {path.name} (TRL's batch {batch})", ours, peer)
+    for samples in SAMPLES:
+        compare(f"sampling {samples}", *(programs.best(program, "sample", "--samples", samples) for program in (programs.ours, programs.peer)))
+
+
+def ablations(programs: Programs, pairs: Path, work: Path) -> None:
+    table("Without", "DPO, pairs/s", "Compiling, s", "Sampling 16, tokens/s")
+    kernels = ["product", "rowwise", "tree-attention", "log-probs", "decode-attention", "sample"]
+    for name, flags in [
+        ("nothing", []),
+        *((f"the {kernel} kernel", ["--without", kernel]) for kernel in kernels),
+        ("any kernel", ["--kernels", "off"]),
+        ("trees of more than one pair", ["--micro-batch-tokens", "1"]),
+        ("kept activations", ["--recompute", "on"]),
+    ]:
+        try:
+            dpo = programs.run(programs.ours, "dpo", "--data", pairs, "--limit", 48, *flags)
+        except RuntimeError as failure:
+            if "no such kernel" not in str(failure):
+                raise
+            continue
+        sample = programs.best(programs.ours, "sample", *flags)
+        row(name, f"{dpo['steady_per_second']:.3g}", f"{dpo['compile_seconds']:.1f}", f"{sample['steady_per_second']:.0f}")
+
+    table("Tokens in one pair", "Peak GiB", "With recomputation")
+    for tokens in 32, 512, 2560, 5120:
+        path = work / "long.jsonl"
+        path.write_text(json.dumps({"prompt": "Count.", "chosen": " one" * (tokens - 6), "rejected": " two"}), "utf-8")
+        kept, recomputed = (programs.run(programs.ours, "dpo", "--data", path, "--recompute", mode) for mode in ("off", "on"))
+        row(kept["tree_tokens"], f"{kept['peak_gib']:.2f}", f"{recomputed['peak_gib']:.2f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pairs", nargs="*", type=Path, help="files of pairs; without one, generated pairs")
+    parser.add_argument("--fullstep", default="./fullstep")
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--dtype", choices=["bf16", "f32"], default="bf16")
+    parser.add_argument("--ablations", action="store_true", help="price each optimisation, on the last file, and show memory against length")
+    flags = parser.parse_args()
+    programs = Programs([flags.fullstep, "bench"], [sys.executable, str(Path(__file__).with_name("peer.py"))], ["--model", flags.model, "--dtype", flags.dtype])
+    with tempfile.TemporaryDirectory() as work:
+        files = flags.pairs or [Path(work) / "generated.jsonl"]
+        if not flags.pairs:
+            subprocess.run([*programs.ours, "--write-pairs", str(files[0])], check=True)
+        if flags.ablations:
+            ablations(programs, files[-1], Path(work))
+        else:
+            side_by_side(programs, files)
+
+
+if __name__ == "__main__":
+    main()
