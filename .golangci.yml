@@ -1,7 +1,7 @@
 version: "2"
 linters:
   default: standard
-  enable: [copyloopvar, errorlint, misspell, unconvert, unparam, wastedassign]
+  enable: [copyloopvar, errorlint, misspell, unconvert, unparam]
   settings:
     staticcheck:
       # Files of mathematics read better without a prefix on every operation.

@@ -3,6 +3,7 @@ package checkpoints
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -153,6 +154,8 @@ func TestAFailedWriteKeepsTheOldFile(t *testing.T) {
 	} {
 		assert.ErrorContains(t, Write(path, []Entry{good, bad}), says)
 		assert.Equal(t, "old", contents(t, path))
-		assert.Equal(t, []string{"a"}, names(t, filepath.Dir(path)))
+		left, err := fs.Glob(os.DirFS(filepath.Dir(path)), "*")
+		require.NoError(t, err)
+		assert.Equal(t, []string{"a"}, left)
 	}
 }

@@ -72,7 +72,7 @@ func (j *journey) pilot(ctx context.Context) (err error) {
 		rowBytes, otherBytes := diskUse(j.path(name))
 		f.DiskGB += (scale*rowBytes + otherBytes) / 1e9
 		if own, trains := map[string]stage.Schedule{"sft": asked.SFT, "prm": asked.PRM, "dpo": asked.DPO}[name]; trains {
-			scale *= float64(own.Or(stage.Schedule{Epochs: max(1, asked.Epochs)}).Epochs)
+			scale *= float64(max(1, asked.schedule(own).Epochs))
 			f.DiskGB += otherBytes / 1e9 // a long run keeps a second checkpoint, and copies its result
 		}
 		f.HoursByStage[name] = scale * took.Hours()

@@ -70,7 +70,10 @@ func (r Run) Run(ctx context.Context, machine *stage.Machine) error {
 	}
 	j := &journey{Run: r, machine: machine, problems: problems, policy: r.Source, took: map[string]time.Duration{}}
 	if j.FromScratch() {
+		// The later stages cannot tell that their model is tiny and barely trained, and needs these.
 		j.LoRARank = new(0)
+		j.PRM = j.schedule(j.PRM).Or(stage.Schedule{LR: 2e-5, BatchSize: 64})
+		j.DPO = j.schedule(j.DPO).Or(stage.Schedule{LR: 1e-4, BatchSize: 16})
 	}
 	if _, err := machine.Open(ctx); err != nil {
 		return err
@@ -157,8 +160,12 @@ func (j *journey) setAside(names ...string) error {
 	return nil
 }
 
+// schedule fills in a stage's own settings with those given for all stages.
+func (r Run) schedule(own stage.Schedule) stage.Schedule {
+	return own.Or(stage.Schedule{BatchSize: r.BatchSize, Epochs: r.Epochs, MaxSteps: r.MaxSteps})
+}
+
 // trainer sets up a training stage that starts from the policy so far.
 func (j *journey) trainer(rows, dir string, own stage.Schedule) stage.Trainer {
-	shared := stage.Schedule{BatchSize: j.BatchSize, Epochs: j.Epochs, MaxSteps: j.MaxSteps}
-	return stage.Trainer{Source: j.policy, Input: stage.Input{Data: rows}, Out: dir, Schedule: own.Or(shared), Training: j.Training, Seeded: j.Seeded}
+	return stage.Trainer{Source: j.policy, Input: stage.Input{Data: rows}, Out: dir, Schedule: j.schedule(own), Training: j.Training, Seeded: j.Seeded}
 }

@@ -1,12 +1,13 @@
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 data: ""
 out: runs/demo
-problems: 1000
+problems: 1200
 largest: 12
-validation-size: 128
-test-size: 256
+validation-size: 200
+test-size: 400
 sft:
-  limit: 160
+  limit: 96
 sample:
-  limit: 160
+  limit: 400
   max-new-tokens: 64
+  stand-in: false

@@ -1,15 +1,17 @@
+# Few problems come with a worked solution to learn from, and many with only their answer.
 data: ""
 out: runs/demo-tiny
-problems: 30000
-largest: 49
+problems: 16000
+largest: 42
 prompt-template: "{question}"
 validation-size: 1000
 test-size: 2000
 logging-steps: 10
 save-steps: 500
 sft:
-  limit: 24000
-  epochs: 2
+  limit: 2500
+  epochs: 12
 sample:
-  limit: 3000
+  limit: 10000
   max-new-tokens: 64
+  stand-in: false
