@@ -12,6 +12,7 @@ from typing import Any
 
 Result = dict[str, Any]
 SAMPLES = (1, 16, 64)
+SLOW_PAIRS = 48  # of all-weights training on a CPU, where TRL takes five seconds a pair
 SAMPLING_REPEATS = 3  # those runs are short, so each side gets its best of a few
 
 
@@ -48,7 +49,7 @@ def row(*cells: object) -> None:
 
 def peers_best_batch(programs: Programs, on_gpu: bool, *flags: object) -> int:
     """Tries batch sizes on the same first few pairs. One that fails is taken to be out of memory."""
-    sizes, pairs = ((2, 4, 8, 16), 64) if on_gpu else ((1, 2), 8)
+    sizes, pairs = ((2, 4, 8, 16), 64) if on_gpu else ((1, 2), 6)
     speeds = {}
     for size in sizes:
         try:
@@ -84,7 +85,7 @@ def side_by_side(programs: Programs, files: list[Path]) -> None:
     for rank, name, paths in (16, "LoRA", files), (0, "all weights", files[:1]):
         batch = peers_best_batch(programs, on_gpu, "--data", files[0], "--lora-rank", rank)
         for path in paths:
-            flags = ("dpo", "--data", path, "--lora-rank", rank)
+            flags = ("dpo", "--data", path, "--lora-rank", rank, *(() if rank or on_gpu else ("--limit", SLOW_PAIRS)))
             ours, peer = programs.run(programs.ours, *flags), programs.run(programs.peer, *flags, "--batch-size", batch)
             compare(f"DPO, {name}, {path.name} (TRL's batch {batch})", ours, peer)
     for samples in SAMPLES:

@@ -31,9 +31,9 @@ type verdict struct {
 }
 
 // agreement logs each disagreement, which -v shows.
-func agreement(t *testing.T, verdicts []verdict) (share float64, wronglyAccepted int) {
+func agreement(t *testing.T, verdicts []verdict) (share float64) {
 	end := func(text string) string { return text[max(0, len(text)-110):] }
-	agreed := 0
+	agreed, wronglyAccepted := 0, 0
 	for i, v := range verdicts {
 		if Correct(v.gold, v.completion) == v.correct {
 			agreed++
@@ -46,7 +46,7 @@ func agreement(t *testing.T, verdicts []verdict) (share float64, wronglyAccepted
 		t.Logf("%d: published %v, gold %q, read %q from %q", i, v.correct, end(v.gold), answer, end(v.completion))
 	}
 	t.Logf("%d of %d agree; %d accepted against the published verdict", agreed, len(verdicts), wronglyAccepted)
-	return float64(agreed) / float64(len(verdicts)), wronglyAccepted
+	return float64(agreed) / float64(len(verdicts))
 }
 
 func gsm8kVerdicts(t testing.TB) (verdicts []verdict) {
@@ -70,7 +70,7 @@ func gsm8kVerdicts(t testing.TB) (verdicts []verdict) {
 }
 
 func TestAgreesWithGSM8KVerdicts(t *testing.T) {
-	share, _ := agreement(t, gsm8kVerdicts(t))
+	share := agreement(t, gsm8kVerdicts(t))
 	assert.GreaterOrEqual(t, share, 0.995)
 }
 
@@ -83,7 +83,7 @@ func TestAgreesWithMathVerify(t *testing.T) {
 	for _, r := range published[row](t, "grader/math_verify_cases.jsonl") {
 		verdicts = append(verdicts, verdict{r.Gold, r.Pred, r.Expected == 1})
 	}
-	share, _ := agreement(t, verdicts)
+	share := agreement(t, verdicts)
 	assert.GreaterOrEqual(t, share, 0.9)
 }
 
@@ -94,7 +94,7 @@ func TestMATHSolutionsReachTheirOwnAnswersAndNotTheirNeighbours(t *testing.T) {
 		other := rows[(i+1)%len(rows)].Answer
 		verdicts = append(verdicts, verdict{r.Answer, r.Solution, true}, verdict{other, r.Solution, other == r.Answer})
 	}
-	share, _ := agreement(t, verdicts)
+	share := agreement(t, verdicts)
 	assert.GreaterOrEqual(t, share, 0.995)
 }
 

@@ -82,6 +82,13 @@ func TestTheWholeRecipe(t *testing.T) {
 		assert.False(t, weights == read(t, whole, "final", checkpoints.AdapterWeights))
 		assert.Contains(t, changed.stdout.String(), "note: dpo hurt", "that rate wrecks the model")
 	})
+
+	t.Run("a deleted stage is done again, and the top model follows it", func(t *testing.T) {
+		require.NoError(t, os.RemoveAll(filepath.Join(whole, "dpo")))
+		succeed(t, recipeFlags(t, whole)...)
+		assert.True(t, weights == read(t, whole, "final", checkpoints.AdapterWeights))
+		assert.DirExists(t, filepath.Join(whole, "set-aside/2/final"))
+	})
 }
 
 func TestAWarmUpThatDoesNotHelpIsNotBuiltOn(t *testing.T) {

@@ -74,7 +74,7 @@ func cpuWithoutWheel(ctx context.Context) (string, error) {
 	if path := find(); path != "" {
 		return path, nil
 	}
-	return "", fmt.Errorf("cannot install a CPU plugin for %s/%s (%v); set %s to a PJRT CPU plugin built for this system",
+	return "", fmt.Errorf("cannot install a CPU plugin for %s/%s (%w); set %s to a PJRT CPU plugin built for this system",
 		runtime.GOOS, runtime.GOARCH, err, cpuVariable)
 }
 

@@ -99,8 +99,10 @@ func (j *journey) evaluate(ctx context.Context, name, problems string) (e stage.
 
 // finish puts the last stage's model at the top of the run's folder, and saves and prints the results.
 func (j *journey) finish() error {
-	from := j.path("dpo", stage.FinalDir)
-	if !stage.Exists(j.path(stage.FinalDir)) {
+	if from := j.path("dpo", stage.FinalDir); !stage.SameWeights(from, j.path(stage.FinalDir)) {
+		if err := j.setAside(resultsFile, stage.FinalDir); err != nil {
+			return err
+		}
 		if err := disk.WriteDir(j.path(stage.FinalDir), func(dir string) error { return os.CopyFS(dir, os.DirFS(from)) }); err != nil {
 			return err
 		}

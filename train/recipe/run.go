@@ -45,7 +45,7 @@ type Run struct {
 	Pairing stage.Pairing `group:"pairs" embed:""`
 
 	DPO        stage.Schedule   `group:"dpo" embed:"" prefix:"dpo-"`
-	Preference stage.Preference `group:"dpo" embed:"" set:"loss=full-step" set:"nll=10" set:"gamma=2"`
+	Preference stage.Preference `group:"dpo" embed:"" set:"loss=full-step" set:"nll=10" set:"gamma=2"` //nolint:staticcheck // kong reads repeated tags
 }
 
 // journey is a Run under way.

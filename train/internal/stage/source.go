@@ -174,6 +174,13 @@ func (l *located) facts(d *device.Device, verb, dataDigest string) (facts, error
 	return known, err
 }
 
+// SameWeights reports whether two folders hold the same model.
+func SameWeights(a, b string) bool {
+	first, errA := fingerprint(a)
+	second, errB := fingerprint(b)
+	return errA == nil && errB == nil && first == second
+}
+
 // fingerprint hashes a folder's configuration and weights. Of a large file it reads evenly spaced
 // blocks: training changes nearly every weight, and a 7B model would take a minute to read whole.
 func fingerprint(dir string) (string, error) {
