@@ -39,11 +39,11 @@ func requireBadInput(t *testing.T, err error, want string) {
 	require.True(t, input.IsBad(err), "not marked as bad input: %v", err)
 }
 
-// publicData finds a file of the optional data folder beside the repository, or skips the test.
+// publicData finds a file in the folder of public data sets that FULLSTEP_TEST_DATA names, or skips the test.
 func publicData(t *testing.T, name string) string {
-	path := filepath.Join("..", "..", "shared", "data", name)
+	path := filepath.Join(os.Getenv("FULLSTEP_TEST_DATA"), name)
 	if _, err := os.Stat(path); err != nil {
-		t.Skipf("needs %s", path)
+		t.Skipf("needs %s in FULLSTEP_TEST_DATA", name)
 	}
 	return path
 }

@@ -74,6 +74,7 @@ func TestResponsesInEveryForm(t *testing.T) {
 		`{"completions": ["a", "b\n", "c"]}`:                         {Steps: []string{"a\n", "b\n", "c"}, Finished: true},
 		`{"completion": "a", "finish_reason": "length"}`:             {Steps: []string{"a"}},
 		`{"completion": "", "completions": []}`:                      {Steps: []string{""}, Finished: true},
+		`{"completion": "a", "finish_reason": "MAX_TOKENS"}`:         {Steps: []string{"a"}},
 		`{"completion": "", "finish_reason": "length"}`:              {},
 		`{"completion": [` + rightTurn + `]}`:                        chatReply("a\n", "b"),
 		`{"messages": [` + askedTurn + `,` + rightTurn + `]}`:        chatReply("a\n", "b"),

@@ -154,7 +154,7 @@ func parseFinished(row Row, name string) (bool, error) {
 	}
 	var reason string
 	err := row.getAs(name, &reason, `a string, such as "stop" or "length"`)
-	return reason != "length", err
+	return !slices.Contains([]string{"length", "max_tokens"}, strings.ToLower(strings.TrimSpace(reason))), err
 }
 
 // ParseLabels reads "labels": one boolean, or one number from 0 to 1, for each step.

@@ -97,7 +97,7 @@ func (d *Device) start(ctx context.Context) error {
 		install, options = plugin.CUDA, pjrt.NamedValuesMap{
 			"visible_devices": []int64{0},
 			"preallocate":     false,
-			"memory_fraction": float32(float64(d.Memory()) / float64(d.gpu.TotalBytes)),
+			"memory_fraction": float32(d.memoryFraction()),
 		}
 	} else {
 		reuseFreedMemory()

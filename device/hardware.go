@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/cpu"
 
 	"fullstep/internal/plugin"
+	"fullstep/internal/progress"
 )
 
 // HasBF16 reports whether the hardware multiplies in bf16.
@@ -33,10 +34,22 @@ func (d *Device) Hardware() string {
 
 // Memory is the number of bytes that buffers and programs may use in all.
 func (d *Device) Memory() int64 {
-	if d.gpu != nil {
-		return int64(gpuMemoryShare * float64(d.gpu.FreeBytes))
+	switch {
+	case d.gpu == nil:
+		return hostMemory()
+	case d.gpu.TotalBytes == 0: // as on a MIG slice, of which the smallest have about this much
+		return 9 << 30
 	}
-	return hostMemory()
+	return int64(gpuMemoryShare * float64(d.gpu.FreeBytes))
+}
+
+// memoryFraction is the share of a GPU's whole memory that XLA may take.
+func (d *Device) memoryFraction() float64 {
+	if d.gpu.TotalBytes == 0 {
+		progress.Warnf("nvidia-smi does not give this GPU's memory, so batches are sized for %d GiB; --decode-rows and --recompute override that", d.Memory()>>30)
+		return gpuMemoryShare
+	}
+	return float64(d.Memory()) / float64(d.gpu.TotalBytes)
 }
 
 // PeakMemory is the most bytes that the process has held: on the GPU if there is one, else on the host.

@@ -10,11 +10,11 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// published reads a data set that is kept beside the repository, and skips the test without it.
+// published reads a data set from the folder that FULLSTEP_TEST_DATA names, and skips the test without it.
 func published[Row any](t testing.TB, name string) (rows []Row) {
-	file, err := os.Open(filepath.Join("..", "..", "shared", "data", name))
+	file, err := os.Open(filepath.Join(os.Getenv("FULLSTEP_TEST_DATA"), name))
 	if err != nil {
-		t.Skipf("%s is not here", name)
+		t.Skipf("needs %s in FULLSTEP_TEST_DATA", name)
 	}
 	defer func() { require.NoError(t, file.Close()) }()
 	for decoder := json.NewDecoder(file); decoder.More(); {

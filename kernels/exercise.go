@@ -142,12 +142,15 @@ func (m maker) decodeAttention() exercise {
 
 // sample returns a hash of each id, so that a neighbouring one does not pass for nearly right.
 func (m maker) sample() exercise {
-	rows := m.prompts * m.lanes
+	rows, spread := m.prompts*m.lanes, 4.0
+	if m.vocabulary > 10000 {
+		spread = 12 // with thousands of likely ids, the order of a sum would now and then move a draw
+	}
 	uniform := make([]float64, rows)
 	for r := range uniform {
 		uniform[r] = m.random.Float64()
 	}
-	return exercise{[]*device.Buffer{m.wide(4, rows, m.vocabulary), m.device.Floats(uniform, rows)}, func(in []*Node) (hashes []*Node) {
+	return exercise{[]*device.Buffer{m.wide(spread, rows, m.vocabulary), m.device.Floats(uniform, rows)}, func(in []*Node) (hashes []*Node) {
 		for _, s := range []Sampling{{}, {Temperature: 0.8}, {Temperature: 1.5, TopK: 20, TopP: 0.9}} {
 			hashes = append(hashes, Sin(device.Widen(Sample(s, in[0], in[1]))))
 		}

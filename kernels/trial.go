@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"fullstep/device"
@@ -50,7 +51,9 @@ func Try(ctx context.Context, d *device.Device, kernels device.Kernels) (trials 
 			if err := context.Cause(ctx); err != nil {
 				return nil, err
 			}
-			if err := trial.run(d, s); err != nil {
+			if err := trial.run(d, s); err != nil && strings.Contains(strings.ToLower(err.Error()), "out of memory") {
+				return nil, fmt.Errorf("trying the %s kernel: %w; free some of the device's memory, or use --kernels off", operation, err)
+			} else if err != nil {
 				trial.Failure = fmt.Sprintf("%.200s", err)
 				break
 			}
@@ -88,23 +91,32 @@ func fetch(buffers []*device.Buffer) (values [][]float64) {
 	return values
 }
 
-// compare allows each value an error of a share of its own size and its array's typical size.
+// compare allows each value an error of a share of its own size, its neighbours' and its array's.
+// Rounding errors follow the size of a whole row, and rows differ: a root's gradient is the largest.
 func compare(d *device.Device, wanted, found [][]float64) error {
-	share := 2e-4
+	const neighbours = 64
+	share := 1e-4
 	if d.Precision() == device.BF16 {
-		share = 0.05
+		share = 0.025
 	}
-	for result := range wanted {
-		var squares float64
-		for _, value := range wanted[result] {
-			squares += value * value
-		}
-		typical := math.Sqrt(squares / float64(len(wanted[result])))
-		for i, value := range wanted[result] {
-			if near := math.Abs(found[result][i]-value) <= share*(math.Abs(value)+typical)+1e-5; !near {
+	for result, values := range wanted {
+		typical, local := rootMeanSquare(values), 0.0
+		for i, value := range values {
+			if i%neighbours == 0 {
+				local = rootMeanSquare(values[i:min(len(values), i+neighbours)])
+			}
+			if near := math.Abs(found[result][i]-value) <= share*(math.Abs(value)+local+typical)+1e-5; !near {
 				return fmt.Errorf("value %d of result %d is %.5g where the graph gives %.5g", i, result, found[result][i], value)
 			}
 		}
 	}
 	return nil
+}
+
+func rootMeanSquare(values []float64) float64 {
+	var squares float64
+	for _, value := range values {
+		squares += value * value
+	}
+	return math.Sqrt(squares / float64(len(values)))
 }

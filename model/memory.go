@@ -38,14 +38,14 @@ func MicroBatchTokens(d *device.Device) int {
 	return 768
 }
 
-// SamplerRows is the default number of rows to decode together, when each may reach this many
-// tokens, prompt included: as many as are efficient, if their cache fits in half the free memory.
-func (m *Model) SamplerRows(tokens int) int {
+// samplerRows is the default number of rows to decode together, when each may take this many
+// columns of the cache: as many as are efficient, if their cache fits in half the free memory.
+func (m *Model) samplerRows(columns int) int {
 	c, rows := m.Config, 64
 	if m.device.IsGPU() {
 		rows = 256
 	}
-	perRow := int64(2*c.Layers*c.KeyValueHeads*c.HeadWidth*m.device.Operand().Size()) * int64(tokens)
+	perRow := int64(2*c.Layers*c.KeyValueHeads*c.HeadWidth*m.device.Operand().Size()) * int64(columns)
 	for rows > 1 && int64(rows)*perRow > m.freeBytes()/2 {
 		rows /= 2
 	}

@@ -90,7 +90,8 @@ func (m *Model) newSampler(requests []Request, settings Generation) *sampler {
 		total, longest, s.lanes = total+request.Samples, max(longest, len(request.Prompt)), max(s.lanes, request.Samples)
 		s.results = append(s.results, make([]Completion, request.Samples))
 	}
-	rows := cmp.Or(settings.Rows, m.SamplerRows(longest+settings.MaxNewTokens))
+	promptColumns := m.bucket(1 << bits.Len(uint(longest-1)))
+	rows := cmp.Or(settings.Rows, m.samplerRows(promptColumns+m.bucket(settings.MaxNewTokens)))
 	for rows/2 >= total {
 		rows /= 2
 	}
@@ -105,7 +106,7 @@ func (m *Model) newSampler(requests []Request, settings Generation) *sampler {
 	if m.device.IsGPU() {
 		columns = m.bucket(settings.MaxNewTokens)
 	}
-	s.cache = m.newCache(slots, m.bucket(1<<bits.Len(uint(longest-1))), rows, columns)
+	s.cache = m.newCache(slots, promptColumns, rows, columns)
 	return s
 }
 

@@ -73,6 +73,10 @@ func TestTheWholeRecipe(t *testing.T) {
 		assert.NoDirExists(t, filepath.Join(whole, "set-aside"))
 	})
 
+	t.Run("it will not start from a model that it would replace", func(t *testing.T) {
+		assert.Contains(t, refuse(t, append(recipeFlags(t, whole), "--model", whole)...), "a folder of its own")
+	})
+
 	t.Run("a changed setting redoes only its stage, and keeps the old results", func(t *testing.T) {
 		changed := succeed(t, append(recipeFlags(t, whole), "--dpo-lr 0.3")...)
 		assert.Contains(t, changed.stderr.String(), "prm: already finished")

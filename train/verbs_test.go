@@ -63,6 +63,20 @@ func TestAnExportedModelWritesWhatItLearnedAndStops(t *testing.T) {
 	assert.Contains(t, stopped.stdout.String(), `"completion":"Step 1: 9",`)
 }
 
+func TestAnAdapterRefusesABaseThatChangedUnderIt(t *testing.T) {
+	model, problems := fixture(t)
+	base, adapter := filepath.Join(t.TempDir(), "base"), t.TempDir()
+	require.NoError(t, os.CopyFS(base, os.DirFS(filepath.Join(model, "final"))))
+	succeed(t, "sft --model", base, "--data", problems, "--max-steps 1 --out", adapter)
+	assert.Contains(t, refuse(t, "score --data", write(t, "s.jsonl", `{"question": "1?", "completion": "1"}`), "--reward-model", adapter), "no reward head")
+
+	weights := []byte(read(t, base, "model.safetensors"))
+	weights[len(weights)-3]++
+	require.NoError(t, os.WriteFile(filepath.Join(base, "model.safetensors"), weights, 0o644))
+	assert.Contains(t, refuse(t, "export --model", adapter, "--out", t.TempDir()), "trained on other weights")
+	succeed(t, "export --model", base, "--adapter", adapter, "--out", t.TempDir())
+}
+
 func TestInspectShowsStepsAndTrainingCountsWhatItLeavesOut(t *testing.T) {
 	model, _ := fixture(t)
 	pairs := write(t, "pairs.jsonl", `{"question": "1+1+1?", "chosen": "Step 1: 2\nStep 2: 3", "rejected": "4"}`,

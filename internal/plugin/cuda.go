@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -36,6 +37,10 @@ func CUDA(ctx context.Context) (path string, err error) {
 		if err := os.Setenv("XLA_FLAGS", GPUFlags+" "+flags); err != nil {
 			return "", err
 		}
+	}
+	// nvidia-smi, which describes the cards, numbers them so. CUDA's own order is fastest first.
+	if err := os.Setenv("CUDA_DEVICE_ORDER", cmp.Or(os.Getenv("CUDA_DEVICE_ORDER"), "PCI_BUS_ID")); err != nil {
+		return "", err
 	}
 	if err := announceToolkit(path); err != nil {
 		return "", err

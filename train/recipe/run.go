@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"fullstep/internal/input"
@@ -97,6 +99,8 @@ func (r Run) Run(ctx context.Context, machine *stage.Machine) error {
 
 func (r Run) check() error {
 	switch {
+	case r.replaces(r.Model) || r.replaces(r.Adapter):
+		return input.Errorf("--out %s holds the model that the run would start from, and would replace it; give a further round a folder of its own", r.Out)
 	case r.LR != 0:
 		return input.Errorf("--lr does not say which stage it is for, and their rates differ tenfold; use --sft-lr, --prm-lr or --dpo-lr")
 	case r.Preference.Loss == "step":
@@ -109,6 +113,18 @@ func (r Run) check() error {
 		return input.Errorf("--lora-rank %d: a model that starts from a configuration trains all its weights; leave the flag out", *r.LoRARank)
 	}
 	return nil
+}
+
+// replaces reports whether a model's folder is within the run's.
+func (r Run) replaces(model string) bool {
+	if info, err := os.Stat(model); err != nil || !info.IsDir() {
+		return false
+	}
+	model, _ = filepath.Abs(model) // it fails only without a working directory
+	out, _ := filepath.Abs(r.Out)
+	relative, err := filepath.Rel(out, model)
+	top, _, _ := strings.Cut(relative, string(filepath.Separator))
+	return err == nil && slices.Contains([]string{".", stage.FinalDir, "sft", "prm", "dpo"}, top)
 }
 
 func (j *journey) path(parts ...string) string { return filepath.Join(j.Out, filepath.Join(parts...)) }

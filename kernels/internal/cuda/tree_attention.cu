@@ -81,14 +81,14 @@ KERNEL(THREADS) tree_attention_queries(const Tree *shape, const bf16 *query, con
 			Scores scores = score(queries, keys, k), d_weights = score(d_outputs, values, k);
 			each_score([&](int half, int column, int p, int i) {
 				float weight = sees(tree, own[half], nodes[k + column]) ? __expf(scores.part[p][i] * score_scale() - own_log_sum[half]) : 0;
-				scores.part[p][i] = weight * (d_weights.part[p][i] - own_expected[half]);
+				scores.part[p][i] = weight * (d_weights.part[p][i] - own_expected[half]) * score_scale();
 			});
 			mix(sums, scores, keys, k);
 		}
 	});
 #pragma unroll
 	for (int half = 0; half < 2; half++)
-		if (own[half].end) store_row(d_query + tree.query_at(own[half].index) * WIDTH, sums, half, score_scale());
+		if (own[half].end) store_row(d_query + tree.query_at(own[half].index) * WIDTH, sums, half, 1);
 }
 
 // Gives each query head's share of the keys' and values' gradients, [t, h, g, d].
@@ -123,7 +123,7 @@ KERNEL(THREADS) tree_attention_keys(const Tree *shape, const bf16 *query, const 
 			each_score([&](int half, int column, int p, int i) {
 				float &weight = weights.part[p][i];
 				weight = sees(tree, nodes[q + column], own[half]) ? __expf(weight * score_scale() - log_sums[q + column]) : 0;
-				d_scores.part[p][i] = weight * (d_scores.part[p][i] - expectations[q + column]);
+				d_scores.part[p][i] = weight * (d_scores.part[p][i] - expectations[q + column]) * score_scale();
 			});
 			mix(value_sums, weights, d_outputs, q);
 			mix(key_sums, d_scores, queries, q);
@@ -132,7 +132,7 @@ KERNEL(THREADS) tree_attention_keys(const Tree *shape, const bf16 *query, const 
 #pragma unroll
 	for (int half = 0; half < 2; half++) {
 		if (!own[half].end) continue;
-		store_row(d_key + tree.query_at(own[half].index) * WIDTH, key_sums, half, score_scale());
+		store_row(d_key + tree.query_at(own[half].index) * WIDTH, key_sums, half, 1);
 		store_row(d_value + tree.query_at(own[half].index) * WIDTH, value_sums, half, 1);
 	}
 }

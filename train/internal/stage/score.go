@@ -97,6 +97,9 @@ func (s Score) judges(ctx context.Context, machine *Machine, digest string) (jud
 		if err != nil {
 			return nil, nil, err
 		}
+		if !judge.isRewardModel() {
+			return nil, nil, input.Errorf("--reward-model %s has no reward head; train one with prm", s.RewardModel)
+		}
 		own, err := judge.facts(judge.device, "score", digest)
 		if err != nil {
 			return nil, nil, err
@@ -122,9 +125,6 @@ func (s Score) scoreFold(ctx context.Context, judge *frozen, fold int, piece []s
 	m, err := judge.model()
 	if err != nil {
 		return err
-	}
-	if !m.HasRewardHead() {
-		return input.Errorf("--reward-model %s has no reward head; train one with prm", s.RewardModel)
 	}
 	outputs, err := evaluate(ctx, m, examples, cmp.Or(s.MicroBatchTokens, model.MicroBatchTokens(judge.device)), bar)
 	for n, output := range slices.Concat(outputs...) {

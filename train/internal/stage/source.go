@@ -3,10 +3,7 @@ package stage
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
-	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -43,11 +40,12 @@ const (
 	promptFile   = "fullstep.json"
 )
 
-// savedPrompt is the part of the prompt that a tokenizer's own files have no place for.
+// savedPrompt is what the files of transformers and peft have no place for.
 type savedPrompt struct {
 	Format         int    `json:"format"`
 	System         string `json:"system"`
 	PromptTemplate string `json:"prompt_template"`
+	BaseWeights    string `json:"base_weights,omitempty"` // an adapter's base, since a folder's name may come to mean another
 }
 
 // located is a Source whose files are on this machine, and have been checked.
@@ -56,6 +54,8 @@ type located struct {
 	config  model.Config
 	format  data.Format
 	encoder *data.Encoder
+
+	baseWeights string // as the adapter remembers them
 }
 
 // FromScratch reports whether --model names a configuration file, and so asks for random weights.
@@ -101,10 +101,25 @@ func (s Source) locate(ctx context.Context, want hub.Files) (*located, error) {
 		}
 	}
 	l, err := s.describe(source)
-	if err == nil {
-		l.Dir, err = hub.Resolve(ctx, base, want)
+	if err != nil {
+		return nil, err
 	}
-	return l, err
+	if l.Dir, err = hub.Resolve(ctx, base, want); err != nil || s.Adapter != "" && s.Model != "" || want != hub.WithWeights {
+		return l, err
+	}
+	return l, l.checkBase()
+}
+
+// checkBase refuses an adapter whose base has changed under it.
+func (l *located) checkBase() error {
+	if l.baseWeights == "" {
+		return nil
+	}
+	now, err := hashFiles(l.Dir, nil)
+	if err == nil && now != l.baseWeights {
+		return input.Errorf("%s was trained on other weights than %s now holds; name the right base with --model, and the adapter with --adapter", l.Adapter, l.Name)
+	}
+	return err
 }
 
 // finalOf lets a run's folder stand for the model in it.
@@ -134,6 +149,7 @@ func (p Prompting) describe(source model.Source) (l *located, err error) {
 	} else if saved.Format > promptFormat {
 		return nil, input.Errorf("%s has format %d, and this release reads format %d; upgrade fullstep", path, saved.Format, promptFormat)
 	}
+	l.baseWeights = saved.BaseWeights
 	l.format = data.Format{System: cmp.Or(p.System, saved.System), PromptTemplate: cmp.Or(p.PromptTemplate, saved.PromptTemplate, data.DefaultPromptTemplate)}
 	if p.ChatTemplate != "" {
 		text, err := os.ReadFile(p.ChatTemplate)
@@ -152,61 +168,22 @@ func (p Prompting) describe(source model.Source) (l *located, err error) {
 	return l, nil
 }
 
+func (l *located) isRewardModel() bool {
+	return Exists(filepath.Join(cmp.Or(l.Adapter, l.Dir), model.RewardHeadFile))
+}
+
 // savePrompt writes the tokenizer, the stop tokens and the prompt beside a model.
-func (l *located) savePrompt(dir string) error {
+func (l *located) savePrompt(dir string) (err error) {
 	if err := l.encoder.Save(dir); err != nil {
 		return err
 	}
-	return disk.WriteJSON(filepath.Join(dir, promptFile), savedPrompt{promptFormat, l.format.System, l.format.PromptTemplate})
-}
-
-// facts identifies the model by its contents and the device by its precision.
-func (l *located) facts(d *device.Device, verb, dataDigest string) (facts, error) {
-	known := facts{"verb": verb, "data": dataDigest, "dtype": string(d.Precision()), "system": l.format.System,
-		"prompt-template": l.format.PromptTemplate, "chat-template": "the model's", "adapter": "none"}
-	if l.format.ChatTemplate != "" {
-		known["chat-template"] = fmt.Sprintf("sha256 %.8x", sha256.Sum256([]byte(l.format.ChatTemplate)))
-	}
-	var err error
-	if known["model"], err = fingerprint(l.Dir); err == nil && l.Adapter != "" {
-		known["adapter"], err = fingerprint(l.Adapter)
-	}
-	return known, err
-}
-
-// SameWeights reports whether two folders hold the same model.
-func SameWeights(a, b string) bool {
-	first, errA := fingerprint(a)
-	second, errB := fingerprint(b)
-	return errA == nil && errB == nil && first == second
-}
-
-// fingerprint hashes a folder's configuration and weights. Of a large file it reads evenly spaced
-// blocks: training changes nearly every weight, and a 7B model would take a minute to read whole.
-func fingerprint(dir string) (string, error) {
-	const blocks, blockSize = 256, 1 << 16
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return "", err
-	}
-	hash := sha256.New()
-	for _, entry := range entries {
-		if name := entry.Name(); name != model.ConfigFile && name != "chat_template.jinja" && !strings.HasSuffix(name, ".safetensors") {
-			continue
-		}
-		file, err := os.Open(filepath.Join(dir, entry.Name()))
-		if err != nil {
-			return "", err
-		}
-		size, err := file.Seek(0, io.SeekEnd)
-		for offset := int64(0); offset < size && err == nil; offset += max(blockSize, size/blocks) {
-			_, err = io.Copy(hash, io.NewSectionReader(file, offset, blockSize))
-		}
-		if err := errors.Join(err, file.Close()); err != nil {
-			return "", err
+	saved := savedPrompt{Format: promptFormat, System: l.format.System, PromptTemplate: l.format.PromptTemplate}
+	if Exists(filepath.Join(dir, checkpoints.AdapterWeights)) {
+		if saved.BaseWeights, err = hashFiles(l.Dir, nil); err != nil {
+			return err
 		}
 	}
-	return fmt.Sprintf("weights %x", hash.Sum(nil)[:8]), nil
+	return disk.WriteJSON(filepath.Join(dir, promptFile), saved)
 }
 
 // frozen is a model for inference. It is loaded on first use, so finished work needs none.
