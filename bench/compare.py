@@ -33,8 +33,10 @@ class Programs:
             raise RuntimeError(f"{' '.join(command)} failed:\n{done.stderr[-2000:]}")
         return {**json.loads(done.stdout), "wall_seconds": time.perf_counter() - started}
 
-    def best(self, program: list[str], *flags: object) -> Result:
-        return max((self.run(program, *flags) for _ in range(SAMPLING_REPEATS)), key=lambda result: float(result["per_second"]))
+    def best(self, programs: list[list[str]], *flags: object) -> list[Result]:
+        """Runs the programs in turns, so that a slow spell of the machine falls on each alike."""
+        rounds = [[self.run(program, *flags) for program in programs] for _ in range(SAMPLING_REPEATS)]
+        return [max(results, key=lambda result: float(result["per_second"])) for results in zip(*rounds, strict=True)]
 
 
 def table(*header: str) -> None:
@@ -89,7 +91,7 @@ def side_by_side(programs: Programs, files: list[Path]) -> None:
             ours, peer = programs.run(programs.ours, *flags), programs.run(programs.peer, *flags, "--batch-size", batch)
             compare(f"DPO, {name}, {path.name} (TRL's batch {batch})", ours, peer)
     for samples in SAMPLES:
-        compare(f"sampling {samples}", *(programs.best(program, "sample", "--samples", samples) for program in (programs.ours, programs.peer)))
+        compare(f"sampling {samples}", *programs.best([programs.ours, programs.peer], "sample", "--samples", samples))
 
 
 def ablations(programs: Programs, pairs: Path, work: Path) -> None:
@@ -103,12 +105,12 @@ def ablations(programs: Programs, pairs: Path, work: Path) -> None:
         ("kept activations", ["--recompute", "on"]),
     ]:
         try:
-            dpo = programs.run(programs.ours, "dpo", "--data", pairs, "--limit", 48, *flags)
+            dpo = programs.run(programs.ours, "dpo", "--data", pairs, "--limit", 32, *flags)
         except RuntimeError as failure:
             if "no such kernel" not in str(failure):
                 raise
             continue
-        sample = programs.best(programs.ours, "sample", *flags)
+        (sample,) = programs.best([programs.ours], "sample", *flags)
         row(name, f"{dpo['steady_per_second']:.3g}", f"{dpo['compile_seconds']:.1f}", f"{sample['steady_per_second']:.0f}")
 
     table("Tokens in one pair", "Peak GiB", "With recomputation")

@@ -29,13 +29,13 @@ func (m *Model) NeedsRecompute(tokens int) bool {
 	return int64(m.bucket(tokens))*int64(perToken) > m.freeBytes()/2
 }
 
-// MicroBatchTokens is the default size of a tree: enough to keep the products efficient, and
-// no more, since attention's cost grows with its square.
+// MicroBatchTokens is the default size of a tree: enough to keep the products efficient and a
+// problem's solutions together, and no more, since memory grows with it.
 func MicroBatchTokens(d *device.Device) int {
 	if d.IsGPU() {
 		return 4096
 	}
-	return 768
+	return 1024
 }
 
 // samplerRows is the default number of rows to decode together, when each may take this many
