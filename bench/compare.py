@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 Result = dict[str, Any]
+PARTS = ["lora", "all-weights", "sampling"]
 SAMPLES = (1, 16, 64)
 SLOW_PAIRS = 48  # of all-weights training on a CPU, where TRL takes five seconds a pair
 SAMPLING_REPEATS = 3  # those runs are short, so each side gets its best of a few
@@ -63,7 +64,7 @@ def peers_best_batch(programs: Programs, on_gpu: bool, *flags: object) -> int:
     return max(speeds, key=lambda size: float(speeds[size]))
 
 
-def side_by_side(programs: Programs, files: list[Path]) -> None:
+def side_by_side(programs: Programs, files: list[Path], parts: list[str]) -> None:
     limits = programs.run(programs.peer, "limits")
     first = [programs.run(program, "dpo", "--data", files[0], "--limit", 1) for program in (programs.ours, programs.peer)]
     on_gpu = first[0]["device"].startswith("cuda")
@@ -84,13 +85,15 @@ def side_by_side(programs: Programs, files: list[Path]) -> None:
             f"{peer['peak_gib']:.2f}",
         )
 
-    for rank, name, paths in (16, "LoRA", files), (0, "all weights", files[:1]):
+    for rank, name, paths in (16, "lora", files), (0, "all-weights", files[:1]):
+        if name not in parts:
+            continue
         batch = peers_best_batch(programs, on_gpu, "--data", files[0], "--lora-rank", rank)
         for path in paths:
             flags = ("dpo", "--data", path, "--lora-rank", rank, *(() if rank or on_gpu else ("--limit", SLOW_PAIRS)))
             ours, peer = programs.run(programs.ours, *flags), programs.run(programs.peer, *flags, "--batch-size", batch)
             compare(f"DPO, {name}, {path.name} (TRL's batch {batch})", ours, peer)
-    for samples in SAMPLES:
+    for samples in SAMPLES if "sampling" in parts else ():
         compare(f"sampling {samples}", *programs.best([programs.ours, programs.peer], "sample", "--samples", samples))
 
 
@@ -128,6 +131,7 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--dtype", choices=["bf16", "f32"], default="bf16")
     parser.add_argument("--ablations", action="store_true", help="price each optimisation, on the last file, and show memory against length")
+    parser.add_argument("--only", action="append", choices=PARTS, help="measure just this part; may be repeated")
     flags = parser.parse_args()
     programs = Programs([flags.fullstep, "bench"], [sys.executable, str(Path(__file__).with_name("peer.py"))], ["--model", flags.model, "--dtype", flags.dtype])
     with tempfile.TemporaryDirectory() as work:
@@ -137,7 +141,7 @@ def main() -> None:
         if flags.ablations:
             ablations(programs, files[-1], Path(work))
         else:
-            side_by_side(programs, files)
+            side_by_side(programs, files, flags.only or PARTS)
 
 
 if __name__ == "__main__":

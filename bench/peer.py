@@ -104,7 +104,7 @@ def limits(flags: argparse.Namespace) -> dict[str, float]:
     """Gives the best of many large products, and of many passes over memory."""
     size = 8192 if DEVICE == "cuda" else 3072
     matrix = torch.randn(size, size, device=DEVICE).to(torch.bfloat16 if flags.dtype == "bf16" else torch.float32)
-    floats = torch.ones(1 << 28, device=DEVICE)
+    floats = torch.rand(1 << 28, device=DEVICE)
 
     def best(work: Callable[[], object]) -> float:
         seconds = []

@@ -98,7 +98,7 @@ func (s *sampler) runPart(part decodePart, x *device.Buffer, given step[*device.
 	var layers []layerSettings
 	for index := part.from; index < part.to; index++ {
 		layers = append(layers, s.layerSettings(index))
-		inputs = slices.Concat(inputs, Values(list(s.layers[index].slots())), s.cache.prompts[2*index:2*index+2])
+		inputs = append(append(inputs, Values(list(s.layers[index].slots()))...), s.cache.prompts[2*index:2*index+2]...)
 	}
 	settings := struct {
 		embeds, draws bool

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -63,6 +64,7 @@ func Load(d *device.Device, source Source, tuning *Tuning) (_ *Model, err error)
 	}
 	l.transformer()
 	l.rewardHead()
+	debug.FreeOSMemory() // the host's copies, which would otherwise linger into the first step
 	return l.Model, l.checkAllUsed()
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"runtime/debug"
 	"strings"
 
 	"fullstep/device"
@@ -22,6 +23,7 @@ func Train(ctx context.Context, m *model.Model, objective Objective, examples []
 	if err := t.resume(); err != nil {
 		return err
 	}
+	debug.FreeOSMemory() // what making or restoring the moments left on the host
 	bar := progress.Start(objective.Name.Program, "steps", t.steps)
 	defer bar.Done()
 	bar.Skip(t.state.Step)

@@ -50,8 +50,10 @@ struct job {
 	const void *plan;
 	int64_t count;
 	size_t scratch_bytes;
-	atomic_llong next, done;
-	atomic_int holders, out_of_memory;
+	int64_t workers;
+	atomic_llong done;
+	atomic_int holders, arrived, out_of_memory;
+	struct { atomic_llong taken; char own_cache_line[56]; } stretches[]; // of the tasks, one for each worker
 };
 
 static char *thread_scratch(size_t bytes) {
@@ -65,12 +67,18 @@ static char *thread_scratch(size_t bytes) {
 	return scratch;
 }
 
+// A worker goes through its own stretch in order, which suits prefetching, and then helps the others.
 static void work(struct job *job) {
-	for (int64_t task; (task = job->next++) < job->count; job->done++) {
-		char *scratch = thread_scratch(job->scratch_bytes);
-		if (scratch) job->run(job->call, job->plan, task, scratch);
-		else job->out_of_memory = 1;
+	int64_t done = 0;
+	for (int64_t own = job->arrived++, turn = 0; turn < job->workers; turn++) {
+		int64_t stretch = (own + turn) % job->workers, first = stretch * job->count / job->workers, end = (stretch + 1) * job->count / job->workers;
+		for (int64_t task; (task = first + job->stretches[stretch].taken++) < end; done++) {
+			char *scratch = thread_scratch(job->scratch_bytes);
+			if (scratch) job->run(job->call, job->plan, task, scratch);
+			else job->out_of_memory = 1;
+		}
 	}
+	job->done += done;
 }
 
 static void release(struct job *job) {
@@ -90,13 +98,14 @@ static int failed(const struct frame *frame, void *error) {
 // The caller works too, and waits only for tasks that are running, so a busy pool cannot deadlock it.
 void run_tasks(struct call *call, task_function *run, const void *plan, int64_t count, size_t scratch_bytes) {
 	const struct frame *frame = call->frame;
-	struct job *job = malloc(sizeof *job);
+	int64_t workers = call->threads < count ? call->threads : count;
+	struct job *job = calloc(1, sizeof *job + workers * sizeof *job->stretches);
 	if (!job) {
 		call->out_of_memory = 1;
 		return;
 	}
-	*job = (struct job){call, run, plan, count, scratch_bytes, .holders = 1};
-	for (int64_t helper = 1; helper < call->threads && helper < count; helper++) {
+	*job = (struct job){call, run, plan, count, scratch_bytes, workers, .holders = 1};
+	for (int64_t helper = 1; helper < workers; helper++) {
 		job->holders++;
 		if (failed(frame, frame->api->schedule(&(struct schedule){sizeof(struct schedule), NULL, frame->context, help, job}))) job->holders--;
 	}

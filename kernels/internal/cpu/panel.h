@@ -104,7 +104,7 @@ INLINE floats dot_rows(const element *x, const element *const *rows, int64_t dep
 	int64_t k = 0;
 	for (; k + LANES * PER_WORD <= depth; k += LANES * PER_WORD) {
 		UNROLL for (int r = 0; r < LANES; r++) {
-			if (ahead) __builtin_prefetch(rows[0] + ahead + k * LANES + r * LANES * PER_WORD, 0, 2);
+			if (ahead) __builtin_prefetch(rows[0] + ahead + k * LANES + r * LANES * PER_WORD);
 			sums[r] = (words)dot((floats)sums[r], *(const words *)(x + k), *(const words *)(rows[r] + k));
 		}
 	}

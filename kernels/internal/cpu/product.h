@@ -46,7 +46,7 @@ FUNCTION void product_task(const struct call *call, const void *planned, int64_t
 
 // With so few tokens, the time goes into reading the weights. A task is a stretch of those.
 #define FEW_TOKENS 4
-#define FEW_HEIGHT 96
+#define FEW_HEIGHT 32
 
 FUNCTION void few_tokens_task(const struct call *call, const void *plan, int64_t task, char *scratch) {
 	int64_t tokens = call->out[0]->size[0], n = call->out[0]->size[1];
