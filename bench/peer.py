@@ -107,8 +107,8 @@ def limits(flags: argparse.Namespace) -> dict[str, float]:
     floats = torch.rand(1 << 28, device=DEVICE)
 
     def best(work: Callable[[], object]) -> float:
-        seconds = []
-        for _ in range(20):
+        seconds: list[float] = []
+        while sum(seconds) < 15:  # long enough to outlast a shared machine's slow spells
             started = now()
             work()
             seconds.append(now() - started)
