@@ -8,7 +8,8 @@
 // A record is what a row means: a [Problem], a [Solution] or a [Pair], each made of a [Prompt] and
 // responses. The parsers accept TRL's columns and those of the common data sets, and their errors
 // name the file and line. A [Response] is a list of steps that rejoin to its exact text;
-// [SplitSteps] is the one rule for text that does not come with its own.
+// a [StepRule] cuts text that does not come with its own. [Standardize] gives the rows of published
+// data sets these columns.
 //
 // An [Encoder] turns a prompt and a response into a [Sequence]: the ids, where the trained ones
 // start, and where each step ends. Training, scoring and search all use it, so they agree on what a

@@ -73,7 +73,7 @@ func parseSide(row Row, side string, found reply) (response Response, rewards []
 		}
 	}
 	if name := side + "_step_rewards"; row.Has(name) {
-		rewards, err = parseStepValues(row, name, strconv.Quote(side), len(response.Steps))
+		rewards, err = parseStepValues(row, name, strconv.Quote(side), len(response.Steps), false)
 	}
 	return response, rewards, err
 }

@@ -49,6 +49,15 @@ func ParseProblem(row Row) (Problem, error) {
 	return problem, nil
 }
 
+// ParseQuestion is ParseProblem for a row that need not have an "answer".
+func ParseQuestion(row Row) (Problem, error) {
+	if row.lists("answer") {
+		return ParseProblem(row)
+	}
+	prompt, err := parsePrompt(row, true)
+	return Problem{Row: row, Prompt: prompt}, err
+}
+
 // ParseAnswer reads the final answer alone. It is "" where "answer" is empty or null.
 func ParseAnswer(row Row) (string, error) {
 	answer, _, err := parseAnswerColumn(row)

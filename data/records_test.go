@@ -144,7 +144,7 @@ func TestBadRecordsNameTheLineAndTheCause(t *testing.T) {
 		{solution, `"prompt": "q", "completion": "a", "completions": ["", "a"]`, `step 1 of "completions" is empty`},
 		{labels, `"labels": [1]`, `"labels" has 1 values but the completion has 2 steps`},
 		{labels, `"labels": [1, -1]`, `value 2 of "labels" is -1`},
-		{labels, `"labels": [1, null]`, `value 2 of "labels" is null`},
+		{labels, `"labels": [1, "+"]`, `value 2 of "labels" is "+"`},
 		{pair, `"prompt": "q", "chosen": "a"`, `no "rejected" column`},
 		{pair, `"chosen": "a", "rejected": "b"`, `no "prompt"`},
 		{pair, `"prompt": "q", "chosen": "a", "rejected": [` + wrongTurn + `]`, `one of "chosen" and "rejected" is a string`},

@@ -67,6 +67,27 @@ func (e *Encoder) Encode(prompt Prompt, response Response) (Sequence, error) {
 	return sequence, nil
 }
 
+// Sampled is Encode for ids that the model drew itself, which may not be the ids that their text
+// would get. Steps is their text, and closing the end token if there was one. Where one token holds
+// several steps, they all end with it.
+func (e *Encoder) Sampled(prompt, ids, closing []int32, steps []string) Sequence {
+	b, end, counted := newBody(steps), 0, 0
+	tokens := make([]tokenizer.Token, len(ids))
+	for i := range ids {
+		// A character may take several tokens, and has no length until its last one.
+		if text := e.Decode(ids[counted : i+1]); !strings.HasSuffix(text, "\uFFFD") {
+			end, counted = min(len(b.text), end+len(text)), i+1
+		}
+		tokens[i].End = end
+	}
+	sequence := Sequence{IDs: slices.Concat(prompt, ids, closing), Start: len(prompt), Closing: len(closing)}
+	for _, boundary := range b.boundaries {
+		sequence.StepEnds = append(sequence.StepEnds, sequence.Start+max(1, tokensBefore(tokens, b.text, boundary)))
+	}
+	sequence.StepEnds = append(sequence.StepEnds, len(sequence.IDs))
+	return sequence
+}
+
 // ownClosing counts the tokens of an end token, and white space after it, that ids already end with.
 func (e *Encoder) ownClosing(ids []int32) int {
 	for i, id := range slices.Backward(ids) {

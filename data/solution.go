@@ -2,6 +2,7 @@ package data
 
 import (
 	"encoding/json"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,6 +18,14 @@ type Response struct {
 
 // Text is the steps rejoined, without the prefix.
 func (r Response) Text() string { return strings.Join(r.Steps, "") }
+
+// Resplit returns the response with its text cut by a rule.
+func (r Response) Resplit(rule StepRule) Response {
+	if text := r.Text(); text != "" {
+		r.Steps = rule.Split(text)
+	}
+	return r
+}
 
 // Solution is a prompt with one response.
 type Solution struct {
@@ -158,8 +167,9 @@ func parseFinished(row Row, name string) (bool, error) {
 }
 
 // ParseLabels reads "labels": one boolean, or one number from 0 to 1, for each step.
+// A null marks a step without a label, and gives NaN.
 func ParseLabels(row Row, steps int) ([]float64, error) {
-	labels, err := parseStepValues(row, "labels", "the completion", steps)
+	labels, err := parseStepValues(row, "labels", "the completion", steps, true)
 	if err != nil {
 		return nil, err
 	}
@@ -171,8 +181,16 @@ func ParseLabels(row Row, steps int) ([]float64, error) {
 	return labels, nil
 }
 
+// ParseRewards reads "step_rewards": one number for each step. It is nil where the row has none.
+func ParseRewards(row Row, steps int) ([]float64, error) {
+	if !row.Has("step_rewards") {
+		return nil, nil
+	}
+	return parseStepValues(row, "step_rewards", "the solution", steps, false)
+}
+
 // parseStepValues reads a number or boolean for each step of owner. A null is not taken for 0.
-func parseStepValues(row Row, name, owner string, steps int) ([]float64, error) {
+func parseStepValues(row Row, name, owner string, steps int, nullable bool) ([]float64, error) {
 	var written []json.RawMessage
 	if err := row.getAs(name, &written, "a list with a number for each step"); err != nil {
 		return nil, err
@@ -183,10 +201,12 @@ func parseStepValues(row Row, name, owner string, steps int) ([]float64, error) 
 	values := make([]float64, steps)
 	for i, value := range written {
 		var err error
-		switch text := string(value); text {
-		case "true":
+		switch text := string(value); {
+		case text == "true":
 			values[i] = 1
-		case "false":
+		case text == "false":
+		case text == "null" && nullable:
+			values[i] = math.NaN()
 		default:
 			if values[i], err = strconv.ParseFloat(text, 64); err != nil {
 				return nil, row.Errorf("value %d of %q is %s; make it a number", i+1, name, excerpt(text))

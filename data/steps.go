@@ -15,11 +15,40 @@ var (
 	environmentStart = regexp.MustCompile(`^\\begin\{[^{}\s]+\}`)
 )
 
-// SplitSteps cuts a solution at its "Step n:" markers, or without those at blank lines, or without
-// those at every line. A final-answer line is a step of its own. No cut falls inside a display
+// StepRule says where a solution is cut into steps.
+type StepRule string
+
+// The rules. The zero value is AutoSteps.
+const (
+	AutoSteps      StepRule = "auto" // at "Step n:" markers, or without those at blank lines, or without those at every line
+	ParagraphSteps StepRule = "paragraphs"
+	LineSteps      StepRule = "lines"
+)
+
+// RuleOf finds the rule that cuts the most responses as they are cut.
+func RuleOf(responses []Response) StepRule {
+	best, most := AutoSteps, -1
+	for _, rule := range []StepRule{AutoSteps, ParagraphSteps, LineSteps} {
+		matches := 0
+		for _, response := range responses {
+			if slices.Equal(rule.Split(response.Text()), response.Steps) {
+				matches++
+			}
+		}
+		if matches > most {
+			best, most = rule, matches
+		}
+	}
+	return best
+}
+
+// SplitSteps is AutoSteps.Split.
+func SplitSteps(text string) []string { return AutoSteps.Split(text) }
+
+// Split cuts a solution. A final-answer line is a step of its own. No cut falls inside a display
 // formula, a LaTeX environment or a code fence. The steps rejoin to text, and none is only white
 // space unless the whole text is.
-func SplitSteps(text string) []string {
+func (r StepRule) Split(text string) []string {
 	if text == "" {
 		return nil
 	}
@@ -60,9 +89,10 @@ func SplitSteps(text string) []string {
 		}
 	}
 	switch {
-	case markers != nil:
+	case r == LineSteps:
+	case markers != nil && r != ParagraphSteps:
 		return cutAt(text, append(markers, answers...))
-	case paragraphs != nil:
+	case paragraphs != nil || r == ParagraphSteps:
 		return cutAt(text, append(paragraphs, answers...))
 	}
 	return cutAt(text, lines)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
+	"strings"
 
 	"fullstep/internal/disk"
 	"fullstep/internal/input"
@@ -16,6 +17,7 @@ const ConfigFile = "config.json"
 // Config is what we read of a transformers config.json, with its defaults filled in.
 type Config struct {
 	Family           string   `json:"model_type"`
+	Architectures    []string `json:"architectures"`
 	Vocabulary       int      `json:"vocab_size"`
 	Width            int      `json:"hidden_size"`
 	MLPWidth         int      `json:"intermediate_size"`
@@ -90,6 +92,11 @@ func ReadConfig(path string) (Config, error) {
 		return refuse("%w", err)
 	}
 	return c, nil
+}
+
+// IsTokenClassifier reports whether the model gives each token a class, as TRL's step reward models do.
+func (c Config) IsTokenClassifier() bool {
+	return slices.ContainsFunc(c.Architectures, func(name string) bool { return strings.HasSuffix(name, "ForTokenClassification") })
 }
 
 // window is how many positions a token sees in a layer, or 0 for all.

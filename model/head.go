@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/gomlx/gomlx/pkg/core/graph"
@@ -22,7 +23,7 @@ type head struct {
 	edges       [][]int // edges[r][t] is the edge that leads to row r's trained token t
 	edgeCount   int
 	chunks      []chunk
-	steps       steps
+	readings    readings
 	outputs     []Output
 }
 
@@ -44,7 +45,7 @@ func (p *pass) readOut(hiddenState *device.Buffer, rows []data.Sequence, trainin
 	edgeTo := map[int32]int{}
 	for r, row := range rows {
 		path := p.tree.Paths[r]
-		for t := row.Start; t < len(row.IDs); t++ {
+		for t := row.Start; t < len(row.IDs) && p.scalar.needsLogProbs(); t++ {
 			if _, seen := edgeTo[path[t]]; !seen {
 				edgeTo[path[t]] = len(parents)
 				parents, targets = append(parents, path[t-1]), append(targets, row.IDs[t])
@@ -64,26 +65,37 @@ func (p *pass) readOut(hiddenState *device.Buffer, rows []data.Sequence, trainin
 			h.outputs[r].LogProbs = append(h.outputs[r].LogProbs, logProbs[edge])
 		}
 	}
-	if p.reward != nil {
-		h.scoreSteps()
+	if p.scalar != nil {
+		h.readScalars()
 	}
 	return h
 }
 
+// finalNorm is the norm before the logits. Dividing its gain by the temperature divides them all.
+type finalNorm struct{ epsilon, temperature float64 }
+
+func (m *Model) finalNorm() finalNorm {
+	return finalNorm{m.Config.NormEpsilon, cmp.Or(m.Temperature, 1)}
+}
+
+func (n finalNorm) apply(states, gain *graph.Node) *graph.Node {
+	return kernels.RMSNorm(states, graph.DivScalar(gain, n.temperature), n.epsilon)
+}
+
 func (h *head) logProbs(parents, targets []int32) []float64 {
-	size, epsilon := h.bucket((len(parents)+63)&^63), h.Config.NormEpsilon // coarser than trees, since these programs compile slower
+	size, norm := h.bucket((len(parents)+63)&^63), h.finalNorm() // coarser than trees, since these programs compile slower
 	c := chunk{
 		parents: h.scope.Keep(h.device.Ints(pad(parents, size), size)),
 		targets: h.scope.Keep(h.device.Ints(pad(targets, size), size)),
 	}
 	c.states = h.scope.Keep(h.gather(h.hiddenState, c.parents))
 	inputs := []*device.Buffer{c.states, h.norm.Value, h.output.Value, c.targets}
-	name := device.Name{Program: "log_probs", Settings: epsilon}
+	name := device.Name{Program: "log_probs", Settings: norm}
 	if h.training {
 		name.Program = "log_probs_saving"
 	}
 	results := h.scope.KeepAll(h.device.Run(name, inputs, func(in []*graph.Node) []*graph.Node {
-		scored := kernels.LogProbs(kernels.RMSNorm(in[0], in[1], epsilon), in[2], in[3], h.training)
+		scored := kernels.LogProbs(norm.apply(in[0], in[1]), in[2], in[3], h.training)
 		return []*graph.Node{scored.LogProbs, scored.LogSum, scored.Slopes}
 	}))
 	c.logSum, c.slopes = results[1], results[2]
@@ -100,8 +112,8 @@ func (h *head) backward(gradients []Output) *device.Buffer {
 			dEdges[h.edges[r][t]] += d
 		}
 	}
-	if h.reward != nil {
-		h.scoreStepsBackward(gradients, dHidden, dEdges)
+	if h.scalar != nil {
+		h.readScalarsBackward(gradients, dHidden, dEdges)
 	}
 	for i, dChunk := range slices.Collect(slices.Chunk(dEdges, h.chunkSize())) {
 		h.scatterAdd(dHidden, h.chunks[i].parents, h.logProbsBackward(h.chunks[i], dChunk))
@@ -110,15 +122,16 @@ func (h *head) backward(gradients []Output) *device.Buffer {
 }
 
 func (h *head) logProbsBackward(c chunk, dLogProbs []float64) (dStates *device.Buffer) {
-	size, epsilon := c.targets.Shape().Size(), h.Config.NormEpsilon
+	size, norm := c.targets.Shape().Size(), h.finalNorm()
 	inputs := []*device.Buffer{c.states, h.norm.Value, h.output.Value, c.targets, c.logSum, c.slopes,
 		h.scope.Keep(h.device.Floats(pad(dLogProbs, size), size))}
-	name := device.Name{Program: "log_probs_backward", Settings: epsilon}
+	name := device.Name{Program: "log_probs_backward", Settings: norm}
 	return h.scope.Keep(h.device.Update(name, []*device.Buffer{h.norm.Gradient, h.output.Gradient}, inputs, func(sums, in []*graph.Node) []*graph.Node {
 		states, gain, embedding, targets, logSum, slopes, dLogProbs := in[0], in[1], in[2], in[3], in[4], in[5], in[6]
 		if sums[1] != nil {
-			sums[1] = kernels.AddEmbeddingGradient(sums[1], kernels.RMSNorm(states, gain, epsilon), embedding, targets, logSum, dLogProbs)
+			sums[1] = kernels.AddEmbeddingGradient(sums[1], norm.apply(states, gain), embedding, targets, logSum, dLogProbs)
 		}
-		return []*graph.Node{rmsNormBackward(nil, states, gain, epsilon, graph.Mul(slopes, graph.InsertAxes(dLogProbs, -1)), &sums[0])}
+		dNormed := graph.Mul(slopes, graph.InsertAxes(graph.DivScalar(dLogProbs, norm.temperature), -1))
+		return []*graph.Node{rmsNormBackward(nil, states, gain, norm.epsilon, dNormed, &sums[0])}
 	})[0])
 }

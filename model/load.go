@@ -21,28 +21,23 @@ type Source struct {
 	Name    string // how a saved adapter refers to the base: a hub name or an absolute path
 	Adapter string // the folder of a LoRA adapter on that base, if any
 	Random  bool   // Dir has no weights: draw them
+
+	// Signs makes a language model a reward model of Math-Shepherd's kind: the ids of the token that
+	// it writes after a good step, and of the one after a bad step.
+	Signs []int32
+
+	// Beside is a loaded model. If it has the same base, frozen, that is used and not loaded again,
+	// and Beside must stay open for as long as this model is used.
+	Beside *Model
 }
 
 // Tuning says what will be trained.
 type Tuning struct {
 	LoRARank  int // of a new adapter; 0 trains all weights. A source's own adapter keeps its rank.
 	LoRAAlpha float64
-	Head      Head // the reward head to add, if the source has none
+	Head      Head // the head to add, if the source has none
 	Seed      uint64
 }
-
-// Head is a kind of step reward head.
-type Head string
-
-// The heads. See rewardHead for the formula.
-const (
-	NoHead         Head = ""
-	PlainHead      Head = "plain"
-	LikelihoodHead Head = "likelihood"
-)
-
-// RewardHeadFile is the file that makes a model's or an adapter's folder a reward model.
-const RewardHeadFile = "reward_head.safetensors"
 
 const weightsFile = "model.safetensors"
 
@@ -63,13 +58,13 @@ func Load(d *device.Device, source Source, tuning *Tuning) (_ *Model, err error)
 		return nil, err
 	}
 	l.transformer()
-	l.rewardHead()
+	l.scalarHead()
 	debug.FreeOSMemory() // the host's copies, which would otherwise linger into the first step
 	return l.Model, l.checkAllUsed()
 }
 
 // HasRewardHead reports whether the model scores steps.
-func (m *Model) HasRewardHead() bool { return m.reward != nil }
+func (m *Model) HasRewardHead() bool { return m.scalar != nil && !m.scalar.values }
 
 // loader builds a Model. Its methods panic with bad-input errors, which Load returns.
 type loader struct {
@@ -80,6 +75,7 @@ type loader struct {
 	base, lora  *store // nil when there is no such file
 	head        *store
 	loraConfig  checkpoints.AdapterConfig
+	lent        map[string]*Weight // by name
 	loaded      device.Scope
 	openedFiles []*store
 }
@@ -109,7 +105,22 @@ func (l *loader) open() (err error) {
 	if _, err := os.Stat(filepath.Join(top, RewardHeadFile)); err == nil {
 		l.head = l.openStore(filepath.Join(top, RewardHeadFile))
 	}
+	if lender := l.source.Beside; lender != nil && lender.source.Dir == l.source.Dir && lender.embedding.Gradient == nil && !l.allWeights() {
+		l.lent = map[string]*Weight{}
+		for _, p := range slices.Concat(lender.groups()...) {
+			l.lent[p.Name] = p
+		}
+	}
 	return nil
+}
+
+// borrow gives a weight of the base that Source.Beside has loaded already, or nil.
+func (l *loader) borrow(name string) *Weight {
+	if l.lent[name] == nil {
+		return nil
+	}
+	l.base.used[name] = true
+	return &Weight{Name: name, Value: l.lent[name].Value, borrowed: true}
 }
 
 func (l *loader) openStore(path string) *store {
@@ -166,7 +177,7 @@ func (l *loader) transformer() {
 		l.layers = append(l.layers, block)
 	}
 	l.norm = l.vector("model.norm.weight", c.Width, 1)
-	if l.output = l.embedding; !c.TiedEmbeddings {
+	if l.output = l.embedding; !c.TiedEmbeddings && !c.IsTokenClassifier() {
 		l.output = l.matrix("lm_head.weight", c.Vocabulary, c.Width)
 	}
 }
@@ -200,6 +211,9 @@ func loraNames(module string) (a, b string) {
 }
 
 func (l *loader) matrix(name string, rows, columns int) *Weight {
+	if borrowed := l.borrow(name); borrowed != nil {
+		return borrowed
+	}
 	var tensor checkpoints.Tensor
 	if l.base != nil {
 		tensor = l.base.read(name, rows, columns)
@@ -213,6 +227,9 @@ func (l *loader) matrix(name string, rows, columns int) *Weight {
 }
 
 func (l *loader) vector(name string, size int, initial float64) *Weight {
+	if borrowed := l.borrow(name); borrowed != nil {
+		return borrowed
+	}
 	if l.base == nil {
 		return l.parameter(name, constant(initial, size), l.allWeights())
 	}
@@ -226,25 +243,6 @@ func (l *loader) parameter(name string, tensor checkpoints.Tensor, trained bool)
 		p.Gradient = l.loaded.Keep(l.device.Zeros(l.device.Float(), tensor.Shape...))
 	}
 	return p
-}
-
-// initialLikelihood is the weight of a nat of log-probability in a new head's logit.
-const initialLikelihood = 0.5
-
-func (l *loader) rewardHead() {
-	if l.head == nil && l.tuning.Head == NoHead {
-		return
-	}
-	part := func(name string, initial float64, shape ...int) *Weight {
-		if l.head == nil {
-			return l.parameter(name, constant(initial, shape...), l.training)
-		}
-		return l.parameter(name, l.head.read(name, shape...), l.training)
-	}
-	l.reward = &rewardHead{weight: part("reward.weight", 0, 1, l.Config.Width), bias: part("reward.bias", 0, 1)}
-	if l.head.has("reward.likelihood") || l.head == nil && l.tuning.Head == LikelihoodHead {
-		l.reward.likelihood = part("reward.likelihood", initialLikelihood, 1)
-	}
 }
 
 func constant(value float64, shape ...int) checkpoints.Tensor {

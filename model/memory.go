@@ -11,7 +11,7 @@ import (
 func (m *Model) freeBytes() int64 {
 	free := m.device.Memory()
 	for _, p := range slices.Concat(m.groups()...) {
-		free -= int64(p.Value.Shape().Memory())
+		free -= int64(p.Value.Shape().Memory()) // borrowed or not, it is in memory once
 		if p.Gradient != nil {
 			free -= 3 * int64(p.Gradient.Shape().Memory())
 		}

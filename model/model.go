@@ -1,5 +1,5 @@
 // Package model is a decoder-only transformer of the Llama, Mistral, Qwen2 or Qwen3 family, with
-// LoRA adapters and a step reward head.
+// LoRA adapters and a head for step rewards or values.
 //
 // It departs from the textbook in three ways. A batch is a prefix tree, so a token that rows share
 // is computed once. A layer is a program: one compiled forward and one backward pass serve every
@@ -24,6 +24,10 @@ type Model struct {
 	// It changes time and memory, never results.
 	Recompute bool
 
+	// Temperature divides the logits behind log-probabilities, so that they are those of samples
+	// drawn at that temperature. 0 stands for 1.
+	Temperature float64
+
 	device    *device.Device
 	source    Source
 	adapter   *checkpoints.AdapterConfig // nil without LoRA
@@ -31,7 +35,7 @@ type Model struct {
 	layers    []layer[*Weight]
 	norm      *Weight
 	output    *Weight     // embedding itself, when the two are tied
-	reward    *rewardHead // nil in a policy
+	scalar    *scalarHead // nil in a plain policy
 }
 
 // Weight is one array of weights.
@@ -39,6 +43,8 @@ type Weight struct {
 	Name     string // as in the file that stores it
 	Value    *device.Buffer
 	Gradient *device.Buffer // the sum since it was last cleared; nil when the parameter is frozen
+
+	borrowed bool // Value belongs to another model, which frees it
 }
 
 // Trainable lists the parameters that have gradients, in groups. Every layer's group has the same
@@ -60,8 +66,8 @@ func (m *Model) groups() [][]*Weight {
 	for i := range m.layers {
 		groups = append(groups, list(m.layers[i].slots()))
 	}
-	if m.reward != nil {
-		groups = append(groups, m.reward.parameters())
+	if m.scalar != nil {
+		groups = append(groups, m.scalar.parameters())
 	}
 	for i := range groups {
 		groups[i] = slices.DeleteFunc(groups[i], func(p *Weight) bool { return p == nil })
@@ -75,7 +81,9 @@ func (m *Model) Device() *device.Device { return m.device }
 // Close frees the weights.
 func (m *Model) Close() {
 	for _, p := range slices.Concat(m.groups()...) {
-		device.Free(p.Value, p.Gradient)
+		if !p.borrowed {
+			device.Free(p.Value, p.Gradient)
+		}
 	}
 }
 

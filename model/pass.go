@@ -13,8 +13,9 @@ import (
 
 // Output is what the model says of one row. In the other direction it holds a loss's gradients.
 type Output struct {
-	LogProbs   []float64 // one for each trained token
+	LogProbs   []float64 // one for each trained token; a reward model that has no use for them gives none
 	StepLogits []float64 // one for each step; reward models only
+	Values     []float64 // of the state before each trained token; with a value head only
 }
 
 // Evaluate runs the rows through the model as one tree.
@@ -87,6 +88,8 @@ func (m *Model) bucket(length int) int {
 	}
 	return (max(length, 1) + step - 1) / step * step
 }
+
+func powerOfTwo(least int) int { return 1 << bits.Len(uint(max(least, 1)-1)) }
 
 func pad[T any](values []T, size int) []T {
 	return append(slices.Clone(values), make([]T, size-len(values))...)

@@ -3,7 +3,6 @@ package model
 import (
 	"cmp"
 	"context"
-	"math/bits"
 	"math/rand/v2"
 	"slices"
 
@@ -16,6 +15,7 @@ type Request struct {
 	Prompt  []int32
 	Samples int
 	Seed    uint64 // sample i's random numbers depend on this and on i alone
+	Limit   int    // replaces MaxNewTokens, if it is lower and not 0
 }
 
 // Generation is the settings that all requests share.
@@ -31,7 +31,8 @@ type Generation struct {
 // Completion is one sample.
 type Completion struct {
 	IDs    []int32 // without the stop id
-	CutOff bool    // it reached MaxNewTokens
+	End    []int32 // the stop id, if it drew one
+	CutOff bool    // it reached its limit
 }
 
 // Generate samples every request's continuations. Batching is continuous: the row of a sample that
@@ -90,14 +91,19 @@ func (m *Model) newSampler(requests []Request, settings Generation) *sampler {
 		total, longest, s.lanes = total+request.Samples, max(longest, len(request.Prompt)), max(s.lanes, request.Samples)
 		s.results = append(s.results, make([]Completion, request.Samples))
 	}
-	promptColumns := m.bucket(1 << bits.Len(uint(longest-1)))
+	promptColumns := m.bucket(powerOfTwo(longest))
 	rows := cmp.Or(settings.Rows, m.samplerRows(promptColumns+m.bucket(settings.MaxNewTokens)))
 	for rows/2 >= total {
 		rows /= 2
 	}
 	s.lanes = min(s.lanes, rows)
-	// A prompt holds its slot until its slowest sample ends, so there are twice the slots that full rows need.
-	slots := min(len(requests), rows, 2*((rows+s.lanes-1)/s.lanes))
+	// A prompt holds its slot until its slowest sample ends, so there are more slots than full rows
+	// need. Only the CPU's kernel pays nothing for an idle one.
+	spare := 4
+	if m.device.IsGPU() || m.compilesEveryOperation() {
+		spare = 2
+	}
+	slots := min(len(requests), rows, spare*((rows+s.lanes-1)/s.lanes))
 	s.rows, s.slots = make([]*sample, rows), make([]*prompt, slots)
 
 	// Most samples end long before the limit. But a GPU compiles too slowly for the cache to grow by stages.
@@ -122,19 +128,18 @@ func present[T any](entries []*T) (indexes []int32) {
 	return indexes
 }
 
-// admit gives free rows to waiting samples. New prompts wait until several rows are free, so that
-// they are read in together.
+// admit gives free rows to waiting samples. Once several rows lack one, every free slot takes a
+// new prompt. They are read in as one tree, so what they share is computed once.
 func (s *sampler) admit() {
 	s.seatWaiting()
-	free := len(s.rows) - s.liveRows()
-	if free <= len(s.rows)/8 {
+	if free := len(s.rows) - s.liveRows(); free <= len(s.rows)/8 {
 		return
 	}
 	var fresh []int
 	for slot := range s.slots {
-		if s.slots[slot] == nil && free > 0 && s.next < len(s.requests) {
+		if s.slots[slot] == nil && s.next < len(s.requests) {
 			s.slots[slot] = &prompt{Request: s.requests[s.next], results: s.results[s.next]}
-			fresh, free, s.next = append(fresh, slot), free-s.requests[s.next].Samples, s.next+1
+			fresh, s.next = append(fresh, slot), s.next+1
 		}
 	}
 	s.prefill(fresh)
@@ -163,16 +168,17 @@ func (s *sampler) advance(tokens []int32) {
 		if sample == nil {
 			continue
 		}
-		stopped := slices.Contains(s.StopIDs, tokens[row])
-		if !stopped {
+		var end []int32
+		if slices.Contains(s.StopIDs, tokens[row]) {
+			end = []int32{tokens[row]}
+		} else {
 			sample.ids = append(sample.ids, tokens[row])
-			stopped = s.Stop != nil && s.Stop(sample.ids)
 		}
-		if !stopped && len(sample.ids) < s.MaxNewTokens {
+		p, stopped := sample.prompt, end != nil || s.Stop != nil && s.Stop(sample.ids)
+		if !stopped && len(sample.ids) < s.MaxNewTokens && len(sample.ids) != p.Limit {
 			continue
 		}
-		p := sample.prompt
-		p.results[sample.index], s.rows[row] = Completion{sample.ids, !stopped}, nil
+		p.results[sample.index], s.rows[row] = Completion{sample.ids, end, !stopped}, nil
 		if p.ended++; p.ended == p.Samples {
 			s.slots[slices.Index(s.slots, p)] = nil
 		}

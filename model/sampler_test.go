@@ -107,6 +107,16 @@ func TestSamplesDrawTheirOwnFirstTokensFromTheModelsDistribution(t *testing.T) {
 	}
 }
 
+func TestARequestsOwnLimitCutsItOffAndAStopIDIsKept(t *testing.T) {
+	m := testmodel.Load(t, device.F32, testmodel.Source(t, "llama"), nil)
+	request, settings := model.Request{Prompt: []int32{1, 2}, Samples: 1}, model.Generation{MaxNewTokens: 6}
+	ids := generate(t, m, settings, request)[0][0].IDs
+	request.Limit = 2
+	assert.Equal(t, model.Completion{IDs: ids[:2], CutOff: true}, generate(t, m, settings, request)[0][0])
+	settings.StopIDs = ids[:1]
+	assert.Equal(t, model.Completion{End: ids[:1]}, generate(t, m, settings, request)[0][0])
+}
+
 func TestGenerationStopsWhenCancelled(t *testing.T) {
 	m := testmodel.Load(t, device.F32, testmodel.Source(t, "llama"), nil)
 	ctx, cancel := context.WithCancel(t.Context())

@@ -11,7 +11,7 @@ import (
 )
 
 // Save writes what was trained into dir, in full precision: an adapter that peft loads on the base,
-// or a whole model that transformers loads. A reward head goes in a file of its own.
+// or a whole model that transformers loads. A reward or value head goes in a file of its own.
 func (m *Model) Save(dir string) error {
 	for file, parameters := range m.trainedFiles() {
 		var entries []checkpoints.Entry
@@ -60,8 +60,8 @@ func (m *Model) trainedFiles() map[string][]*Weight {
 	files := map[string][]*Weight{}
 	for _, p := range slices.Concat(m.Trainable()...) {
 		file := weightsFile
-		if m.reward != nil && slices.Contains(m.reward.parameters(), p) {
-			file = RewardHeadFile
+		if m.scalar != nil && slices.Contains(m.scalar.parameters(), p) {
+			file = m.scalar.file()
 		} else if m.adapter != nil {
 			file = checkpoints.AdapterWeights
 		}

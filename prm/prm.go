@@ -10,10 +10,6 @@ import (
 	"fullstep/internal/stats"
 )
 
-// OutcomeLabels gives every step its solution's outcome. No roll-outs are needed: a step that often
-// leads to a right answer is labelled true more often, and the model learns that rate.
-func OutcomeLabels(steps int, correct bool) []bool { return slices.Repeat([]bool{correct}, steps) }
-
 // Rewards turns a reward model's step logits into probabilities.
 func Rewards(logits []float64) []float64 {
 	rewards := make([]float64, len(logits))

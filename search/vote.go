@@ -1,25 +1,102 @@
-// Package search chooses among a model's solutions. It never sees the gold answer.
+// Package search chooses among a model's solutions, and searches for better ones. It sees models
+// only through small interfaces, and never sees the gold answer.
 package search
 
-import "slices"
+import (
+	"slices"
 
-// Vote returns the index of the first answer in the largest class of equal answers. Ties go to the
-// class that appeared first. Empty answers abstain; if all do, it returns -1.
-func Vote(answers []string, equal func(a, b string) bool) int {
-	type class struct{ first, votes int }
-	var classes []class
+	"fullstep/internal/stats"
+)
+
+// Aggregate makes a solution's score of its steps' rewards.
+type Aggregate string
+
+// The aggregates.
+const (
+	Min     Aggregate = "min"
+	Product Aggregate = "product"
+	Mean    Aggregate = "mean"
+	Last    Aggregate = "last"
+)
+
+// Score is 0 for a solution without rewards: steps that were never read do not pass.
+func (a Aggregate) Score(rewards []float64) float64 {
+	switch {
+	case len(rewards) == 0:
+		return 0
+	case a == Product:
+		product := 1.0
+		for _, reward := range rewards {
+			product *= reward
+		}
+		return product
+	case a == Mean:
+		return stats.Mean(rewards)
+	case a == Last:
+		return rewards[len(rewards)-1]
+	}
+	return slices.Min(rewards)
+}
+
+// Pool is one problem's solutions; pool[:n] is the first n. Its methods return the index of the one
+// that they select. Ties go to the first, and so does a pool in which no solution has an answer.
+type Pool []ballot
+
+type ballot struct {
+	class int // the index of the first equal answer, or abstains
+	score float64
+}
+
+const abstains = -1
+
+// NewPool groups equal answers. An empty answer abstains.
+func NewPool(answers []string, scores []float64, equal func(a, b string) bool) Pool {
+	pool := make(Pool, len(answers))
+	var firsts []int
 	for i, answer := range answers {
+		pool[i] = ballot{i, scores[i]}
 		if answer == "" {
-			continue
-		}
-		if c := slices.IndexFunc(classes, func(c class) bool { return equal(answers[c.first], answer) }); c >= 0 {
-			classes[c].votes++
+			pool[i].class = abstains
+		} else if c := slices.IndexFunc(firsts, func(first int) bool { return equal(answers[first], answer) }); c >= 0 {
+			pool[i].class = firsts[c]
 		} else {
-			classes = append(classes, class{i, 1})
+			firsts = append(firsts, i)
 		}
 	}
-	if len(classes) == 0 {
-		return -1
+	return pool
+}
+
+// Vote selects the commonest answer, whatever the scores are.
+func (p Pool) Vote() int { return p.heaviest(func(ballot) float64 { return 1 }) }
+
+// WeightedVote selects the best solution with the answer whose scores add up to the most.
+func (p Pool) WeightedVote() int {
+	class := p.heaviest(func(b ballot) float64 { return b.score })
+	return p.highest(func(i int) (float64, bool) { return p[i].score, p[i].class == class })
+}
+
+// Best selects the solution with the highest score.
+func (p Pool) Best() int {
+	return p.highest(func(i int) (float64, bool) { return p[i].score, p[i].class != abstains })
+}
+
+func (p Pool) heaviest(weight func(ballot) float64) (class int) {
+	totals := make([]float64, len(p))
+	for _, b := range p {
+		if b.class != abstains {
+			totals[b.class] += weight(b)
+		}
 	}
-	return slices.MaxFunc(classes, func(a, b class) int { return a.votes - b.votes }).first
+	return p.highest(func(i int) (float64, bool) { return totals[i], p[i].class == i })
+}
+
+func (p Pool) highest(measure func(i int) (value float64, eligible bool)) (best int) {
+	var most float64
+	found := false
+	for i := range p {
+		if value, eligible := measure(i); eligible && (!found || value > most) {
+			best, most, found = i, value, true
+		}
+	}
+	return best
 }

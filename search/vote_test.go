@@ -9,8 +9,27 @@ import (
 	"fullstep/search"
 )
 
+func vote(answers ...string) int {
+	return search.NewPool(answers, make([]float64, len(answers)), grade.Equal).Vote()
+}
+
 func TestEqualAnswersVoteTogetherAndEmptyOnesAbstain(t *testing.T) {
-	assert.Equal(t, 3, search.Vote([]string{"", "", "3", "1/2", "", "0.5"}, grade.Equal))
-	assert.Equal(t, 0, search.Vote([]string{"1", "2", "2", "1"}, grade.Equal), "a tie goes to the first")
-	assert.Equal(t, -1, search.Vote([]string{"", ""}, grade.Equal))
+	assert.Equal(t, 3, vote("", "", "3", "1/2", "", "0.5"))
+	assert.Equal(t, 0, vote("1", "2", "2", "1"), "a tie goes to the first")
+	assert.Equal(t, 0, vote("", ""))
+}
+
+func TestEachWayOfSelectingCanDiffer(t *testing.T) {
+	pool := search.NewPool([]string{"1", "1", "1", "2", `\frac42`, "3", ""}, []float64{0.1, 0.1, 0.1, 0.5, 0.6, 0.9, 1}, grade.Equal)
+	assert.Equal(t, 0, pool.Vote())
+	assert.Equal(t, 4, pool.WeightedVote(), "the better of the two with that answer")
+	assert.Equal(t, 5, pool.Best(), "a solution without an answer is never best")
+	assert.Equal(t, 3, pool[:4].WeightedVote())
+}
+
+func TestTheAggregateDecidesWhichSolutionIsBest(t *testing.T) {
+	for aggregate, wanted := range map[search.Aggregate][2]float64{search.Min: {0.1, 0.6}, search.Product: {0.09, 0.36}, search.Mean: {0.5, 0.6}, search.Last: {0.9, 0.6}} {
+		assert.InDeltaSlice(t, wanted[:], []float64{aggregate.Score([]float64{0.1, 0.9}), aggregate.Score([]float64{0.6, 0.6})}, 1e-12, aggregate)
+		assert.Zero(t, aggregate.Score(nil), "steps that were never read do not pass")
+	}
 }

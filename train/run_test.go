@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"fullstep/checkpoints"
-	"fullstep/train/internal/stage"
 )
 
 func recipeFlags(t *testing.T, out string) []any {
@@ -19,16 +18,16 @@ func recipeFlags(t *testing.T, out string) []any {
 	return []any{"--model", model, "--data", problems, "--out", out, "--warmup on --lora-rank 4 --samples 6 --max-new-tokens 32 --batch-size 4 --max-steps 12 --save-steps 3"}
 }
 
-// interrupt starts the program, and signals it once path exists.
-func interrupt(t *testing.T, signal os.Signal, path string, arguments ...any) *process {
+// interrupt starts the program, and signals it once a path matches the pattern.
+func interrupt(t *testing.T, signal os.Signal, pattern string, arguments ...any) *process {
 	p := command(t.Context(), arguments...)
 	require.NoError(t, p.Start())
 	ended := make(chan error, 1)
 	go func() { ended <- p.Wait() }()
-	for !stage.Exists(path) {
+	for found, _ := filepath.Glob(pattern); found == nil; found, _ = filepath.Glob(pattern) {
 		select {
 		case err := <-ended:
-			require.FailNow(t, "the program ended before it made "+path, "%v: %s", err, &p.stderr)
+			require.FailNow(t, "the program ended before it made "+pattern, "%v: %s", err, &p.stderr)
 		case <-time.After(time.Millisecond):
 		}
 	}

@@ -15,38 +15,44 @@ type commandLine struct {
 	stage.Machine
 	Config string `placeholder:"FILE" help:"Read flags from a YAML file, which may have a section for each stage. The command line outranks it."`
 
-	Recipe recipe.Run  `cmd:"" name:"run" default:"withargs" help:"Problems in, tuned model out: every stage below, in order. The default verb."`
+	Recipe recipe.Run  `cmd:"" name:"run" default:"withargs" help:"Problems in, tuned model out: the stages below, chained. The default verb."`
 	Demo   recipe.Demo `cmd:"" help:"The same on a built-in task, sized for a laptop."`
 
 	SFT    stage.SFT   `cmd:"" name:"sft" help:"Train a policy on solutions."`
 	Sample sampleVerb  `cmd:"" help:"Draw solutions to problems, and grade them."`
 	Grade  stage.Grade `cmd:"" help:"Check solutions' final answers."`
-	Label  stage.Label `cmd:"" help:"Give solutions' steps their labels."`
-	PRM    prmVerb     `cmd:"" name:"prm" help:"Train a step reward model on labelled solutions."`
+	Label  labelVerb   `cmd:"" help:"Give solutions' steps their labels, from outcomes or from roll-outs."`
+	PRM    prmVerb     `cmd:"" name:"prm" help:"Train a reward model on labelled solutions."`
 	Score  stage.Score `cmd:"" help:"Give solutions' steps their rewards."`
 	Pairs  pairsVerb   `cmd:"" help:"Choose preference pairs from scored solutions."`
 	DPO    stage.DPO   `cmd:"" name:"dpo" help:"Train a policy on pairs: DPO, Step-DPO or Full-Step-DPO."`
-	Eval   evalVerb    `cmd:"" help:"Measure a policy's accuracy, with intervals."`
+	PPO    stage.PPO   `cmd:"" name:"ppo" help:"Reinforce a policy with rewards for its steps or answers, against a learned value."`
+	GRPO   stage.GRPO  `cmd:"" name:"grpo" help:"The same, against each problem's other samples."`
+	Solve  stage.Solve `cmd:"" help:"Answer problems by a vote, a reward model or a beam search."`
+	Eval   evalVerb    `cmd:"" help:"Measure the accuracy of those answers, or of a reward model's steps, with intervals."`
 
 	LogProbs stage.LogProbs `cmd:"" name:"logprobs" help:"Add a model's log-probabilities to pairs."`
 	Inspect  stage.Inspect  `cmd:"" help:"Show what rows would be trained on."`
 	Export   stage.Export   `cmd:"" help:"Write a merged model, ready to serve."`
 	Doctor   stage.Doctor   `cmd:"" help:"Show and check what this machine can do."`
-	Bench    stage.Bench    `cmd:"" help:"Measure the speed of training or sampling."`
+	Bench    stage.Bench    `cmd:"" help:"Measure the speed of training, sampling, labelling or grading."`
 }
 
 // groups heads the flags of run that belong to one stage. The keys are also --config's sections.
 var groups = []kong.Group{
 	{Key: "sft", Title: "Warm-up (sft):"},
 	{Key: "sample", Title: "Sampling (sample):"},
+	{Key: "label", Title: "Step labels (label):"},
 	{Key: "prm", Title: "Reward model (prm):"},
-	{Key: "pairs", Title: "Pairs (pairs):"},
-	{Key: "dpo", Title: "Preference training (dpo):"},
+	{Key: "pairs", Title: "Pairs, in full-step-dpo (pairs):"},
+	{Key: "dpo", Title: "Preference training, in full-step-dpo (dpo):"},
+	{Key: "ppo", Title: "Reinforcement, in math-shepherd (ppo):"},
 }
 
 // These stages return a summary for recipes. As verbs they print it, unless rows are their output.
 type (
 	sampleVerb struct{ stage.Sample }
+	labelVerb  struct{ stage.Label }
 	pairsVerb  struct{ stage.Pairs }
 	prmVerb    struct{ stage.PRM }
 	evalVerb   struct{ stage.Eval }
@@ -54,6 +60,11 @@ type (
 
 func (v sampleVerb) Run(ctx context.Context, machine *stage.Machine) error {
 	_, err := v.Sample.Run(ctx, machine)
+	return err
+}
+
+func (v labelVerb) Run(ctx context.Context, machine *stage.Machine) error {
+	_, err := v.Label.Run(ctx, machine)
 	return err
 }
 
@@ -67,5 +78,8 @@ func (v prmVerb) Run(ctx context.Context, machine *stage.Machine) error {
 }
 
 func (v evalVerb) Run(ctx context.Context, machine *stage.Machine) error {
+	if v.ChecksSteps() {
+		return machine.Print(v.CheckSteps(ctx, machine))
+	}
 	return machine.Print(v.Eval.Run(ctx, machine))
 }

@@ -87,10 +87,13 @@ func TestInspectShowsStepsAndTrainingCountsWhatItLeavesOut(t *testing.T) {
 	assert.Contains(t, succeed(t, "dpo --loss step --model", model, "--data", pairs, "--out", t.TempDir()).stderr.String(), "left out 1 of 2 rows longer than --max-length")
 }
 
-func TestBenchMeasuresBothKindsOfWork(t *testing.T) {
+func TestBenchMeasuresEachKindOfWork(t *testing.T) {
 	model, _ := fixture(t)
 	assert.Contains(t, succeed(t, "bench --model", model, "--limit 3 --max-length 2000").stdout.String(), `"count": 3,`)
 	assert.Contains(t, succeed(t, "bench sample --model", model, "--samples 3 --max-new-tokens 5 --kernels off").stdout.String(), `"count": 15,`)
+	pair := write(t, "pairs.jsonl", `{"question": "1+1+1?", "chosen": "a\nb\n3", "rejected": "a\n4"}`)
+	assert.Len(t, summary[struct{ Prefixes [][]int }](t, "bench label --model", model, "--data", pair).Prefixes, 2)
+	assert.Contains(t, succeed(t, "bench grade --limit 3").stdout.String(), `"count": 6,`)
 }
 
 func TestDoctorFindsTheKernelsRight(t *testing.T) {
@@ -128,7 +131,7 @@ func TestBadInputNamesItsPlaceAndLeavesNothing(t *testing.T) {
 		`sums.jsonl:\d+: .*--max-new-tokens`: {"--max-new-tokens 500"},
 		`"model_type" "gpt2"`:                {"--model", damaged("config.json", func(s string) string { return strings.Replace(s, `"llama"`, `"gpt2"`, 1) })},
 		`model.safetensors`:                  {"--model", damaged("model.safetensors", func(s string) string { return s[:len(s)/2] })},
-		`--sft-lr, --prm-lr or --dpo-lr`:     {"--lr 0.1"},
+		`--sft-lr, --prm-lr, --dpo-lr`:       {"--lr 0.1"},
 		`--beta is NaN`:                      {"--beta NaN"},
 		`--samples is 0; .* at least 1`:      {"--samples 0"},
 		`unknown flag --gama`:                {"--gama 1"},

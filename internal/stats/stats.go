@@ -1,7 +1,11 @@
 // Package stats has the few statistics that results are reported with.
 package stats
 
-import "math"
+import (
+	"math"
+	"slices"
+	"sort"
+)
 
 // z is the normal quantile of a two-sided 95% interval.
 const z = 1.959964
@@ -44,22 +48,31 @@ func Gain(before, after []bool) Estimate {
 
 // AUC is the chance that a positive scores above a negative, with ties as halves.
 func AUC(positives, negatives []float64) (auc float64) {
+	sorted := slices.Sorted(slices.Values(negatives))
 	for _, positive := range positives {
-		for _, negative := range negatives {
-			if positive > negative {
-				auc++
-			} else if positive == negative {
-				auc += 0.5
-			}
-		}
+		below := sort.SearchFloat64s(sorted, positive)
+		notAbove := sort.Search(len(sorted), func(i int) bool { return sorted[i] > positive })
+		auc += float64(below+notAbove) / 2
 	}
 	return auc / float64(len(positives)*len(negatives))
 }
 
-// Mean is the average of values, and 0 for none.
-func Mean(values []float64) (mean float64) {
+// Sum adds values up.
+func Sum(values []float64) (sum float64) {
 	for _, value := range values {
-		mean += value
+		sum += value
 	}
-	return mean / float64(max(1, len(values)))
+	return sum
+}
+
+// Mean is the average of values, and 0 for none.
+func Mean(values []float64) float64 { return Sum(values) / float64(max(1, len(values))) }
+
+// Deviation is the sample standard deviation, and 0 for fewer than two values.
+func Deviation(values []float64) float64 {
+	mean, squares := Mean(values), 0.0
+	for _, value := range values {
+		squares += (value - mean) * (value - mean)
+	}
+	return math.Sqrt(squares / float64(max(1, len(values)-1)))
 }

@@ -21,10 +21,11 @@ const (
 
 // state is what a checkpoint holds besides weights and moments.
 type state struct {
-	Format int    `json:"format"`
-	Step   int    `json:"step"` // steps taken; with Seed it fixes the order of all later batches
-	Seed   uint64 `json:"seed"`
-	Window window `json:"metrics_window"`
+	Format  int    `json:"format"`
+	Step    int    `json:"step"`    // steps taken; with Seed it fixes the order of all later batches
+	Updates int    `json:"updates"` // of the weights; reinforcement makes several a step
+	Seed    uint64 `json:"seed"`
+	Window  window `json:"metrics_window"`
 }
 
 func (t *trainer) save() error {

@@ -4,6 +4,7 @@ package loop
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"runtime/debug"
@@ -33,7 +34,7 @@ func Train(ctx context.Context, m *model.Model, objective Objective, examples []
 		}
 		last := t.state.Step == t.steps
 		if last || t.state.Step%t.LoggingSteps == 0 {
-			bar.Note(fmt.Sprintf("loss %.4f", t.state.Window.mean(0)))
+			bar.Note(t.state.Window.String())
 			if err := t.log(); err != nil {
 				return err
 			}
@@ -58,9 +59,26 @@ type trainer struct {
 	savedStep int
 }
 
-// step leaves the weights and the state as they were unless it succeeds.
-func (t *trainer) step(ctx context.Context) error {
-	batch := t.batch(t.state.Step)
+// step leaves the weights and the state as they were if ctx ends it.
+func (t *trainer) step(ctx context.Context) (err error) {
+	batches, observed := [][]Example{t.batch(t.state.Step)}, map[string]float64(nil)
+	if t.objective.explore != nil {
+		if batches, observed, err = t.objective.explore(ctx, t.plan, t.state.Step); err != nil {
+			return err
+		}
+	}
+	for _, batch := range batches {
+		if err := t.update(ctx, batch); err != nil {
+			return err
+		}
+		ctx = context.WithoutCancel(ctx) // half a step could not be resumed
+	}
+	t.state.Step++
+	t.state.Window.observe(observed)
+	return nil
+}
+
+func (t *trainer) update(ctx context.Context, batch []Example) error {
 	sums, size, err := t.accumulate(ctx, batch)
 	if err != nil {
 		return err
@@ -73,8 +91,8 @@ func (t *trainer) step(ctx context.Context) error {
 	if t.MaxGradNorm > 0 {
 		clip = min(1, t.MaxGradNorm/(norm+1e-6))
 	}
-	t.optimizer.update(t.state.Step+1, t.rate(t.state.Step), t.WeightDecay, clip)
-	t.state.Step++
+	t.state.Updates++
+	t.optimizer.update(t.state.Updates, t.rate(t.state.Step), t.WeightDecay, clip)
 	t.state.Window.add(sums, size, norm)
 	return nil
 }
@@ -108,7 +126,7 @@ func (t *trainer) accumulate(ctx context.Context, batch []Example) (sums []float
 
 // stop saves the steps that an interruption would otherwise lose.
 func (t *trainer) stop(ctx context.Context, cause error) error {
-	if ctx.Err() == nil || t.state.Step == t.savedStep {
+	if !errors.Is(cause, context.Cause(ctx)) || t.state.Step == t.savedStep {
 		return cause
 	}
 	if err := t.save(); err != nil {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -18,14 +19,32 @@ const metricsFile = "metrics.jsonl"
 type window struct {
 	Sums     []float64 `json:"sums"`
 	Size     int       `json:"size"`
-	GradNorm float64   `json:"grad_norm"` // the latest step's, before clipping
+	GradNorm float64   `json:"grad_norm"` // the latest update's, before clipping
+
+	Observed map[string]float64 `json:"observed,omitempty"` // what is measured once a step
+	Steps    int                `json:"steps"`
 }
 
 func (w *window) add(sums []float64, size int, gradNorm float64) {
 	for i, earlier := range w.Sums {
 		sums[i] += earlier
 	}
-	*w = window{sums, w.Size + size, gradNorm}
+	w.Sums, w.Size, w.GradNorm = sums, w.Size+size, gradNorm
+}
+
+func (w *window) observe(values map[string]float64) {
+	for name := range values {
+		values[name] += w.Observed[name]
+	}
+	w.Observed, w.Steps = values, w.Steps+1
+}
+
+// String is the figure to watch. In reinforcement the loss says little.
+func (w *window) String() string {
+	if right, observed := w.Observed["accuracy"]; observed {
+		return fmt.Sprintf("%.0f%% right, in %.1f steps", 100*right/float64(w.Steps), w.Observed["completions/mean_steps"]/float64(w.Steps))
+	}
+	return fmt.Sprintf("loss %.4f", w.mean(0))
 }
 
 func (w *window) mean(metric int) float64 { return w.Sums[metric] / float64(max(w.Size, 1)) }
@@ -40,6 +59,9 @@ func (t *trainer) log() error {
 	}
 	for i, name := range t.objective.Metrics {
 		line[name] = t.state.Window.mean(i)
+	}
+	for name, sum := range t.state.Window.Observed {
+		line[name] = sum / float64(t.state.Window.Steps)
 	}
 	t.state.Window = window{}
 	file, err := os.OpenFile(filepath.Join(t.dir, metricsFile), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o644)

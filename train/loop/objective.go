@@ -1,7 +1,9 @@
 package loop
 
 import (
+	"context"
 	"math/bits"
+	"slices"
 
 	"github.com/gomlx/gomlx/pkg/core/graph"
 
@@ -16,6 +18,7 @@ type Example struct {
 	Rows    data.Example
 	Targets []Targets // one for each row
 	Place   string    // the file and line it came from
+	Index   int       // the caller's own, by which a Play finds a problem again
 }
 
 // Targets is the constants that a loss needs beside a row. Those it does not need stay nil.
@@ -23,11 +26,14 @@ type Targets struct {
 	Reference []float64 // for each trained token; see FillReference
 	Weights   []float64 // for each trained token
 	Labels    []float64 // for each step
+
+	Old, OldValues, Advantages, Returns []float64 // for each trained token; see loss.Experience
 }
 
 // Row is the same row of every example in a micro-batch, as a loss's graph sees it.
 type Row struct {
 	loss.Response
+	loss.Experience
 	StepLogits, Labels, StepMask *graph.Node // [examples, steps]
 }
 
@@ -42,7 +48,30 @@ type Objective struct {
 	// Graph gives the value to minimise and one value for each of Metrics, all of shape [examples].
 	Graph   func(rows []Row) (minimised *graph.Node, metrics []*graph.Node)
 	Metrics []string // the first is "loss"
+
+	// explore, in reinforcement, turns a step's problems into the batches of its updates, and gives
+	// metrics of its own.
+	explore func(ctx context.Context, p *plan, step int) (batches [][]Example, observed map[string]float64, err error)
 }
+
+// column is one of a Row's tables, and where its numbers come from.
+type column struct {
+	node   **graph.Node
+	byStep bool
+	values []float64
+}
+
+// columns pairs a Row's tables with one example's numbers. The model's outputs come first.
+func (r *Row) columns(o model.Output, t Targets) []column {
+	return []column{
+		{&r.LogProbs, false, o.LogProbs}, {&r.StepLogits, true, o.StepLogits}, {&r.Values, false, o.Values},
+		{&r.Mask, false, ones(len(o.LogProbs))}, {&r.StepMask, true, ones(len(o.StepLogits))},
+		{&r.Reference, false, t.Reference}, {&r.Weights, false, t.Weights}, {&r.Labels, true, t.Labels},
+		{&r.Old, false, t.Old}, {&r.OldValues, false, t.OldValues}, {&r.Advantages, false, t.Advantages}, {&r.Returns, false, t.Returns},
+	}
+}
+
+const outputColumns = 3
 
 // differentiate gives the sum of each metric over the examples, and the gradient of scale times the
 // sum of their losses. Outputs and gradients list the examples' rows one after another.
@@ -56,30 +85,36 @@ func (o Objective) differentiate(d *device.Device, examples []Example, outputs [
 	height, sides := padded(len(examples), 8), len(examples[0].Rows)
 	tokens, steps = padded(tokens, 256), padded(steps, 16)
 
-	const inputsPerRow = 7
 	var inputs []*device.Buffer
+	layout := new(Row).columns(model.Output{}, Targets{})
 	for side := range sides {
-		table := func(width int, values func(model.Output, Targets) []float64) {
-			cells := make([]float64, height*width)
-			for i, example := range examples {
-				copy(cells[i*width:], values(outputs[i*sides+side], example.Targets[side]))
+		tables := make([][]float64, len(layout))
+		for i := range height {
+			columns := layout
+			if i < len(examples) {
+				columns = new(Row).columns(outputs[i*sides+side], examples[i].Targets[side])
 			}
-			inputs = append(inputs, scope.Keep(d.Floats(cells, height, width)))
+			for c, column := range columns {
+				width := tokens
+				if column.byStep {
+					width = steps
+				}
+				tables[c] = append(append(tables[c], column.values...), make([]float64, width-len(column.values))...)
+			}
 		}
-		table(tokens, func(o model.Output, _ Targets) []float64 { return o.LogProbs })
-		table(tokens, func(_ model.Output, t Targets) []float64 { return t.Reference })
-		table(tokens, func(o model.Output, _ Targets) []float64 { return ones(len(o.LogProbs)) })
-		table(tokens, func(_ model.Output, t Targets) []float64 { return t.Weights })
-		table(steps, func(o model.Output, _ Targets) []float64 { return o.StepLogits })
-		table(steps, func(_ model.Output, t Targets) []float64 { return t.Labels })
-		table(steps, func(o model.Output, _ Targets) []float64 { return ones(len(o.StepLogits)) })
+		for _, cells := range tables {
+			inputs = append(inputs, scope.Keep(d.Floats(cells, height, len(cells)/height)))
+		}
 	}
 	results := scope.KeepAll(d.Run(o.Name, inputs, func(in []*graph.Node) []*graph.Node {
 		var rows []Row
 		var variables []*graph.Node
-		for ; len(in) > 0; in = in[inputsPerRow:] {
-			row := Row{loss.Response{LogProbs: in[0], Reference: in[1], Mask: in[2], Weights: in[3]}, in[4], in[5], in[6]}
-			rows, variables = append(rows, row), append(variables, row.LogProbs, row.StepLogits)
+		for tables := range slices.Chunk(in, len(layout)) {
+			var row Row
+			for c, column := range row.columns(model.Output{}, Targets{}) {
+				*column.node = tables[c]
+			}
+			rows, variables = append(rows, row), append(variables, tables[:outputColumns]...)
 		}
 		minimised, metrics := o.Graph(rows)
 		return append(graph.Gradient(graph.ReduceAllSum(minimised), variables...), graph.Stack(metrics, 0))
@@ -87,17 +122,19 @@ func (o Objective) differentiate(d *device.Device, examples []Example, outputs [
 
 	gradients = make([]model.Output, len(outputs))
 	for side := range sides {
-		dLogProbs, dStepLogits := results[2*side].Floats(), results[2*side+1].Floats()
+		own := results[outputColumns*side:]
+		dLogProbs, dStepLogits, dValues := own[0].Floats(), own[1].Floats(), own[2].Floats()
 		for i := range examples {
 			output := outputs[i*sides+side]
 			gradients[i*sides+side] = model.Output{
 				LogProbs:   scaled(dLogProbs[i*tokens:][:len(output.LogProbs)], scale),
 				StepLogits: scaled(dStepLogits[i*steps:][:len(output.StepLogits)], scale),
+				Values:     scaled(dValues[i*tokens:][:len(output.Values)], scale),
 			}
 		}
 	}
 	sums = make([]float64, len(o.Metrics))
-	for cell, value := range results[2*sides].Floats() {
+	for cell, value := range results[outputColumns*sides].Floats() {
 		if cell%height < len(examples) {
 			sums[cell/height] += value
 		}
@@ -110,13 +147,7 @@ func padded(n, least int) int {
 	return least << ((bits.Len(uint((max(n, 1)-1)/least)) + 1) &^ 1)
 }
 
-func ones(n int) []float64 {
-	values := make([]float64, n)
-	for i := range values {
-		values[i] = 1
-	}
-	return values
-}
+func ones(n int) []float64 { return slices.Repeat([]float64{1}, n) }
 
 func scaled(values []float64, scale float64) []float64 {
 	for i := range values {

@@ -12,7 +12,7 @@ import (
 func SFT() Objective {
 	return Objective{
 		Name:    device.Name{Program: "sft"},
-		Size:    func(e data.Example) int { return len(e[0].IDs) - e[0].Start },
+		Size:    trainedTokens,
 		Metrics: []string{"loss"},
 		Graph: func(rows []Row) (*Node, []*Node) {
 			nll := loss.SFT(rows[0].Response)
@@ -20,6 +20,8 @@ func SFT() Objective {
 		},
 	}
 }
+
+func trainedTokens(e data.Example) int { return len(e[0].IDs) - e[0].Start }
 
 // StepLabels is the cross-entropy of a reward model's step logits, averaged over the batch's steps.
 func StepLabels() Objective {
@@ -69,6 +71,46 @@ func (p Preference) graph(rows []Row) (*Node, []*Node) {
 	margin := Sub(chosenReward, rejectedReward)
 	return Add(minimised, anchor), []*Node{Add(dpo, anchor), nll, chosenReward, rejectedReward, margin, isPositive(margin),
 		Neg(loss.SFT(chosen)), Neg(loss.SFT(rejected))}
+}
+
+// Objective averages the loss over an update's tokens, and reports it under TRL's names.
+func (p PPO) Objective() Objective {
+	return Objective{
+		Name: device.Name{Program: "ppo", Settings: [...]float64{p.Clip, p.ValueClip, p.ValueWeight}}, Size: trainedTokens, explore: p.explore,
+		Metrics: []string{"loss", "loss/policy_avg", "loss/value_avg", "policy/clipfrac_avg", "val/clipfrac_avg", "val/ratio", "policy/approxkl_avg"},
+		Graph: func(rows []Row) (*Node, []*Node) {
+			policy, policyClipped := loss.ClippedPolicy(rows[0].Response, rows[0].Experience, p.Clip)
+			value, valueClipped := loss.ClippedValue(rows[0].Response, rows[0].Experience, p.ValueClip)
+			ratio, divergence := loss.Drift(rows[0].Response, rows[0].Experience)
+			total := Add(policy, MulScalar(value, p.ValueWeight))
+			return total, []*Node{total, policy, value, policyClipped, valueClipped, ratio, divergence}
+		},
+	}
+}
+
+// Objective averages the loss over an update's tokens, and reports it under TRL's names.
+func (g GRPO) Objective() Objective {
+	metrics := []string{"loss", "clip_ratio/region_mean"}
+	if g.Beta > 0 {
+		metrics = append(metrics, "kl")
+	}
+	return Objective{
+		Name: device.Name{Program: "grpo", Settings: [...]float64{g.Clip, g.Beta, count(g.onPolicy())}}, Size: trainedTokens, explore: g.explore,
+		Metrics: metrics,
+		Graph: func(rows []Row) (*Node, []*Node) {
+			row := rows[0]
+			if g.onPolicy() {
+				row.Old = StopGradient(row.LogProbs)
+			}
+			policy, clipped := loss.ClippedPolicy(row.Response, row.Experience, g.Clip)
+			if g.Beta == 0 {
+				return policy, []*Node{policy, clipped}
+			}
+			divergence := loss.KL(row.Response)
+			total := Add(policy, MulScalar(divergence, g.Beta))
+			return total, []*Node{total, clipped, divergence}
+		},
+	}
 }
 
 func isPositive(x *Node) *Node { return ConvertDType(GreaterThan(x, ZerosLike(x)), x.DType()) }

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"fullstep/device"
+	"fullstep/internal/stats"
 	"fullstep/internal/testmodel"
 	"fullstep/loss"
 	"fullstep/model"
@@ -24,13 +25,6 @@ func outputsOf(t *testing.T, m *model.Model, example Example) []model.Output {
 	outputs, err := m.Evaluate(example.Rows)
 	require.NoError(t, err)
 	return outputs
-}
-
-func sum(values []float64) (total float64) {
-	for _, value := range values {
-		total += value
-	}
-	return total
 }
 
 func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
@@ -59,7 +53,7 @@ func TestTokenAndStepLossesAverageOverTheWholeBatch(t *testing.T) {
 			for _, example := range examples {
 				terms = append(terms, c.terms(outputsOf(t, m, example)[0], example.Targets[0])...)
 			}
-			return sum(terms) / float64(len(terms))
+			return stats.Sum(terms) / float64(len(terms))
 		}
 		assert.InDelta(t, mean(), accumulate(t, m, c.objective, examples, 1), 1e-10)
 		testmodel.CheckGradient(t, m, mean)
@@ -76,7 +70,7 @@ func TestPreferenceLossesMatchFiniteDifferencesThroughATransformer(t *testing.T)
 	require.NoError(t, FillReference(t.Context(), m, examples, ordinary, t.TempDir()))
 	testmodel.Perturb(m, 0.1)
 	margin := func(e Example, o []model.Output) float64 {
-		return beta * (sum(o[0].LogProbs) - sum(e.Targets[0].Reference) - sum(o[1].LogProbs) + sum(e.Targets[1].Reference))
+		return beta * (stats.Sum(o[0].LogProbs) - stats.Sum(e.Targets[0].Reference) - stats.Sum(o[1].LogProbs) + stats.Sum(e.Targets[1].Reference))
 	}
 	for _, weighting := range []loss.Weighting{"", loss.Scaled, loss.Unscaled, loss.Released} {
 		var frozen [][]model.Output
@@ -89,7 +83,7 @@ func TestPreferenceLossesMatchFiniteDifferencesThroughATransformer(t *testing.T)
 		testmodel.CheckGradient(t, m, func() (total float64) {
 			for i, e := range examples {
 				now := outputsOf(t, m, e)
-				total -= nllWeight * sum(now[0].LogProbs) / float64(len(now[0].LogProbs))
+				total -= nllWeight * stats.Sum(now[0].LogProbs) / float64(len(now[0].LogProbs))
 				if weighting == "" {
 					total -= math.Log(sigmoid(margin(e, now)))
 					continue

@@ -42,7 +42,7 @@ func FillReference(ctx context.Context, m *model.Model, examples []Example, sett
 			continue
 		}
 		for _, batch := range batches {
-			if err := p.computeReference(ctx, m, batch); err != nil {
+			if err := p.evaluate(ctx, m, batch, setReference); err != nil {
 				return err
 			}
 			bar.Add(1)
@@ -54,7 +54,10 @@ func FillReference(ctx context.Context, m *model.Model, examples []Example, sett
 	return nil
 }
 
-func (p *plan) computeReference(ctx context.Context, m *model.Model, batch []Example) error {
+func setReference(t *Targets, o model.Output) { t.Reference = o.LogProbs }
+
+// evaluate runs a batch through a model in the trees that training takes, and lets keep see each row's output.
+func (p *plan) evaluate(ctx context.Context, m *model.Model, batch []Example, keep func(*Targets, model.Output)) error {
 	for _, part := range p.microBatches(batch) {
 		if err := context.Cause(ctx); err != nil {
 			return err
@@ -65,7 +68,8 @@ func (p *plan) computeReference(ctx context.Context, m *model.Model, batch []Exa
 		}
 		for _, example := range part {
 			for side := range example.Rows {
-				example.Targets[side].Reference, outputs = outputs[0].LogProbs, outputs[1:]
+				keep(&example.Targets[side], outputs[0])
+				outputs = outputs[1:]
 			}
 		}
 	}

@@ -18,9 +18,9 @@ type forecast struct {
 	PilotProblems   int                `json:"pilot_problems"`
 	SampleAccuracy  float64            `json:"sample_accuracy"` // before any warm-up
 	CutOffShare     float64            `json:"cut_off_share"`
-	PairsPerProblem float64            `json:"pairs_per_problem"`
+	PairsPerProblem float64            `json:"pairs_per_problem,omitempty"`
 	Problems        int                `json:"problems"`
-	Pairs           int                `json:"pairs"`
+	Pairs           int                `json:"pairs,omitempty"`
 	Hours           float64            `json:"hours"`
 	HoursByStage    map[string]float64 `json:"hours_by_stage"`
 	DiskGB          float64            `json:"disk_gb"`
@@ -31,8 +31,9 @@ type forecast struct {
 func (j *journey) pilot(ctx context.Context) (err error) {
 	whole, asked := j.problems, j.Run
 	few := func(n int) int { return min(n, pilotProblems) }
-	j.problems = split{whole.worked[:few(len(whole.worked))], whole.sampled[:few(len(whole.sampled))], whole.validation[:few(len(whole.validation))], whole.test}
-	for _, schedule := range []*stage.Schedule{&j.SFT, &j.PRM, &j.DPO} {
+	j.problems = split{whole.worked[:few(len(whole.worked))], whole.sampled[:few(len(whole.sampled))], whole.validation[:few(len(whole.validation))],
+		whole.test[:few(len(whole.test))]}
+	for _, schedule := range []*stage.Schedule{&j.SFT, &j.PRM, &j.DPO, &j.PPO} {
 		schedule.Epochs, schedule.MaxSteps = 1, 0
 	}
 	j.MaxSteps = 0
@@ -46,11 +47,11 @@ func (j *journey) pilot(ctx context.Context) (err error) {
 
 	f := forecast{PilotProblems: len(j.problems.sampled), Problems: len(whole.sampled), HoursByStage: map[string]float64{},
 		Notes: []string{"The pilot samples the model as it is; a warm-up changes accuracy and length. Small batches are slower, so the hours err high."}}
-	if asked.MaxSteps+asked.SFT.MaxSteps+asked.PRM.MaxSteps+asked.DPO.MaxSteps > 0 {
+	if asked.MaxSteps+asked.SFT.MaxSteps+asked.PRM.MaxSteps+asked.DPO.MaxSteps+asked.PPO.MaxSteps > 0 {
 		f.Notes = append(f.Notes, "The hours are for whole epochs, and ignore the limits on steps.")
 	}
-	if err := j.tryStages(ctx); errors.Is(err, stage.ErrNoPairs) {
-		f.Notes = append(f.Notes, "The pilot gave no pairs, so the stages after sampling are not counted.")
+	if err := j.tryStages(ctx); errors.Is(err, stage.ErrNoPairs) || errors.Is(err, errOneOutcome) {
+		f.Notes = append(f.Notes, "No problem of the pilot had both a right and a wrong sample, so the stages after sampling are not counted.")
 	} else if err != nil {
 		return err
 	}
@@ -64,6 +65,8 @@ func (j *journey) pilot(ctx context.Context) (err error) {
 		switch name = strings.TrimSuffix(name, string(filepath.Separator)+"base-validation"); name {
 		case "eval": // of the base, the warm-up and the result
 			scale = 3 * ratio(len(whole.validation)+len(whole.test), len(j.problems.validation))
+		case filepath.Join("eval", "verification"):
+			scale = ratio(len(whole.test), len(j.problems.test))
 		case "sft":
 			scale = ratio(len(whole.worked), len(j.problems.worked))
 		case "sample-validation", "label-validation":
@@ -71,7 +74,7 @@ func (j *journey) pilot(ctx context.Context) (err error) {
 		}
 		rowBytes, otherBytes := diskUse(j.path(name))
 		f.DiskGB += (scale*rowBytes + otherBytes) / 1e9
-		if own, trains := map[string]stage.Schedule{"sft": asked.SFT, "prm": asked.PRM, "dpo": asked.DPO}[name]; trains {
+		if own, trains := map[string]stage.Schedule{"sft": asked.SFT, "prm": asked.PRM, "dpo": asked.DPO, j.Reinforce: asked.PPO}[name]; trains {
 			scale *= float64(max(1, asked.schedule(own).Epochs))
 			f.DiskGB += otherBytes / 1e9 // a long run keeps a second checkpoint, and copies its result
 		}
@@ -82,12 +85,12 @@ func (j *journey) pilot(ctx context.Context) (err error) {
 }
 
 func (j *journey) tryStages(ctx context.Context) error {
-	if _, err := j.evaluate(ctx, "base-validation", validationFile); err != nil {
+	if _, err := j.evaluate(ctx, "base-validation", validationFile, greedy); err != nil {
 		return err
 	}
-	steps := []func(context.Context) error{j.imitate, j.sample, j.learnRewards, j.choosePairs, j.prefer}
-	if j.Warmup == "off" || len(j.problems.worked) == 0 {
-		steps = steps[1:]
+	steps, _ := j.method()
+	if j.Warmup != "off" && len(j.problems.worked) > 0 {
+		steps = append([]step{j.imitate}, steps...)
 	}
 	return inOrder(ctx, steps...)
 }

@@ -24,9 +24,11 @@ type results struct {
 	Format       int                 `json:"format"`
 	Models       []*measurement      `json:"models"`
 	Samples      stage.SampleCounts  `json:"samples"`
+	Labels       *stage.LabelCounts  `json:"labels,omitempty"`
 	RewardModel  *stage.RewardReport `json:"reward_model,omitempty"`
-	Pairs        stage.PairCounts    `json:"pairs"`
-	WeightSpread float64             `json:"step_weight_spread"`
+	Pairs        stage.PairCounts    `json:"pairs,omitzero"`
+	WeightSpread float64             `json:"step_weight_spread,omitempty"`
+	Verification *stage.Evaluation   `json:"verification,omitempty"` // of the policy before reinforcement
 	Notes        []string            `json:"notes"`
 }
 
@@ -59,10 +61,10 @@ func (j *journey) note(format string, args ...any) {
 func (j *journey) measure(ctx context.Context, name string) (*measurement, error) {
 	m := &measurement{Stage: name, Kept: true}
 	var err error
-	if m.Validation.Evaluation, err = j.evaluate(ctx, name+"-validation", validationFile); err != nil {
+	if m.Validation.Evaluation, err = j.evaluate(ctx, name+"-validation", validationFile, greedy); err != nil {
 		return nil, err
 	}
-	if m.Test.Evaluation, err = j.evaluate(ctx, name+"-test", testFile); err != nil {
+	if m.Test.Evaluation, err = j.evaluate(ctx, name+"-test", testFile, greedy); err != nil {
 		return nil, err
 	}
 	var before *measurement
@@ -88,18 +90,21 @@ func (j *journey) measure(ctx context.Context, name string) (*measurement, error
 	return m, nil
 }
 
-func (j *journey) evaluate(ctx context.Context, name, problems string) (e stage.Evaluation, err error) {
+var greedy = stage.Solve{Strategy: "greedy"}
+
+// evaluate has the policy so far solve a file of the split, in the given way.
+func (j *journey) evaluate(ctx context.Context, name, problems string, way stage.Solve) (e stage.Evaluation, err error) {
 	err = j.stage(filepath.Join("eval", name), func(dir string) (err error) {
-		e, err = stage.Eval{Source: j.policy, Input: stage.Input{Data: j.path(problems)}, Out: rowsIn(dir).Out, Work: dir,
-			Strategy: "greedy", Decoding: j.Decoding}.Run(ctx, j.machine)
+		way.Source, way.Data, way.Output, way.Decoding, way.Aggregate = j.policy, j.path(problems), rowsIn(dir), j.Decoding, "min"
+		e, err = stage.Eval{Solve: way}.Run(ctx, j.machine)
 		return err
 	})
 	return e, err
 }
 
 // finish puts the last stage's model at the top of the run's folder, and saves and prints the results.
-func (j *journey) finish() error {
-	if from := j.path("dpo", stage.FinalDir); !stage.SameWeights(from, j.path(stage.FinalDir)) {
+func (j *journey) finish(last string) error {
+	if from := j.path(last, stage.FinalDir); !stage.SameWeights(from, j.path(stage.FinalDir)) {
 		if err := j.setAside(resultsFile, stage.FinalDir); err != nil {
 			return err
 		}
@@ -117,7 +122,6 @@ func (j *journey) finish() error {
 
 func (r results) String() string {
 	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
 	rows := fmt.Sprintf("model\tvalidation (%d)\tgain\ttest (%d)\tgain\n", r.Models[0].Validation.Problems, r.Models[0].Test.Problems)
 	for _, m := range r.Models {
 		name := m.Stage
@@ -126,17 +130,41 @@ func (r results) String() string {
 		}
 		rows += fmt.Sprintf("%s\t%s\t%s\t%s\t%s\n", name, percent(m.Validation.Accuracy), points(m.Validation.Gain), percent(m.Test.Accuracy), points(m.Test.Gain))
 	}
-	_, _ = table.Write([]byte(rows)) // a strings.Builder cannot fail
-	_ = table.Flush()
-	text.WriteString("Greedy accuracy with 95% intervals. A gain is in points, over the model that the stage started from.\n\n")
+	text.WriteString(aligned(rows) + "Greedy accuracy with 95% intervals. A gain is in points, over the model that the stage started from.\n\n")
 	fmt.Fprintf(&text, "samples: %d, of which %d were right and %d cut off\n", r.Samples.Solutions, r.Samples.Correct, r.Samples.CutOff)
-	if prm := r.RewardModel; prm != nil && prm.Problems > 0 {
-		fmt.Fprintf(&text, "reward model: AUC %.3f within %d held-out problems (%.3f untrained); step weights 1 ± %.3f\n", prm.AUC, prm.Problems, prm.AUCBefore, r.WeightSpread)
+	if r.Labels != nil && r.Labels.Method != "outcome" {
+		fmt.Fprintf(&text, "labels: %s\n", r.Labels)
 	}
-	fmt.Fprintf(&text, "pairs: %d from %d problems, %d of them with the worked solution standing in\n", r.Pairs.Pairs, r.Pairs.Problems, r.Pairs.StandIns)
+	if r.RewardModel != nil {
+		for _, line := range r.RewardModel.Lines() {
+			fmt.Fprintf(&text, "reward model: %s\n", line)
+		}
+	}
+	if r.WeightSpread > 0 {
+		fmt.Fprintf(&text, "step weights: 1 ± %.3f\n", r.WeightSpread)
+	}
+	if r.Pairs.Pairs > 0 {
+		fmt.Fprintf(&text, "pairs: %d from %d problems, %d of them with the worked solution standing in\n", r.Pairs.Pairs, r.Pairs.Problems, r.Pairs.StandIns)
+	}
+	if v := r.Verification; v != nil && v.Curve != nil {
+		rows = "samples\tvote\tbest of N\tweighted vote\tany right\ttokens\n"
+		for _, p := range v.Curve {
+			rows += fmt.Sprintf("%d\t%s\t%s\t%s\t%s\t%d\n", p.N, percent(p.Vote), percent(*p.BestOfN), percent(*p.WeightedVote), percent(p.PassAtN), *p.Tokens)
+		}
+		fmt.Fprintf(&text, "\n%sTest accuracy before reinforcement. The weighted vote gains %s points on the plain one.\n", aligned(rows), points(&v.GainOverVote))
+	}
 	for _, note := range r.Notes {
 		fmt.Fprintf(&text, "note: %s\n", note)
 	}
+	return text.String()
+}
+
+// aligned lays out lines of tab-separated cells.
+func aligned(rows string) string {
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
+	_, _ = table.Write([]byte(rows)) // a strings.Builder cannot fail
+	_ = table.Flush()
 	return text.String()
 }
 

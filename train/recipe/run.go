@@ -3,6 +3,7 @@
 package recipe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +20,7 @@ import (
 
 // Run is the flags of a whole recipe.
 type Run struct {
-	Recipe string `enum:"full-step-dpo" default:"full-step-dpo" help:"The method: ${enum}."`
+	Recipe string `enum:"full-step-dpo,math-shepherd" default:"full-step-dpo" help:"The method: ${enum}."`
 	stage.Source
 	stage.Input
 	Out    string `required:"" placeholder:"DIR" help:"The run's folder. The same command resumes it, and a changed setting redoes only the stages that it affects."`
@@ -37,17 +38,27 @@ type Run struct {
 	SFTLimit int            `group:"sft" name:"sft-limit" min:"0" placeholder:"N" help:"Warm up on the first N training problems only."`
 	SFT      stage.Schedule `group:"sft" embed:"" prefix:"sft-"`
 
-	SampleLimit int            `group:"sample" min:"0" placeholder:"N" help:"Sample the last N training problems only."`
-	StandIn     bool           `group:"sample" negatable:"" default:"true" help:"Where no sample is right, let the problem's worked solution be the chosen side."`
-	Decoding    stage.Decoding `group:"sample" embed:""`
+	SampleLimit int             `group:"sample" min:"0" placeholder:"N" help:"Sample the last N training problems only."`
+	StandIn     bool            `group:"sample" negatable:"" default:"true" help:"In full-step-dpo, where no sample is right, let the problem's worked solution be the chosen side."`
+	Decoding    stage.Decoding  `group:"sample" embed:""`
+	Splitting   stage.Splitting `group:"sample" embed:""`
+
+	LabelMethod  string `group:"label" enum:"auto,outcome,rollout,bisect" default:"auto" help:"One of ${enum}. auto is rollout for math-shepherd's step reward model, else outcome."`
+	LabelSamples int    `group:"label" min:"1" default:"8" help:"Continuations of a step."`
 
 	PRM    stage.Schedule     `group:"prm" embed:"" prefix:"prm-"`
-	Design stage.RewardDesign `group:"prm" embed:""`
+	Design stage.RewardDesign `group:"prm" embed:"" set:"labels=hard"`
 
 	Pairing stage.Pairing `group:"pairs" embed:""`
 
 	DPO        stage.Schedule   `group:"dpo" embed:"" prefix:"dpo-"`
 	Preference stage.Preference `group:"dpo" embed:"" set:"loss=full-step" set:"nll=10" set:"gamma=2"` //nolint:staticcheck // kong reads repeated tags
+
+	Reinforce   string            `group:"ppo" enum:"ppo,grpo" default:"ppo" help:"The algorithm: ${enum}. The --ppo- flags set either."`
+	PPO         stage.Schedule    `group:"ppo" embed:"" prefix:"ppo-"`
+	PPOSamples  int               `group:"ppo" name:"ppo-samples" min:"0" placeholder:"N" help:"Solutions to each problem of a step (default --samples)."`
+	Reinforcing stage.Reinforcing `group:"ppo" embed:"" prefix:"ppo-"`
+	Critic      stage.Critic      `group:"ppo" embed:"" prefix:"ppo-"`
 }
 
 // journey is a Run under way.
@@ -76,6 +87,7 @@ func (r Run) Run(ctx context.Context, machine *stage.Machine) error {
 		j.LoRARank = new(0)
 		j.PRM = j.schedule(j.PRM).Or(stage.Schedule{LR: 2e-5, BatchSize: 64})
 		j.DPO = j.schedule(j.DPO).Or(stage.Schedule{LR: 1e-4, BatchSize: 16})
+		j.PPO = j.schedule(j.PPO).Or(stage.Schedule{LR: 1e-4, BatchSize: 32})
 	}
 	if _, err := machine.Open(ctx); err != nil {
 		return err
@@ -91,10 +103,24 @@ func (r Run) Run(ctx context.Context, machine *stage.Machine) error {
 	if err := errors.Join(stage.WriteConfig(r.Out, &r, machine), problems.write(r.Out)); err != nil {
 		return err
 	}
-	if err := j.fullStepDPO(ctx); err != nil {
+	stages, last := j.method()
+	if err := inOrder(ctx, slices.Concat([]step{j.measureBase, j.warmUp}, stages)...); err != nil {
 		return err
 	}
-	return j.finish()
+	if _, err := j.measure(ctx, last); err != nil {
+		return err
+	}
+	return j.finish(last)
+}
+
+const mathShepherd = "math-shepherd"
+
+// method lists what the recipe does after the warm-up, and names the stage that leaves its result.
+func (j *journey) method() (stages []step, last string) {
+	if j.Recipe == mathShepherd { // arXiv 2312.08935
+		return []step{j.sampleToLabel, j.learnRewards, j.verify, j.reinforce}, j.Reinforce
+	}
+	return []step{j.sampleToPair, j.scoreSteps, j.choosePairs, j.prefer}, "dpo" // arXiv 2502.14356
 }
 
 func (r Run) check() error {
@@ -102,10 +128,16 @@ func (r Run) check() error {
 	case r.replaces(r.Model) || r.replaces(r.Adapter):
 		return input.Errorf("--out %s holds the model that the run would start from, and would replace it; give a further round a folder of its own", r.Out)
 	case r.LR != 0:
-		return input.Errorf("--lr does not say which stage it is for, and their rates differ tenfold; use --sft-lr, --prm-lr or --dpo-lr")
+		return input.Errorf("--lr does not say which stage it is for, and their rates differ tenfold; use --sft-lr, --prm-lr, --dpo-lr or --ppo-lr")
 	case r.Preference.Loss == "step":
 		return input.Errorf("--loss step needs pairs of single steps, and this recipe pairs whole solutions; use full-step or dpo")
-	case r.Decoding.Temperature == 0 && r.Decoding.Samples > 1:
+	case r.Design.Kind == "outcome" && r.Recipe != mathShepherd:
+		return input.Errorf("--kind outcome would weight all steps alike; use --loss dpo for that, or --recipe math-shepherd")
+	case r.Design.Kind == "outcome" && r.Reinforcing.Rewards != "auto" && r.Reinforcing.Rewards != "outcome":
+		return input.Errorf("--ppo-rewards %s needs a score for each step, and --kind outcome gives none; leave one out", r.Reinforcing.Rewards)
+	case r.Recipe == mathShepherd && r.Reinforce == "grpo" && cmp.Or(r.PPOSamples, r.Decoding.Samples) < 2:
+		return input.Errorf("grpo compares a problem's samples, and there would be one; raise --ppo-samples")
+	case r.Decoding.Temperature == 0:
 		return input.Errorf("--temperature 0 would make a problem's samples all the same; raise it. Evaluation is greedy whatever it is")
 	case r.FromScratch() && (r.Warmup == "off" || r.DryRun):
 		return input.Errorf("--model %s has no weights until it is warmed up; leave out --warmup off and --dry-run", r.Model)
@@ -124,12 +156,14 @@ func (r Run) replaces(model string) bool {
 	out, _ := filepath.Abs(r.Out)
 	relative, err := filepath.Rel(out, model)
 	top, _, _ := strings.Cut(relative, string(filepath.Separator))
-	return err == nil && slices.Contains([]string{".", stage.FinalDir, "sft", "prm", "dpo"}, top)
+	return err == nil && slices.Contains([]string{".", stage.FinalDir, "sft", "prm", "dpo", "ppo", "grpo"}, top)
 }
 
 func (j *journey) path(parts ...string) string { return filepath.Join(j.Out, filepath.Join(parts...)) }
 
-func inOrder(ctx context.Context, steps ...func(context.Context) error) error {
+type step func(context.Context) error
+
+func inOrder(ctx context.Context, steps ...step) error {
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return err

@@ -1,7 +1,6 @@
 package stage
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,14 +19,14 @@ import (
 
 // Bench measures one kind of work, through the code that the other verbs run.
 type Bench struct {
-	Work      string `arg:"" optional:"" enum:"dpo,sample" default:"dpo" help:"dpo is an epoch with its reference pass; sample continues one prompt."`
+	Work      string `arg:"" optional:"" enum:"dpo,sample,label,grade" default:"dpo" help:"dpo is an epoch with its reference pass; sample continues one prompt; label rolls out the steps of pairs' sides; grade checks their answers."`
 	Model     string `default:"HuggingFaceTB/SmolLM2-135M-Instruct" placeholder:"NAME" help:"A hub name or a folder."`
-	Data      string `placeholder:"FILE" help:"dpo: the pairs (default: generated ones)."`
-	Limit     int    `min:"0" placeholder:"N" help:"dpo: read only the first N pairs."`
+	Data      string `placeholder:"FILE" help:"The pairs (default: generated ones). grade also takes problems with worked solutions."`
+	Limit     int    `min:"0" placeholder:"N" help:"Read only the first N pairs."`
 	BatchSize int    `min:"0" placeholder:"N" help:"dpo: pairs to a step."`
 	Training
-	Samples      int      `min:"1" default:"16" help:"sample: how many continuations."`
-	MaxNewTokens int      `min:"1" default:"96" help:"sample: the length of each. End tokens do not stop them."`
+	Samples      int      `min:"1" default:"16" help:"sample, label: how many continuations."`
+	MaxNewTokens int      `min:"1" default:"96" help:"sample, label: the most tokens in each. End tokens do not stop those of sample."`
 	Without      []string `placeholder:"KERNEL" help:"Leave these kernels to XLA, to see what each is worth. doctor lists their names."`
 	WritePairs   string   `placeholder:"FILE" help:"Write the generated pairs here, for another trainer, and measure nothing."`
 }
@@ -49,7 +48,11 @@ type speed struct {
 	WeightGB   float64 `json:"weight_gb"`
 	TreeTokens int     `json:"tree_tokens,omitempty"`
 
-	Programs map[string]device.Cost `json:"programs"`
+	Programs map[string]device.Cost `json:"programs,omitempty"`
+
+	// The work itself, so that a peer can be given the same.
+	Prefixes [][]int32   `json:"prefixes,omitempty"`
+	Cases    [][2]string `json:"cases,omitempty"` // a gold answer and a solution
 }
 
 // stopwatch times work on a device.
@@ -91,9 +94,23 @@ func (s *speed) countDPO(config model.Config, examples []loop.Example, allWeight
 }
 
 // Run prints the result as JSON.
-func (s Bench) Run(ctx context.Context, machine *Machine) error {
+func (s Bench) Run(ctx context.Context, machine *Machine) (err error) {
 	if s.WritePairs != "" {
 		return writeBenchPairs(s.WritePairs)
+	}
+	dir, err := os.MkdirTemp("", "fullstep-bench-")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	if s.Data == "" {
+		s.Data = filepath.Join(dir, "pairs.jsonl")
+		if err := writeBenchPairs(s.Data); err != nil {
+			return err
+		}
+	}
+	if s.Work == "grade" {
+		return machine.Print(s.grade())
 	}
 	d, err := machine.Open(ctx)
 	if err != nil {
@@ -106,27 +123,19 @@ func (s Bench) Run(ctx context.Context, machine *Machine) error {
 		}
 		delete(inUse, name)
 	}
-	if d.UseKernels(inUse); s.Work == "sample" {
+	switch d.UseKernels(inUse); s.Work {
+	case "sample":
 		return machine.Print(s.sample(ctx, machine))
+	case "label":
+		return machine.Print(s.label(ctx, machine))
 	}
-	return machine.Print(s.dpo(ctx, machine))
+	return machine.Print(s.dpo(ctx, machine, dir))
 }
 
-func (s Bench) dpo(ctx context.Context, machine *Machine) (result speed, err error) {
-	dir, err := os.MkdirTemp("", "fullstep-bench-")
-	if err != nil {
-		return result, err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	pairs := cmp.Or(s.Data, filepath.Join(dir, "pairs.jsonl"))
-	if s.Data == "" {
-		if err := writeBenchPairs(pairs); err != nil {
-			return result, err
-		}
-	}
+func (s Bench) dpo(ctx context.Context, machine *Machine, dir string) (result speed, err error) {
 	s.SaveSteps = 0
 	dpo := DPO{
-		Trainer:    Trainer{Source: Source{Model: s.Model}, Input: Input{pairs, s.Limit}, Out: filepath.Join(dir, "run"), Schedule: Schedule{BatchSize: s.BatchSize}, Training: s.Training},
+		Trainer:    Trainer{Source: Source{Model: s.Model}, Input: Input{s.Data, s.Limit}, Out: filepath.Join(dir, "run"), Schedule: Schedule{BatchSize: s.BatchSize}, Training: s.Training},
 		Preference: Preference{Loss: "dpo", Beta: 0.1},
 	}
 	c, err := dpo.prepare(ctx)

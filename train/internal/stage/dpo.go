@@ -62,7 +62,7 @@ func (s *DPO) prepare(ctx context.Context) (c course, err error) {
 		preference.Weighting = loss.Weighting(s.StepWeights)
 		SpreadOf(pairs, s.Gamma).announce()
 	}
-	c.objective = preference.Objective()
+	c.objective = preference.Objective
 
 	var dropped tally
 	for _, pair := range pairs {
@@ -81,7 +81,7 @@ func (s *DPO) prepare(ctx context.Context) (c course, err error) {
 				return c, err
 			}
 		}
-		c.examples = append(c.examples, *example)
+		c.examples, c.problems = append(c.examples, *example), append(c.problems, pair.Prompt)
 	}
 	if examples := c.examples; s.Reference != "rows" {
 		c.before = func(m *model.Model, settings loop.Settings) error {

@@ -38,7 +38,7 @@ func unusable(example data.Example, maxLength int) string {
 	return ""
 }
 
-// evaluate runs the examples through a model as trees, and gives each one's outputs.
+// evaluate runs the examples through a model as trees, and gives each one's outputs. The bar may be nil.
 func evaluate(ctx context.Context, m *model.Model, examples []data.Example, treeSize int, bar *progress.Bar) ([][]model.Output, error) {
 	outputs := make([][]model.Output, len(examples))
 	for _, indexes := range data.Pack(examples, treeSize) {
@@ -56,7 +56,9 @@ func evaluate(ctx context.Context, m *model.Model, examples []data.Example, tree
 		for _, i := range indexes {
 			outputs[i], results = results[:len(examples[i])], results[len(examples[i]):]
 		}
-		bar.Add(len(indexes))
+		if bar != nil {
+			bar.Add(len(indexes))
+		}
 	}
 	return outputs, nil
 }

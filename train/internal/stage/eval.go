@@ -7,79 +7,151 @@ import (
 	"slices"
 
 	"fullstep/data"
-	"fullstep/grade"
 	"fullstep/internal/stats"
-	"fullstep/search"
 )
 
-// Eval measures a policy's accuracy.
+// Eval measures a policy's accuracy under a strategy. See also CheckSteps.
 type Eval struct {
-	Source
-	Input
-	Out      string `free:"" placeholder:"FILE" help:"Also write each problem's selected solution here. With it, an interrupted run resumes."`
-	Work     string `kong:"-"` // see Output
-	Strategy string `enum:"greedy,vote" default:"greedy" help:"greedy takes the likeliest tokens; vote takes the commonest answer of --samples solutions."`
-	Decoding
-	Seeded
+	Solve
+	TrainData []string `free:"" sep:"none" placeholder:"FILE" help:"Warn of test problems that are in this file. Models trained here remember their own. May be repeated."`
+	Threshold float64  `free:"" min:"0" max:"1" default:"0.5" help:"With labelled steps and no policy: a reward below this marks an error."`
 }
 
 // Evaluation is what Eval found. Intervals are 95% ones.
 type Evaluation struct {
-	Strategy string         `json:"strategy"`
-	Problems int            `json:"problems"`
-	Samples  int            `json:"samples"`
-	Accuracy stats.Estimate `json:"accuracy"`
-	PassAtN  stats.Estimate `json:"pass_at_n"` // the share of problems with any right sample
-	CutOff   int            `json:"cut_off"`
-	Tokens   int            `json:"tokens"`
+	Strategy       string         `json:"strategy"`
+	Problems       int            `json:"problems"`
+	Samples        int            `json:"samples"`
+	Accuracy       stats.Estimate `json:"accuracy"`
+	Vote           stats.Estimate `json:"vote"`
+	GainOverVote   stats.Estimate `json:"gain_over_vote"` // paired by problem
+	PassAtN        stats.Estimate `json:"pass_at_n"`      // the share of problems with any right sample
+	CutOff         int            `json:"cut_off"`
+	Tokens         *int           `json:"tokens"` // that the strategy drew
+	SeenInTraining int            `json:"seen_in_training"`
+	Curve          []CurvePoint   `json:"curve,omitempty"`
 
 	Correct []bool `json:"-"` // by problem, for paired comparisons
 }
 
-// spent is the column that says what a problem's answer cost.
-type spent struct {
-	AnyCorrect bool `json:"any_correct"`
-	CutOff     int  `json:"cut_off"`
-	Tokens     int  `json:"tokens"`
+// CurvePoint is what each way of selecting gives on the first N samples of every problem.
+type CurvePoint struct {
+	N            int             `json:"n"`
+	Vote         stats.Estimate  `json:"vote"`
+	BestOfN      *stats.Estimate `json:"best_of_n,omitempty"`
+	WeightedVote *stats.Estimate `json:"weighted_vote,omitempty"`
+	PassAtN      stats.Estimate  `json:"pass_at_n"`
+	Tokens       *int            `json:"tokens"`
 }
 
-// Run answers every problem.
+// point is one problem's part in a CurvePoint.
+type point struct {
+	N            int  `json:"n"`
+	Vote         bool `json:"vote"`
+	BestOfN      bool `json:"best_of_n,omitempty"`
+	WeightedVote bool `json:"weighted_vote,omitempty"`
+	Pass         bool `json:"pass"`
+	Tokens       *int `json:"tokens"`
+}
+
+// doublings lists 1, 2, 4 and so on below most, and then most.
+func doublings(most int) (sizes []int) {
+	for n := 1; n < most; n *= 2 {
+		sizes = append(sizes, n)
+	}
+	return append(sizes, most)
+}
+
+func (v *solver) curve(gold string, samples []candidate) (curve []point) {
+	pool, correct := v.pool(samples), make([]bool, len(samples))
+	for i, sample := range samples {
+		correct[i] = sample.correct(gold)
+	}
+	for _, n := range doublings(len(samples)) {
+		curve = append(curve, point{N: n, Vote: correct[pool[:n].Vote()], BestOfN: v.scored && correct[pool[:n].Best()],
+			WeightedVote: v.scored && correct[pool[:n].WeightedVote()], Pass: slices.Contains(correct[:n], true), Tokens: costOf(samples[:n]).Tokens})
+	}
+	return curve
+}
+
+// Run answers every problem. With --out it also writes the selected solutions.
 func (s Eval) Run(ctx context.Context, machine *Machine) (e Evaluation, err error) {
-	if s.Strategy == "greedy" {
-		s.Decoding = Decoding{Samples: 1, MaxNewTokens: s.MaxNewTokens, Stop: s.Stop, DecodeRows: s.DecodeRows}
-		s.Seed = 0
-	}
-	if _, err := machine.Open(ctx); err != nil {
-		return e, err
-	}
-	quiet := *machine
-	quiet.Stdout = io.Discard // standard output is for the summary
-	rows, err := generation{s.Source, s.Input, Output{s.Out, s.Work}, s.Decoding, s.Seeded, "eval", &s, selectByVote}.run(ctx, &quiet)
+	v, err := s.prepare(ctx, machine, "eval")
 	if err != nil {
 		return e, err
 	}
-	e = Evaluation{Strategy: s.Strategy, Problems: len(rows), Samples: s.Samples, Correct: make([]bool, len(rows))}
-	var anyCorrect []bool
+	if e.SeenInTraining, err = s.countSeen(v.problems(), append(v.judge.each(), v.policy)); err != nil {
+		return e, err
+	}
+	rows, err := v.write(ctx, io.Discard) // standard output is for the summary
+	if err != nil {
+		return e, err
+	}
+	e.Strategy, e.Problems, e.Tokens, e.Correct = v.Strategy, len(rows), new(0), make([]bool, len(rows))
+	searches := make([]searched, len(rows))
 	for i, row := range rows {
-		var cost spent
-		if err := errors.Join(row.Get("correct", &e.Correct[i]), row.Get("search", &cost)); err != nil {
+		if err := errors.Join(row.Get("correct", &e.Correct[i]), row.Get(searchColumn, &searches[i])); err != nil {
 			return e, err
 		}
-		anyCorrect, e.CutOff, e.Tokens = append(anyCorrect, cost.AnyCorrect), e.CutOff+cost.CutOff, e.Tokens+cost.Tokens
+		e.CutOff, e.Tokens = e.CutOff+searches[i].CutOff, sumKnown(e.Tokens, searches[i].Tokens)
+		for _, p := range searches[i].Curve {
+			e.Samples = max(e.Samples, p.N)
+		}
 	}
-	e.Accuracy, e.PassAtN = stats.Share(e.Correct), stats.Share(anyCorrect)
+	for _, n := range doublings(e.Samples) {
+		pooled, votes := pointAt(n, searches, v.scored)
+		e.Curve, e.Vote, e.PassAtN, e.GainOverVote = append(e.Curve, pooled), pooled.Vote, pooled.PassAtN, stats.Gain(votes, e.Correct)
+	}
+	if e.Accuracy = stats.Share(e.Correct); e.Samples == 1 {
+		e.Curve = nil
+	}
 	return e, nil
 }
 
-func selectByVote(problem data.Problem, attempts []attempt) []data.Row {
-	cost := spent{AnyCorrect: slices.ContainsFunc(attempts, func(a attempt) bool { return a.correct })}
-	var answers []string
-	for _, a := range attempts {
-		answers, cost.Tokens = append(answers, a.answer), cost.Tokens+a.tokens
-		if a.cutOff {
-			cost.CutOff++
+// pointAt pools the problems' curves. A problem with fewer than n samples counts with all that it has.
+func pointAt(n int, searches []searched, scored bool) (_ CurvePoint, votes []bool) {
+	var best, weighted, passes []bool
+	tokens := new(0)
+	for _, search := range searches {
+		var p point
+		for _, own := range search.Curve {
+			if own.N <= n {
+				p = own
+			}
+		}
+		votes, best, weighted, passes = append(votes, p.Vote), append(best, p.BestOfN), append(weighted, p.WeightedVote), append(passes, p.Pass)
+		tokens = sumKnown(tokens, p.Tokens)
+	}
+	pooled := CurvePoint{N: n, Vote: stats.Share(votes), PassAtN: stats.Share(passes), Tokens: tokens}
+	if scored {
+		pooled.BestOfN, pooled.WeightedVote = new(stats.Share(best)), new(stats.Share(weighted))
+	}
+	return pooled, votes
+}
+
+// countSeen looks for the problems among those of --train-data and of the models, which may be nil.
+func (s Eval) countSeen(problems []data.Problem, models []*frozen) (int, error) {
+	var sets []problemSet
+	for _, m := range models {
+		if m != nil {
+			sets = append(sets, m.trainedOn)
 		}
 	}
-	selected := attempts[max(0, search.Vote(answers, grade.Equal))]
-	return []data.Row{solutionRow(problem, selected).With("search", cost)}
+	for _, path := range s.TrainData {
+		prompts, _, err := ReadAs(Input{Data: path}, parseAnyPrompt)
+		if err != nil {
+			return 0, err
+		}
+		sets = append(sets, problemSet(nil).with(prompts))
+	}
+	return countSeen(problems, sets), nil
+}
+
+func parseAnyPrompt(row data.Row) (data.Prompt, error) {
+	if row.Has("chosen") || row.Has("messages") {
+		shown, err := parseShown(row)
+		return shown.prompt, err
+	}
+	problem, err := data.ParseQuestion(row)
+	return problem.Prompt, err
 }

@@ -2,11 +2,13 @@ package stage
 
 import (
 	"context"
+	"encoding/binary"
+	"hash/fnv"
 	"math/rand/v2"
-	"slices"
 	"strings"
 
 	"fullstep/data"
+	"fullstep/device"
 	"fullstep/grade"
 	"fullstep/internal/hub"
 	"fullstep/internal/progress"
@@ -16,7 +18,7 @@ import (
 
 // Decoding is how solutions are drawn. A model's own generation_config.json is never used for it.
 type Decoding struct {
-	Samples      int      `min:"1" default:"8" help:"Solutions to a problem."`
+	Samples      int      `min:"1" default:"8" help:"Solutions to a problem; in label, continuations of a step."`
 	MaxNewTokens int      `min:"1" default:"${maxNewTokens=512}" help:"A solution that reaches this many tokens is cut off, and counts as wrong."`
 	Temperature  float64  `min:"0" default:"0.8" help:"0 takes the likeliest token."`
 	TopK         int      `min:"0" default:"0" help:"Draw from the likeliest K tokens only; 0 for all."`
@@ -25,65 +27,34 @@ type Decoding struct {
 	DecodeRows   int      `free:"" min:"0" placeholder:"N" help:"Solutions decoded at once (default: from the device's memory)."`
 }
 
-// attempt is one graded solution.
+// attempt is one sample: a whole solution, or the rest of one.
 type attempt struct {
-	text    string
-	answer  string // "" when it gives none, or was cut off
-	cutOff  bool
-	correct bool
-	tokens  int
+	model.Completion
+	text string
 }
 
-// generation is a stage that draws solutions to problems and makes rows of them.
-type generation struct {
-	Source
-	Input
-	Output
-	Decoding
-	Seeded
-	verb  string
-	stage any
-	rows  func(data.Problem, []attempt) []data.Row
+// correct grades the attempt as the rest of a solution. One that was cut off is wrong.
+func (a attempt) correct(gold, before string) bool {
+	return !a.CutOff && grade.Correct(gold, before+a.text)
+}
+
+func (a attempt) response(rule data.StepRule) data.Response {
+	return data.Response{Steps: []string{a.text}, Finished: !a.CutOff}.Resplit(rule)
+}
+
+// samplesPerPiece is how many samples a stage draws between saves. A piece's last samples leave
+// rows idle, so a piece is many batches long.
+func samplesPerPiece(d *device.Device) int {
+	if d != nil && d.IsGPU() {
+		return 4096
+	}
+	return 1024
 }
 
 // posed is a problem with its prompt's ids.
 type posed struct {
 	data.Problem
 	ids []int32
-}
-
-func (g generation) run(ctx context.Context, machine *Machine) ([]data.Row, error) {
-	problems, digest, err := ReadProblems(g.Input)
-	if err != nil {
-		return nil, err
-	}
-	policy, err := g.freeze(ctx, machine)
-	if err != nil {
-		return nil, err
-	}
-	defer policy.close()
-	prompts, err := g.pose(policy.located, problems)
-	if err != nil {
-		return nil, err
-	}
-	known, err := policy.facts(policy.device, g.verb, digest)
-	if err != nil {
-		return nil, err
-	}
-	// A piece's last samples leave rows idle, so a piece is many batches long.
-	samplesPerPiece := 1024
-	if policy.device.IsGPU() {
-		samplesPerPiece = 4096
-	}
-	return job[posed]{record: newRecord(g.stage, known), records: prompts, pieceSize: max(1, samplesPerPiece/g.Samples),
-		label: g.verb, unit: "solutions", units: g.Samples,
-		do: func(first int, piece []posed, bar *progress.Bar) (rows []data.Row, err error) {
-			attempts, err := g.attempt(ctx, policy, first, piece, bar)
-			for i := range attempts {
-				rows = append(rows, g.rows(piece[i].Problem, attempts[i])...)
-			}
-			return rows, err
-		}}.run(g.Output, machine.Stdout)
 }
 
 // CheckRoom fails if a problem's prompt and solution might not fit the model's context. It needs no weights.
@@ -110,42 +81,62 @@ func (d Decoding) pose(policy *located, problems []data.Problem) (prompts []pose
 	return prompts, nil
 }
 
-// attempt samples and grades the problems, the first of which has the given index in its file.
-func (g generation) attempt(ctx context.Context, policy *frozen, first int, problems []posed, bar *progress.Bar) ([][]attempt, error) {
-	m, err := policy.model()
-	if err != nil {
-		return nil, err
-	}
-	var requests []model.Request
+// requests asks for Samples solutions to each problem. The first has the given index in its file.
+func (d Decoding) requests(seed uint64, first int, problems []posed) (requests []model.Request) {
 	for i, problem := range problems {
-		requests = append(requests, model.Request{Prompt: problem.ids, Samples: g.Samples, Seed: rand.NewPCG(g.Seed, uint64(first+i)).Uint64()})
+		requests = append(requests, model.Request{Prompt: problem.ids, Samples: d.Samples, Seed: rand.NewPCG(seed, uint64(first+i)).Uint64()})
 	}
-	settings := model.Generation{
-		Sampling:     kernels.Sampling{Temperature: g.Temperature, TopK: g.TopK, TopP: g.TopP},
-		MaxNewTokens: g.MaxNewTokens, StopIDs: policy.encoder.StopIDs(), Rows: g.DecodeRows, OnFinish: func() { bar.Add(1) },
+	return requests
+}
+
+// seedFor makes a request's seed of its ids, so that it does not depend on what else is asked.
+func seedFor(seed uint64, ids []int32) uint64 {
+	hash := fnv.New64a()
+	_ = binary.Write(hash, binary.LittleEndian, ids) // a hash cannot fail
+	return rand.NewPCG(seed, hash.Sum64()).Uint64()
+}
+
+// writer draws text from a policy. Every stage that samples does so through it.
+type writer struct {
+	Decoding
+	model    *model.Model
+	encoder  *data.Encoder
+	enough   func(text string) bool // ends a sample early; may be nil
+	onFinish func()                 // may be nil
+}
+
+// writer counts each finished sample on bar, unless that is nil.
+func (f *frozen) writer(d Decoding, bar *progress.Bar) (writer, error) {
+	m, err := f.model()
+	w := writer{Decoding: d, model: m, encoder: f.encoder}
+	if bar != nil {
+		w.onFinish = func() { bar.Add(1) }
 	}
-	if len(g.Stop) > 0 {
-		// Every token has a byte or more, so a stop text lies within that many of the last ones.
-		tail := len(slices.MaxFunc(g.Stop, func(a, b string) int { return len(a) - len(b) }))
-		settings.Stop = func(ids []int32) bool {
-			text := policy.encoder.Decode(ids[max(0, len(ids)-tail):])
-			return g.beforeStop(text) != text
-		}
-	}
-	completions, err := m.Generate(ctx, requests, settings)
+	return w, err
+}
+
+func (w writer) draw(ctx context.Context, requests []model.Request) ([][]attempt, error) {
+	completions, err := w.model.Generate(ctx, requests, model.Generation{
+		Sampling:     kernels.Sampling{Temperature: w.Temperature, TopK: w.TopK, TopP: w.TopP},
+		MaxNewTokens: w.MaxNewTokens, StopIDs: w.encoder.StopIDs(), Stop: w.stops, Rows: w.DecodeRows, OnFinish: w.onFinish,
+	})
 	attempts := make([][]attempt, len(completions))
 	for i := range completions {
 		for _, completion := range completions[i] {
-			text := strings.ToValidUTF8(g.beforeStop(policy.encoder.Decode(completion.IDs)), "\uFFFD")
-			a := attempt{text: text, cutOff: completion.CutOff, tokens: len(completion.IDs)}
-			if !a.cutOff {
-				a.answer, _ = grade.Extract(text)
-				a.correct = grade.Correct(problems[i].Answer, text)
-			}
-			attempts[i] = append(attempts[i], a)
+			attempts[i] = append(attempts[i], attempt{completion, w.beforeStop(w.encoder.Decode(completion.IDs))})
 		}
 	}
 	return attempts, err
+}
+
+func (w writer) stops(ids []int32) bool {
+	for _, stop := range w.Stop {
+		// Every token has a byte or more, so a stop text lies within that many of the last ones.
+		if stop != "" && strings.Contains(w.encoder.Decode(ids[max(0, len(ids)-len(stop)):]), stop) {
+			return true
+		}
+	}
+	return w.enough != nil && w.enough(w.encoder.Decode(ids))
 }
 
 func (d Decoding) beforeStop(text string) string {
@@ -158,18 +149,23 @@ func (d Decoding) beforeStop(text string) string {
 	return text[:end]
 }
 
-// solutionRow adds an attempt to its problem's row, in place of any earlier solution's columns.
-func solutionRow(problem data.Problem, a attempt) data.Row {
-	row := problem.Row.Without("labels", "step_rewards", standInColumn)
+const tokensColumn = "completion_tokens"
+
+// solutionRow adds a response to its problem's row, in place of any earlier solution's columns.
+func solutionRow(problem data.Problem, response data.Response) data.Row {
+	row := problem.Row.Without("messages", "labels", "step_rewards", standInColumn, rolloutsColumn, searchColumn)
+	if problem.Prompt.Messages != nil && !row.Has("prompt") {
+		row = row.With("prompt", problem.Prompt.Messages)
+	}
 	if !row.Has("problem_id") {
 		row = row.With("problem_id", ProblemID(problem.Prompt))
 	}
-	steps, reason := data.SplitSteps(a.text), "stop"
+	steps, reason := response.Steps, "stop"
 	if len(steps) == 0 {
 		steps = []string{""}
 	}
-	if a.cutOff {
+	if !response.Finished {
 		reason = "length"
 	}
-	return row.With("completion", a.text).With("completions", steps).With("finish_reason", reason).With("correct", a.correct)
+	return row.With("completion", response.Text()).With("completions", steps).With("finish_reason", reason).Without("correct", tokensColumn)
 }

@@ -4,7 +4,6 @@ import (
 	"fullstep/data"
 	"fullstep/grade"
 	"fullstep/internal/progress"
-	"fullstep/prm"
 )
 
 // Grade checks solutions' final answers.
@@ -50,6 +49,7 @@ func gradeRow(row data.Row) (correct, known bool, err error) {
 type graded struct {
 	data.Solution
 	correct, standIn bool
+	unanswered       bool // its "answer" is empty, so correct means nothing
 }
 
 // parseGraded takes the outcome from "correct", or else grades the row. A cut-off solution is wrong.
@@ -57,14 +57,14 @@ func parseGraded(row data.Row) (g graded, err error) {
 	if g.Solution, err = data.ParseSolution(row); err != nil {
 		return g, err
 	}
-	known := row.Has("correct")
-	if known {
+	if row.Has("correct") {
 		err = row.Get("correct", &g.correct)
-	} else if row.Has("answer") {
-		g.correct, known, err = gradeRow(row)
-	}
-	if err == nil && !known {
+	} else if _, err = data.ParseAnswer(row); err != nil && !row.Has("answer") {
 		err = row.Errorf(`there is no "correct", and no "answer" to grade by; add one, or remove the row`)
+	} else if err == nil {
+		var known bool
+		g.correct, known, err = gradeRow(row)
+		g.unanswered = !known
 	}
 	if err == nil && row.Has(standInColumn) {
 		err = row.Get(standInColumn, &g.standIn)
@@ -73,29 +73,15 @@ func parseGraded(row data.Row) (g graded, err error) {
 	return g, err
 }
 
-// Label gives solutions' steps their labels.
-type Label struct {
-	Input
-	Output
-	Method string `enum:"outcome" default:"outcome" help:"outcome gives every step its solution's outcome."`
-}
-
-// Run adds "labels" to every row, with the steps that they belong to.
-func (s Label) Run(machine *Machine) error {
-	rows, digest, err := ReadAs(s.Input, func(row data.Row) (data.Row, error) {
-		solution, err := parseGraded(row)
-		return withSteps(solution.Solution).With("labels", prm.OutcomeLabels(len(solution.Response.Steps), solution.correct)), err
-	})
-	if err != nil {
-		return err
+// withOutcomes leaves out, and counts, the solutions whose problem has no answer.
+func withOutcomes[T any](records []T, solution func(T) graded) (kept []T, err error) {
+	var skipped tally
+	for _, record := range records {
+		if s := solution(record); s.unanswered {
+			skipped.add(s.Row, noAnswer)
+		} else {
+			kept = append(kept, record)
+		}
 	}
-	return s.emit(newRecord(&s, facts{"verb": "label", "data": digest}), rows, machine.Stdout)
-}
-
-// withSteps writes down how a solution was split, so that a value a step keeps its meaning.
-func withSteps(solution data.Solution) data.Row {
-	if solution.Row.Has("completions") {
-		return solution.Row
-	}
-	return solution.Row.With("completions", solution.Response.Steps)
+	return kept, skipped.report(len(records))
 }

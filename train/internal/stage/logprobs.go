@@ -42,7 +42,7 @@ func (s LogProbs) Run(ctx context.Context, machine *Machine) error {
 	if err != nil {
 		return err
 	}
-	policy, err := s.freeze(ctx, machine)
+	policy, err := s.freezePolicy(ctx, machine)
 	if err != nil {
 		return err
 	}

@@ -31,6 +31,7 @@ type job[T any] struct {
 	unit      string
 	units     int // progress units to a record; do reports them on the bar
 	do        func(first int, piece []T, bar *progress.Bar) ([]data.Row, error)
+	arrange   func([]data.Row) []data.Row // if not nil, puts all the pieces' rows in their order
 }
 
 // run does the pieces that are not on disk yet, writes all the rows, and returns them.
@@ -56,13 +57,18 @@ func (j job[T]) run(to Output, stdout io.Writer) (rows []data.Row, err error) {
 	defer bar.Done()
 	for index, piece := range slices.Collect(slices.Chunk(j.records, j.pieceSize)) {
 		made, err := j.piece(work, index*j.pieceSize, piece, bar)
-		if err == nil && to.Out == "" {
+		if err == nil && to.Out == "" && j.arrange == nil {
 			err = data.WriteRows(stdout, made)
 		}
 		if err != nil {
 			return nil, err
 		}
 		rows = append(rows, made...)
+	}
+	if j.arrange != nil {
+		if rows = j.arrange(rows); to.Out == "" {
+			return rows, data.WriteRows(stdout, rows)
+		}
 	}
 	if to.Out == "" {
 		return rows, nil

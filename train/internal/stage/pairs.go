@@ -38,11 +38,8 @@ type ranked struct {
 }
 
 func parseRanked(row data.Row) (r ranked, err error) {
-	if r.graded, err = parseGraded(row); err != nil || !row.Has("step_rewards") {
-		return r, err
-	}
-	if err = row.Get("step_rewards", &r.rewards); err == nil && len(r.rewards) != len(r.Response.Steps) {
-		err = row.Errorf(`"step_rewards" has %d values but the solution has %d steps; run "inspect" to see how it was split`, len(r.rewards), len(r.Response.Steps))
+	if r.graded, err = parseGraded(row); err == nil {
+		r.rewards, err = data.ParseRewards(row, len(r.Response.Steps))
 	}
 	return r, err
 }
@@ -51,6 +48,9 @@ func parseRanked(row data.Row) (r ranked, err error) {
 func (s Pairs) Run(machine *Machine) (counts PairCounts, err error) {
 	solutions, digest, err := ReadAs(s.Input, parseRanked)
 	if err != nil {
+		return counts, err
+	}
+	if solutions, err = withOutcomes(solutions, func(r ranked) graded { return r.graded }); err != nil {
 		return counts, err
 	}
 	if scored, unscored := partition(solutions, func(r ranked) bool { return r.rewards != nil }); len(scored) > 0 && len(unscored) > 0 {
@@ -112,7 +112,7 @@ func (p Pairing) choose(solutions []ranked) (rows []data.Row, counts PairCounts)
 
 // pairRow keeps the problem's columns, and replaces the solution's with those of the two sides.
 func pairRow(chosen, rejected ranked) data.Row {
-	row := chosen.Row.Without("completion", "completions", "messages", "finish_reason", "correct", "labels", "step_rewards")
+	row := chosen.Row.Without("completion", "completions", "messages", "finish_reason", "correct", "labels", "step_rewards", tokensColumn, rolloutsColumn)
 	switch prompt := chosen.Prompt; {
 	case prompt.Messages != nil:
 		row = row.With("prompt", prompt.Messages)

@@ -3,6 +3,7 @@ package stage
 import (
 	"context"
 	"fmt"
+	"math"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -17,7 +18,7 @@ import (
 	"fullstep/train/loop"
 )
 
-// PRM trains a step reward model on labelled solutions.
+// PRM trains a reward model on labelled solutions.
 type PRM struct {
 	Trainer
 	EvalData string `free:"" placeholder:"FILE" help:"Labelled solutions to other problems (default: a tenth of --data's problems, if it has 20)."`
@@ -26,8 +27,10 @@ type PRM struct {
 
 // RewardDesign is the choices that make a reward model.
 type RewardDesign struct {
-	Head  string `enum:"likelihood,plain" default:"likelihood" help:"likelihood adds the solution's log-probability so far to the head's logit; plain does not."`
-	Folds int    `min:"1" default:"1" help:"Train this many models, so that score gives each problem one that never saw it."`
+	Kind   string `enum:"step,outcome" default:"step" help:"step learns every step's label; outcome learns only whether a solution ends right."`
+	Labels string `enum:"soft,hard" default:"${labels=soft}" help:"soft learns the labels as they are; hard takes any above 0 for true."`
+	Head   string `enum:"likelihood,plain" default:"likelihood" help:"likelihood adds the solution's log-probability so far to the head's logit; plain does not."`
+	Folds  int    `min:"1" default:"1" help:"Train this many models, so that score gives each problem one that never saw it."`
 }
 
 var prmDefaults = defaults{
@@ -35,24 +38,10 @@ var prmDefaults = defaults{
 	allWeights: Schedule{LR: 1e-5, BatchSize: 16},
 }
 
-const (
-	rewardFormat = 1
-	rewardFile   = "results.json"
-)
-
-// RewardReport is a reward model's AUC within held-out problems; see prm.AUC.
-type RewardReport struct {
-	Format    int     `json:"format"`
-	Folds     int     `json:"folds"`
-	Problems  int     `json:"problems"` // those with both a right and a wrong sample; with none the AUCs mean nothing
-	AUCBefore float64 `json:"auc_before"`
-	AUC       float64 `json:"auc"`
-}
-
 // labelled is a solution with a label for each step.
 type labelled struct {
 	data.Solution
-	labels  []float64
+	labels  []float64 // NaN for a step without one
 	example loop.Example
 }
 
@@ -61,6 +50,43 @@ func parseLabelled(row data.Row) (l labelled, err error) {
 		l.labels, err = data.ParseLabels(row, len(l.Response.Steps))
 	}
 	return l, err
+}
+
+// parse leaves a solution the labels that are to be learned.
+func (s PRM) parse(row data.Row) (l labelled, err error) {
+	if s.Kind == "outcome" && (!row.Has("labels") || row.Has("correct")) {
+		g, err := parseGraded(row)
+		if err != nil {
+			return l, err
+		}
+		l = labelled{Solution: g.Solution, labels: prm.OutcomeLabels([]prm.Solution{{Steps: g.Response.Steps, Correct: g.correct}})[0]}
+		if g.unanswered {
+			l.labels = slices.Repeat([]float64{math.NaN()}, len(l.labels))
+		}
+	} else if l, err = parseLabelled(row); err != nil {
+		return l, err
+	}
+	for i, label := range l.labels {
+		if s.Kind == "outcome" && (i < len(l.labels)-1 || !l.Response.Finished && !row.Has("correct")) {
+			l.labels[i] = math.NaN() // an unfinished solution's last label is not an outcome
+		} else if s.Labels == "hard" {
+			l.labels[i] = math.Ceil(label)
+		}
+	}
+	return l, nil
+}
+
+// keepLabelled has the example read at the labelled steps alone, and end with the last of them.
+func (l labelled) keepLabelled(example *loop.Example) {
+	row, targets := &example.Rows[0], &example.Targets[0]
+	ends := row.StepEnds
+	row.StepEnds = nil
+	for step, label := range l.labels {
+		if !math.IsNaN(label) {
+			row.StepEnds, targets.Labels = append(row.StepEnds, ends[step]), append(targets.Labels, label)
+		}
+	}
+	row.IDs = row.IDs[:row.StepEnds[len(row.StepEnds)-1]]
 }
 
 // foldOf assigns a problem to one of several folds, by its prompt alone.
@@ -73,13 +99,13 @@ func foldDir(dir string, fold int) string { return filepath.Join(dir, fmt.Sprint
 
 // Run trains, and leaves the model in Out/final, or one in Out/fold-N/final for each fold.
 func (s PRM) Run(ctx context.Context, machine *Machine) (report RewardReport, err error) {
-	solutions, digest, err := ReadAs(s.Input, parseLabelled)
+	solutions, digest, err := ReadAs(s.Input, s.parse)
 	if err != nil {
 		return report, err
 	}
 	heldOut, heldOutDigest := []labelled(nil), "none"
 	if s.EvalData != "" {
-		if heldOut, heldOutDigest, err = ReadAs(Input{Data: s.EvalData}, parseLabelled); err != nil {
+		if heldOut, heldOutDigest, err = ReadAs(Input{Data: s.EvalData}, s.parse); err != nil {
 			return report, err
 		}
 	}
@@ -97,7 +123,13 @@ func (s PRM) Run(ctx context.Context, machine *Machine) (report RewardReport, er
 		return report, err
 	}
 
-	c := course{verb: "prm", source: source, digest: digest, facts: facts{"eval-data": heldOutDigest}, head: model.Head(s.Head), objective: loop.StepLabels()}
+	var responses []data.Response
+	for _, solution := range solutions {
+		responses = append(responses, solution.Response)
+	}
+	source.scoring = &scoring{s.Kind, data.RuleOf(responses)}
+
+	c := course{verb: "prm", source: source, digest: digest, facts: facts{"eval-data": heldOutDigest}, head: model.Head(s.Head), objective: loop.StepLabels}
 	if s.Folds > 1 {
 		report, err = s.trainFolds(ctx, machine, c, solutions, heldOut)
 	} else {
@@ -125,20 +157,21 @@ func (s PRM) prepare(source *located, solutions []labelled) (kept []labelled, er
 			repeats++
 			continue
 		}
-		seen[key] = true
+		if seen[key] = true; !slices.ContainsFunc(solution.labels, func(label float64) bool { return !math.IsNaN(label) }) {
+			dropped.add(solution.Row, "with no label to learn")
+			continue
+		}
 		example, err := s.encode(source, solution.Row, &dropped, solution.Prompt, solution.Response)
 		if err != nil {
 			return nil, err
 		} else if example != nil {
-			example.Targets[0].Labels, solution.example = solution.labels, *example
+			solution.keepLabelled(example)
+			solution.example = *example
 			kept = append(kept, solution)
 		}
 	}
 	if repeats > 0 {
 		progress.Printf("prm: %d of %d rows repeat an earlier one, and count once", repeats, len(solutions))
-	}
-	if len(solutions) == 0 {
-		return nil, nil
 	}
 	return kept, dropped.report(len(seen))
 }
@@ -146,22 +179,30 @@ func (s PRM) prepare(source *located, solutions []labelled) (kept []labelled, er
 func (s PRM) trainOne(ctx context.Context, machine *Machine, c course, solutions, heldOut []labelled) (report RewardReport, err error) {
 	var labels []float64
 	for _, solution := range solutions {
-		c.examples, labels = append(c.examples, solution.example), append(labels, solution.labels...)
+		c.examples, c.problems = append(c.examples, solution.example), append(c.problems, solution.Prompt)
+		labels = append(labels, solution.example.Targets[0].Labels...)
 	}
 	if len(labels) == 0 || slices.Min(labels) == slices.Max(labels) {
 		return report, input.Errorf("%s: all %d labels to train on are the same, so there is nothing to learn; "+
 			"sample more solutions, use problems that the model sometimes solves, or lower --folds", s.Data, len(labels))
 	}
 	path := filepath.Join(s.Out, rewardFile)
-	c.stage, report = &s, RewardReport{Format: rewardFormat, Folds: 1}
+	var before RewardReport
+	c.stage = &s
 	c.before = func(m *model.Model, settings loop.Settings) (err error) {
-		report.AUCBefore, _, err = heldOutAUC(ctx, m, heldOut, settings.MicroBatchTokens)
+		if !c.source.isRewardModel() {
+			if err := startHead(ctx, m, solutions, settings.MicroBatchTokens); err != nil {
+				return err
+			}
+		}
+		before, err = measureRewards(ctx, m, heldOut, settings.MicroBatchTokens)
 		return err
 	}
 	c.after = func(m *model.Model, settings loop.Settings) (err error) {
-		if report.AUC, report.Problems, err = heldOutAUC(ctx, m, heldOut, settings.MicroBatchTokens); err != nil {
+		if report, err = measureRewards(ctx, m, heldOut, settings.MicroBatchTokens); err != nil {
 			return err
 		}
+		report.AUCBefore = before.AUC
 		return disk.WriteJSON(path, report)
 	}
 	if err := s.train(ctx, machine, c); err != nil {
@@ -169,6 +210,28 @@ func (s PRM) trainOne(ctx context.Context, machine *Machine, c course, solutions
 	}
 	err = disk.ReadJSON(path, &report)
 	return report, err
+}
+
+// startHead fits a new head's two scalars to a few of the problems. A nat of log-probability means
+// far less in a long solution than in a short one, and training would move its weight too slowly.
+func startHead(ctx context.Context, m *model.Model, solutions []labelled, treeSize int) error {
+	const enough = 256
+	groups := byProblem(solutions, promptOfLabelled)
+	var examples []data.Example
+	var logits, labels []float64
+	for g := 0; g < len(groups); g += 1 + len(solutions)/enough {
+		for _, solution := range groups[g] {
+			examples, labels = append(examples, solution.example.Rows), append(labels, solution.example.Targets[0].Labels...)
+		}
+	}
+	outputs, err := evaluate(ctx, m, examples, treeSize, nil)
+	if err != nil {
+		return err
+	}
+	for _, output := range slices.Concat(outputs...) {
+		logits = append(logits, output.StepLogits...)
+	}
+	return m.StartRewardHead(prm.Calibrate(logits, labels))
 }
 
 // trainFolds judges each fold's model on the fold that it did not see, and on heldOut.
@@ -187,71 +250,7 @@ func (s PRM) trainFolds(ctx context.Context, machine *Machine, c course, solutio
 		if err != nil {
 			return total, err
 		}
-		total.Problems += report.Problems
-		share := float64(report.Problems) / float64(max(1, total.Problems))
-		total.AUC += share * (report.AUC - total.AUC)
-		total.AUCBefore += share * (report.AUCBefore - total.AUCBefore)
+		total.add(report)
 	}
 	return total, disk.WriteJSON(filepath.Join(s.Out, rewardFile), total)
-}
-
-// heldOutAUC takes a solution's last label as its outcome. Stand-ins are left out: telling a
-// person's writing from a model's is no measure of checking steps.
-func heldOutAUC(ctx context.Context, m *model.Model, solutions []labelled, treeSize int) (auc float64, problems int, err error) {
-	_, solutions = partition(solutions, func(l labelled) bool { return l.Row.Has(standInColumn) })
-	groups := byProblem(solutions, promptOfLabelled)
-	var examples []data.Example
-	for _, solution := range slices.Concat(groups...) {
-		examples = append(examples, solution.example.Rows)
-	}
-	bar := progress.Start("validate", "solutions", len(examples))
-	defer bar.Done()
-	outputs, err := evaluate(ctx, m, examples, treeSize, bar)
-	if err != nil {
-		return 0, 0, err
-	}
-	candidates := make([][]prm.Candidate, len(groups))
-	for g, group := range groups {
-		for _, solution := range group {
-			candidates[g] = append(candidates[g], prm.Candidate{Text: solution.Response.Text(),
-				Correct: solution.labels[len(solution.labels)-1] >= 0.5, Rewards: prm.Rewards(outputs[0][0].StepLogits)})
-			outputs = outputs[1:]
-		}
-	}
-	auc, problems = prm.AUC(candidates)
-	return auc, problems, nil
-}
-
-func (r RewardReport) announce() {
-	if r.Problems > 0 {
-		progress.Printf("prm: AUC within %d held-out problems is %.3f, from %.3f before training", r.Problems, r.AUC, r.AUCBefore)
-	}
-	if concern := r.Concern(); concern != "" {
-		progress.Warnf("%s", concern)
-	}
-}
-
-// Concern says what is wrong with the reward model, or "" if nothing is known to be.
-func (r RewardReport) Concern() string {
-	const nearChance = 0.55
-	switch {
-	case r.Problems == 0:
-		return "the reward model is unchecked: no held-out problem has both a right and a wrong sample"
-	case r.AUC < nearChance:
-		return fmt.Sprintf("the reward model is no better than chance (AUC %.3f), so its step weights are noise; sample more problems", r.AUC)
-	case r.AUC < r.AUCBefore:
-		return fmt.Sprintf("training hurt the reward model: its AUC fell from %.3f to %.3f; lower its rate, or sample more problems", r.AUCBefore, r.AUC)
-	}
-	return ""
-}
-
-func partition[T any](all []T, test func(T) bool) (passed, failed []T) {
-	for _, element := range all {
-		if test(element) {
-			passed = append(passed, element)
-		} else {
-			failed = append(failed, element)
-		}
-	}
-	return passed, failed
 }

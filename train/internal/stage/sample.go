@@ -2,7 +2,6 @@ package stage
 
 import (
 	"context"
-	"slices"
 
 	"fullstep/data"
 	"fullstep/internal/progress"
@@ -14,8 +13,14 @@ type Sample struct {
 	Input
 	Output
 	Decoding
+	Splitting
 	Seeded
 	StandIn bool `help:"Where no sample is right, add the problem's worked solution, marked \"stand_in\"."`
+}
+
+// Splitting is how solutions are cut into steps.
+type Splitting struct {
+	Steps string `enum:"auto,paragraphs,lines" default:"auto" help:"Where steps end. auto takes \"Step n:\" markers, else paragraphs, else lines."`
 }
 
 const standInColumn = "stand_in"
@@ -30,7 +35,7 @@ type SampleCounts struct {
 
 // Run writes a row for each solution.
 func (s Sample) Run(ctx context.Context, machine *Machine) (counts SampleCounts, err error) {
-	rows, err := generation{s.Source, s.Input, s.Output, s.Decoding, s.Seeded, "sample", &s, s.rows}.run(ctx, machine)
+	rows, err := s.write(ctx, machine)
 	if err != nil {
 		return counts, err
 	}
@@ -49,12 +54,49 @@ func (s Sample) Run(ctx context.Context, machine *Machine) (counts SampleCounts,
 	return counts, nil
 }
 
-func (s Sample) rows(problem data.Problem, attempts []attempt) (rows []data.Row) {
-	for _, a := range attempts {
-		rows = append(rows, solutionRow(problem, a))
+func (s Sample) write(ctx context.Context, machine *Machine) ([]data.Row, error) {
+	problems, digest, err := ReadProblems(s.Input)
+	if err != nil {
+		return nil, err
 	}
-	if s.StandIn && problem.Worked != "" && !slices.ContainsFunc(attempts, func(a attempt) bool { return a.correct }) {
-		rows = append(rows, solutionRow(problem, attempt{text: problem.Worked, correct: true}).With(standInColumn, true))
+	policy, err := s.freezePolicy(ctx, machine)
+	if err != nil {
+		return nil, err
+	}
+	defer policy.close()
+	prompts, err := s.pose(policy.located, problems)
+	if err != nil {
+		return nil, err
+	}
+	known, err := policy.facts(policy.device, "sample", digest)
+	if err != nil {
+		return nil, err
+	}
+	return job[posed]{record: newRecord(&s, known), records: prompts, pieceSize: max(1, samplesPerPiece(policy.device)/s.Samples),
+		label: "sample", unit: "solutions", units: s.Samples,
+		do: func(first int, piece []posed, bar *progress.Bar) (rows []data.Row, err error) {
+			w, err := policy.writer(s.Decoding, bar)
+			if err != nil {
+				return nil, err
+			}
+			attempts, err := w.draw(ctx, s.requests(s.Seed, first, piece))
+			for i := range attempts {
+				rows = append(rows, s.rows(piece[i].Problem, attempts[i])...)
+			}
+			return rows, err
+		}}.run(s.Output, machine.Stdout)
+}
+
+func (s Sample) rows(problem data.Problem, attempts []attempt) (rows []data.Row) {
+	solved := false
+	for _, a := range attempts {
+		correct := a.correct(problem.Answer, "")
+		rows = append(rows, solutionRow(problem, a.response(data.StepRule(s.Steps))).With(tokensColumn, len(a.IDs)).With("correct", correct))
+		solved = solved || correct
+	}
+	if s.StandIn && problem.Worked != "" && !solved {
+		worked := attempt{text: problem.Worked}.response(data.StepRule(s.Steps))
+		rows = append(rows, solutionRow(problem, worked).With("correct", true).With(standInColumn, true))
 	}
 	return rows
 }

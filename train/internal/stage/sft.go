@@ -69,7 +69,7 @@ func (s SFT) Run(ctx context.Context, machine *Machine) error {
 		return err
 	}
 
-	var examples []loop.Example
+	c := course{verb: "sft", stage: &s, source: source, digest: digest, objective: loop.SFT}
 	var dropped tally
 	for _, d := range demonstrations {
 		if d.skipped != "" {
@@ -77,13 +77,13 @@ func (s SFT) Run(ctx context.Context, machine *Machine) error {
 		} else if example, err := s.encode(source, d.Row, &dropped, d.Prompt, d.Response); err != nil {
 			return err
 		} else if example != nil {
-			examples = append(examples, *example)
+			c.examples, c.problems = append(c.examples, *example), append(c.problems, d.Prompt)
 		}
 	}
 	if err := dropped.report(len(demonstrations)); err != nil {
 		return err
 	}
-	return s.train(ctx, machine, course{verb: "sft", stage: &s, source: source, digest: digest, objective: loop.SFT(), examples: examples})
+	return s.train(ctx, machine, c)
 }
 
 // startFromConfig makes a folder with the configuration and a tokenizer learned from the data.

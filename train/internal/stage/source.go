@@ -42,10 +42,17 @@ const (
 
 // savedPrompt is what the files of transformers and peft have no place for.
 type savedPrompt struct {
-	Format         int    `json:"format"`
-	System         string `json:"system"`
-	PromptTemplate string `json:"prompt_template"`
-	BaseWeights    string `json:"base_weights,omitempty"` // an adapter's base, since a folder's name may come to mean another
+	Format         int      `json:"format"`
+	System         string   `json:"system"`
+	PromptTemplate string   `json:"prompt_template"`
+	BaseWeights    string   `json:"base_weights,omitempty"` // an adapter's base, since a folder's name may come to mean another
+	Scoring        *scoring `json:"reward_model,omitempty"`
+}
+
+// scoring is what a reward model must be used with.
+type scoring struct {
+	Kind  string        `json:"kind"` // "step" or "outcome"
+	Steps data.StepRule `json:"steps"`
 }
 
 // located is a Source whose files are on this machine, and have been checked.
@@ -55,7 +62,9 @@ type located struct {
 	format  data.Format
 	encoder *data.Encoder
 
-	baseWeights string // as the adapter remembers them
+	baseWeights string   // as the adapter remembers them
+	scoring     *scoring // nil unless prm made it
+	trainedOn   problemSet
 }
 
 // FromScratch reports whether --model names a configuration file, and so asks for random weights.
@@ -149,7 +158,10 @@ func (p Prompting) describe(source model.Source) (l *located, err error) {
 	} else if saved.Format > promptFormat {
 		return nil, input.Errorf("%s has format %d, and this release reads format %d; upgrade fullstep", path, saved.Format, promptFormat)
 	}
-	l.baseWeights = saved.BaseWeights
+	l.baseWeights, l.scoring = saved.BaseWeights, saved.Scoring
+	if l.trainedOn, err = readProblemSet(nearest(trainedOnFile)); err != nil {
+		return nil, err
+	}
 	l.format = data.Format{System: cmp.Or(p.System, saved.System), PromptTemplate: cmp.Or(p.PromptTemplate, saved.PromptTemplate, data.DefaultPromptTemplate)}
 	if p.ChatTemplate != "" {
 		text, err := os.ReadFile(p.ChatTemplate)
@@ -169,15 +181,15 @@ func (p Prompting) describe(source model.Source) (l *located, err error) {
 }
 
 func (l *located) isRewardModel() bool {
-	return Exists(filepath.Join(cmp.Or(l.Adapter, l.Dir), model.RewardHeadFile))
+	return l.config.IsTokenClassifier() || Exists(filepath.Join(cmp.Or(l.Adapter, l.Dir), model.RewardHeadFile))
 }
 
-// savePrompt writes the tokenizer, the stop tokens and the prompt beside a model.
+// savePrompt writes the tokenizer, the stop tokens, the prompt and the problems trained on beside a model.
 func (l *located) savePrompt(dir string) (err error) {
-	if err := l.encoder.Save(dir); err != nil {
+	if err := errors.Join(l.encoder.Save(dir), l.trainedOn.write(dir)); err != nil {
 		return err
 	}
-	saved := savedPrompt{Format: promptFormat, System: l.format.System, PromptTemplate: l.format.PromptTemplate}
+	saved := savedPrompt{Format: promptFormat, System: l.format.System, PromptTemplate: l.format.PromptTemplate, Scoring: l.scoring}
 	if Exists(filepath.Join(dir, checkpoints.AdapterWeights)) {
 		if saved.BaseWeights, err = hashFiles(l.Dir, nil); err != nil {
 			return err
@@ -202,6 +214,15 @@ func (s Source) freeze(ctx context.Context, machine *Machine) (*frozen, error) {
 	return &frozen{located: l, device: d}, err
 }
 
+// freezePolicy is freeze for a model that is to predict tokens.
+func (s Source) freezePolicy(ctx context.Context, machine *Machine) (*frozen, error) {
+	policy, err := s.freeze(ctx, machine)
+	if err == nil && policy.isRewardModel() {
+		err = input.Errorf("%s is a reward model; name a policy with --model", cmp.Or(s.Adapter, s.Model))
+	}
+	return policy, err
+}
+
 func (f *frozen) model() (_ *model.Model, err error) {
 	if f.loaded == nil {
 		f.loaded, err = model.Load(f.device, f.Source, nil)
@@ -210,7 +231,7 @@ func (f *frozen) model() (_ *model.Model, err error) {
 }
 
 func (f *frozen) close() {
-	if f.loaded != nil {
+	if f != nil && f.loaded != nil {
 		f.loaded.Close()
 		f.loaded = nil
 	}

@@ -25,7 +25,7 @@ type Input struct {
 // ReadAs reads the rows and parses every one, so that a bad row stops a stage before it starts.
 // The digest identifies what was read, wherever the file is.
 func ReadAs[T any](in Input, parse func(data.Row) (T, error)) (records []T, digest string, err error) {
-	rows, err := data.ReadRows(in.Data, in.Limit)
+	rows, err := in.read()
 	if err != nil {
 		return nil, "", err
 	}
@@ -41,6 +41,27 @@ func ReadAs[T any](in Input, parse func(data.Row) (T, error)) (records []T, dige
 	return records, fmt.Sprintf("%d rows, sha256 %x", len(rows), hash.Sum(nil)[:8]), err
 }
 
+// read gives the rows with the columns that the parsers know.
+func (in Input) read() (rows []data.Row, err error) {
+	written, err := data.ReadRows(in.Data, in.Limit)
+	if err != nil {
+		return nil, err
+	}
+	var empty tally
+	for _, row := range written {
+		standard, err := data.Standardize(row)
+		if err != nil {
+			return nil, err
+		}
+		if rows = append(rows, standard...); len(standard) == 0 {
+			empty.add(row, "with no steps")
+		}
+	}
+	return rows, empty.report(len(written))
+}
+
+const noAnswer = `with an empty "answer"`
+
 // ReadProblems reads the problems that have an answer, and says how many do not.
 func ReadProblems(in Input) (problems []data.Problem, digest string, err error) {
 	all, digest, err := ReadAs(in, data.ParseProblem)
@@ -50,7 +71,7 @@ func ReadProblems(in Input) (problems []data.Problem, digest string, err error) 
 	var skipped tally
 	for _, problem := range all {
 		if problem.Answer == "" {
-			skipped.add(problem.Row, `with an empty "answer"`)
+			skipped.add(problem.Row, noAnswer)
 		} else {
 			problems = append(problems, problem)
 		}
@@ -77,6 +98,17 @@ func byProblem[T any](records []T, prompt func(T) data.Prompt) (groups [][]T) {
 	return groups
 }
 
+func partition[T any](all []T, test func(T) bool) (passed, failed []T) {
+	for _, element := range all {
+		if test(element) {
+			passed = append(passed, element)
+		} else {
+			failed = append(failed, element)
+		}
+	}
+	return passed, failed
+}
+
 // tally counts the rows that a stage leaves out, by reason.
 type tally struct {
 	rows  map[string][]data.Row
@@ -93,7 +125,7 @@ func (t *tally) add(row data.Row, reason string) {
 // report says what was left out of all the rows, and fails if that is every one.
 func (t *tally) report(all int) error {
 	reasons := slices.Sorted(maps.Keys(t.rows))
-	if t.total == all {
+	if t.total == all && all > 0 {
 		return t.rows[reasons[0]][0].Errorf("no row is left after leaving out those %s; mend the rows or the setting", strings.Join(reasons, ", and those "))
 	}
 	for _, reason := range reasons {

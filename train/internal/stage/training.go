@@ -125,8 +125,10 @@ type course struct {
 	facts     facts // beyond the source's
 	digest    string
 	head      model.Head
-	objective loop.Objective
+	objective func() loop.Objective // called after before
 	examples  []loop.Example
+	problems  []data.Prompt // those behind the examples
+	growth    int           // the most tokens that sampling adds to an example
 
 	// before sees the model as it was loaded, also on resuming, and after sees it trained. Either may be nil.
 	before func(*model.Model, loop.Settings) error
@@ -135,6 +137,11 @@ type course struct {
 
 // train runs a course in t.Out, unless that holds its result already.
 func (t *Trainer) train(ctx context.Context, machine *Machine, c course) error {
+	if c.source.config.IsTokenClassifier() {
+		return input.Errorf("%s is a token classifier, which can score steps but not be trained here; start from a language model", t.Model)
+	} else if c.source.isRewardModel() && c.verb != "prm" {
+		return input.Errorf("%s is a reward model, and %s trains a policy; name the policy's folder", cmp.Or(t.Adapter, t.Model), c.verb)
+	}
 	d, err := machine.Open(ctx)
 	if err != nil {
 		return err
@@ -154,9 +161,6 @@ func (t *Trainer) train(ctx context.Context, machine *Machine, c course) error {
 			return err
 		}
 		defer m.Close()
-		if m.HasRewardHead() && c.head == model.NoHead {
-			return input.Errorf("%s is a reward model, and %s trains a policy; name the policy's folder", cmp.Or(t.Adapter, t.Model), c.verb)
-		}
 	}
 	found, release, err := claim(t.Out, wanted)
 	if err != nil {
@@ -172,7 +176,7 @@ func (t *Trainer) train(ctx context.Context, machine *Machine, c course) error {
 		return err
 	}
 
-	m.Recompute = t.Recompute == "on" || t.Recompute == "auto" && m.NeedsRecompute(max(t.MicroBatchTokens, longest(c.examples)))
+	m.Recompute = t.Recompute == "on" || t.Recompute == "auto" && m.NeedsRecompute(max(t.MicroBatchTokens, longest(c.examples)+c.growth))
 	settings := loop.Settings{
 		Epochs: t.Epochs, MaxSteps: t.MaxSteps, BatchSize: t.BatchSize, MicroBatchTokens: t.MicroBatchTokens, Shuffle: t.Shuffle, Seed: t.Seed,
 		LearningRate: t.LR, Schedule: t.LRSchedule, WarmupShare: t.LRWarmup, WeightDecay: t.WeightDecay, MaxGradNorm: t.MaxGradNorm,
@@ -184,7 +188,7 @@ func (t *Trainer) train(ctx context.Context, machine *Machine, c course) error {
 			return err
 		}
 	}
-	if err := loop.Train(ctx, m, c.objective, c.examples, settings, t.Out); err != nil {
+	if err := loop.Train(ctx, m, c.objective(), c.examples, settings, t.Out); err != nil {
 		return err
 	}
 	if c.after != nil {
@@ -196,7 +200,9 @@ func (t *Trainer) train(ctx context.Context, machine *Machine, c course) error {
 		if err := m.Save(dir); err != nil {
 			return err
 		}
-		return c.source.savePrompt(dir)
+		trained := *c.source
+		trained.trainedOn = trained.trainedOn.with(c.problems)
+		return trained.savePrompt(dir)
 	})
 }
 

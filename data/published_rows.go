@@ -1,0 +1,176 @@
+package data
+
+import (
+	"strings"
+)
+
+// Standardize gives a row of SVAMP, ProcessBench, Math-Shepherd or PRM800K the columns that the
+// parsers read. Any other row stays as it is. A PRM800K row may give several rows, or none.
+func Standardize(row Row) ([]Row, error) {
+	var err error
+	switch label := row.raw("label"); {
+	case row.Has("Body") && row.Has("Question") && row.firstOf(promptColumns...) == "":
+		row, err = fromSVAMP(row)
+	case label == nil || row.firstOf("completion", "completions", "messages", "chosen") != "":
+	case label[0] == '{' && row.Has("question") && row.raw("question")[0] == '{':
+		return fromPRM800K(row)
+	case label[0] == '"' && row.Has("input") && row.firstOf(promptColumns...) == "":
+		row, err = fromMathShepherd(row)
+	case row.Has("steps") && row.raw("steps")[0] == '[':
+		row, err = fromProcessBench(row)
+	}
+	return []Row{row}, err
+}
+
+func fromSVAMP(row Row) (Row, error) {
+	var body, question string
+	if err := row.getAs("Body", &body, "a string"); err != nil {
+		return row, err
+	}
+	err := row.getAs("Question", &question, "a string")
+	if row = row.With("question", strings.TrimSpace(body)+" "+question); row.lists("Answer") && !row.lists("answer") {
+		row = row.With("answer", row.raw("Answer"))
+	}
+	return row, err
+}
+
+// withSteps sets a row's solution. A nil label is a step without one.
+func withSteps(row Row, steps []string, labels []*bool) Row {
+	return row.With("completion", strings.Join(steps, "")).With("completions", steps).With("labels", labels)
+}
+
+// fromProcessBench labels the steps up to the first wrong one, whose index is "label", or -1.
+func fromProcessBench(row Row) (Row, error) {
+	var steps []string
+	var firstError int
+	if err := row.getAs("steps", &steps, "a list of strings"); err != nil {
+		return row, err
+	}
+	if err := row.getAs("label", &firstError, "the index of the first wrong step, or -1"); err != nil {
+		return row, err
+	}
+	if firstError < -1 || firstError >= len(steps) {
+		return row, row.Errorf(`"label" is %d but there are %d steps; make it the index of the first wrong step, from 0, or -1 for none`, firstError, len(steps))
+	}
+	labels := make([]*bool, len(steps))
+	for i := range steps {
+		if firstError < 0 || i <= firstError {
+			labels[i] = new(i != firstError)
+		}
+		if i < len(steps)-1 {
+			steps[i] += "\n\n"
+		}
+	}
+	return withSteps(row, steps, labels), nil
+}
+
+// StepTag is what follows each step in Math-Shepherd's rows, and where its model is read.
+const StepTag = "ки"
+
+// fromMathShepherd walks "input" and "label" together, since signs occur in the arithmetic too.
+func fromMathShepherd(row Row) (Row, error) {
+	var tagged, signed string
+	if err := row.getAs("input", &tagged, "a string"); err != nil {
+		return row, err
+	}
+	if err := row.getAs("label", &signed, "a string"); err != nil {
+		return row, err
+	}
+	var steps []string
+	var labels []*bool
+	for tagged, signed = strings.TrimSpace(tagged), strings.TrimSpace(signed); tagged != "" || signed != "" || steps == nil; {
+		same := 0
+		for same < min(len(tagged), len(signed)) && tagged[same] == signed[same] {
+			same++
+		}
+		if !strings.HasPrefix(tagged[same:], StepTag) || same == len(signed) || signed[same] != '+' && signed[same] != '-' {
+			return row, row.Errorf(`at step %d, "label" is not "input" with + or - for the %s that ends each step; mend or remove the row`, len(steps)+1, StepTag)
+		}
+		rest := tagged[same+len(StepTag):]
+		separator := rest[:len(rest)-len(strings.TrimLeft(rest, " \r\n"))]
+		steps, labels = append(steps, strings.TrimRight(tagged[:same], " ")+separator), append(labels, new(signed[same] == '+'))
+		tagged, signed = rest[len(separator):], strings.TrimLeft(signed[same+1:], " \r\n")
+	}
+	start := strings.LastIndex(steps[0], "Step 1:")
+	if start < 0 {
+		return row, row.Errorf(`"input" has no "Step 1:" before its first %s, so the problem's end is unknown; add it, or remove the row`, StepTag)
+	}
+	row, steps[0] = row.With("question", strings.TrimSpace(steps[0][:start])), steps[0][start:]
+	return withSteps(row, steps, labels), nil
+}
+
+// ratedStep is one way to go on, as PRM800K's labellers rated it: 1, 0 for neutral, or -1.
+type ratedStep struct {
+	Text    string
+	Rating  *int
+	Flagged bool
+}
+
+func (s ratedStep) label() *bool {
+	if s.Rating == nil || s.Flagged {
+		return nil
+	}
+	return new(*s.Rating >= 0) // a neutral step is no error
+}
+
+// fromPRM800K gives a row for the path that the labeller followed, and one for each other rated
+// step. Those repeat the path before them without its labels, so that no label counts twice.
+func fromPRM800K(row Row) (rows []Row, err error) {
+	var question struct {
+		Problem string
+		Answer  *string `json:"ground_truth_answer"`
+	}
+	var label struct {
+		Steps []struct {
+			Completions []ratedStep
+			Human       *ratedStep `json:"human_completion"`
+			Chosen      *int       `json:"chosen_completion"`
+		}
+	}
+	if err := row.getAs("question", &question, `an object with the "problem", as in PRM800K`); err != nil {
+		return nil, err
+	}
+	if err := row.getAs("label", &label, `an object with rated "steps", as in PRM800K`); err != nil {
+		return nil, err
+	}
+	row = row.Without("label").With("question", question.Problem).With("answer", question.Answer)
+	add := func(texts []string, labels []*bool) {
+		steps, reason := make([]string, len(texts)), "length"
+		for i, text := range texts {
+			steps[i] = text + "\n\n"
+		}
+		if last := len(texts) - 1; strings.Contains(texts[last], "# Answer") {
+			steps[last], reason = texts[last], "stop"
+		}
+		rows = append(rows, withSteps(row, steps, labels).With("finish_reason", reason))
+	}
+	var path []string
+	var pathLabels []*bool
+	for n, step := range label.Steps {
+		var taken *ratedStep
+		if step.Human != nil {
+			taken = &ratedStep{Text: step.Human.Text, Rating: new(1)}
+		}
+		if step.Chosen != nil {
+			if *step.Chosen < 0 || *step.Chosen >= len(step.Completions) {
+				return nil, row.Errorf(`step %d has %d completions but "chosen_completion" is %d; mend or remove the row`, n+1, len(step.Completions), *step.Chosen)
+			}
+			taken = &step.Completions[*step.Chosen]
+		} else if taken == nil && len(step.Completions) > 0 {
+			taken = &step.Completions[0] // the last step: the one that the solution itself went on with
+		}
+		for i := range step.Completions {
+			if other := &step.Completions[i]; other != taken && other.label() != nil {
+				add(append(path, other.Text), append(make([]*bool, len(path)), other.label()))
+			}
+		}
+		if taken == nil {
+			break
+		}
+		path, pathLabels = append(path, taken.Text), append(pathLabels, taken.label())
+	}
+	if path != nil {
+		add(path, pathLabels)
+	}
+	return rows, nil
+}

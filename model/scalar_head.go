@@ -1,0 +1,131 @@
+package model
+
+import (
+	"slices"
+
+	. "github.com/gomlx/gomlx/pkg/core/graph"
+
+	"fullstep/data"
+	"fullstep/device"
+	"fullstep/kernels"
+)
+
+// scalarHead reads one number from a hidden state:
+//
+//	weight · hidden state + bias + likelihood · log π(the solution so far)
+//
+// A reward model reads a logit at each step's last token, and PPO a value before every token.
+//
+// A new reward head learns which problems are hard long before it learns to check a step. The model's
+// own likelihood already tells a slip from a sound step, so the last term makes it useful from the start.
+type scalarHead struct {
+	weight, bias *Weight
+	likelihood   *Weight // nil in a plain head
+	values       bool
+}
+
+func (s *scalarHead) parameters() []*Weight { return []*Weight{s.weight, s.bias, s.likelihood} }
+
+// needsLogProbs is true also of a model with no such head.
+func (s *scalarHead) needsLogProbs() bool { return s == nil || s.values || s.likelihood != nil }
+
+func (s *scalarHead) file() string {
+	if s.values {
+		return valueHeadFile
+	}
+	return RewardHeadFile
+}
+
+// places lists how many of a row's tokens come before each reading.
+func (s *scalarHead) places(row data.Sequence) (ends []int) {
+	if !s.values {
+		return row.StepEnds
+	}
+	for end := row.Start; end < len(row.IDs); end++ {
+		ends = append(ends, end)
+	}
+	return ends
+}
+
+func (s *scalarHead) field(output *Output) *[]float64 {
+	if s.values {
+		return &output.Values
+	}
+	return &output.StepLogits
+}
+
+// readings is the places of all a pass's rows, one after another.
+type readings struct {
+	nodes  *device.Buffer
+	inputs []*device.Buffer // scalars' arguments
+}
+
+// scalars takes the head's parameters, the final norm's gain, the hidden states [readings, width]
+// and the log-probabilities so far [readings].
+func scalars(in []*Node, epsilon float64) *Node {
+	weight, bias, likelihood, gain, states, soFar := in[0], in[1], in[2], in[3], in[4], in[5]
+	numbers := Add(ReduceSum(Mul(kernels.Normalized(states, epsilon), Mul(InsertAxes(gain, 0), weight)), 1), bias)
+	if likelihood != nil {
+		numbers = Add(numbers, Mul(likelihood, soFar))
+	}
+	return numbers
+}
+
+func (h *head) readScalars() {
+	var nodes []int32
+	var soFar []float64
+	for r, row := range h.rows {
+		sum, t := 0.0, row.Start
+		for _, end := range h.scalar.places(row) {
+			for ; t < end && h.scalar.likelihood != nil; t++ {
+				sum += h.outputs[r].LogProbs[t-row.Start]
+			}
+			nodes, soFar = append(nodes, h.tree.Paths[r][end-1]), append(soFar, sum)
+		}
+	}
+	size, epsilon := h.bucket(powerOfTwo(len(nodes))), h.Config.NormEpsilon // cheap to run, and dear to compile
+	h.readings.nodes = h.scope.Keep(h.device.Ints(pad(nodes, size), size))
+	h.readings.inputs = append(Values(h.scalar.parameters()), h.norm.Value,
+		h.scope.Keep(h.gather(h.hiddenState, h.readings.nodes)), h.scope.Keep(h.device.Floats(pad(soFar, size), size)))
+	numbers := h.scope.Keep(h.device.Run(device.Name{Program: "scalars", Settings: epsilon}, h.readings.inputs, func(in []*Node) []*Node {
+		return []*Node{scalars(in, epsilon)}
+	})[0]).Floats()
+	for r, row := range h.rows {
+		count := len(h.scalar.places(row))
+		*h.scalar.field(&h.outputs[r]), numbers = slices.Clip(numbers[:count]), numbers[count:]
+	}
+}
+
+// readScalarsBackward adds the readings' gradients to the hidden states' and the edges'.
+func (h *head) readScalarsBackward(gradients []Output, dHidden *device.Buffer, dEdges []float64) {
+	var dNumbers []float64
+	for r, row := range h.rows {
+		dNumbers = append(dNumbers, pad(*h.scalar.field(&gradients[r]), len(h.scalar.places(row)))...)
+	}
+	size, epsilon := h.readings.nodes.Shape().Size(), h.Config.NormEpsilon
+	inputs := append([]*device.Buffer{h.scope.Keep(h.device.Floats(pad(dNumbers, size), size))}, h.readings.inputs...)
+	sums := Gradients(append(h.scalar.parameters(), h.norm))
+	results := h.scope.KeepAll(h.device.Update(device.Name{Program: "scalars_backward", Settings: epsilon}, sums, inputs, func(sums, in []*Node) []*Node {
+		dNumbers, arguments := in[0], in[1:]
+		pushed := ReduceAllSum(Mul(scalars(arguments, epsilon), dNumbers))
+		for i := range sums {
+			if sums[i] != nil {
+				sums[i] = Add(sums[i], Gradient(pushed, arguments[i])[0])
+			}
+		}
+		return Gradient(pushed, arguments[len(sums):]...)
+	}))
+	h.scatterAdd(dHidden, h.readings.nodes, results[0])
+	if h.scalar.likelihood == nil {
+		return
+	}
+	dSoFar := results[1].Floats()
+	for r, row := range h.rows {
+		for _, end := range h.scalar.places(row) {
+			for _, edge := range h.edges[r][:end-row.Start] {
+				dEdges[edge] += dSoFar[0]
+			}
+			dSoFar = dSoFar[1:]
+		}
+	}
+}

@@ -1,0 +1,97 @@
+package stage
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"fullstep/data"
+	"fullstep/model"
+	"fullstep/search"
+)
+
+// stepper lets a beam search use the policy and the reward model.
+type stepper struct {
+	*solver
+	questions []question
+	costs     []searched // by problem
+}
+
+// beam gives each question's ended paths, and what the search for them cost.
+func (v *solver) beam(ctx context.Context, questions []question) ([][]candidate, []searched, error) {
+	s := stepper{v, questions, make([]searched, len(questions))}
+	for i := range s.costs {
+		s.costs[i].Tokens = new(0)
+	}
+	ended, err := search.Beam{Width: v.BeamWidth, Samples: v.Samples, Depth: v.BeamDepth, Aggregate: search.Aggregate(v.Aggregate)}.
+		Search(ctx, len(questions), s, s)
+	pools := make([][]candidate, len(ended))
+	for _, path := range slices.Concat(ended...) {
+		pools[path.Problem] = append(pools[path.Problem], candidate{Response: responseOf(path), rewards: path.Rewards})
+	}
+	return pools, s.costs, err
+}
+
+func responseOf(path search.Path) data.Response {
+	return data.Response{Steps: path.Steps, Finished: path.Ended && !path.CutOff}
+}
+
+// Extend knows that a step is over when the reward model's rule sees the next one begin. Those few
+// tokens are dropped, but counted as spent.
+func (s stepper) Extend(ctx context.Context, paths []search.Path, samples int, toEnd bool) (drawn []search.Path, err error) {
+	w, err := s.policy.writer(s.Decoding, nil)
+	if err != nil {
+		return nil, err
+	}
+	if !toEnd {
+		w.enough = func(text string) bool { return len(s.judge.Steps.Split(text)) > 1 }
+	}
+	var requests []model.Request
+	for _, path := range paths {
+		q := s.questions[path.Problem]
+		example, err := s.policy.encodeAll(q.Row, q.Prompt, responseOf(path))
+		if err != nil {
+			return nil, err
+		}
+		ids := example[0].IDs
+		requests = append(requests, model.Request{Prompt: ids, Samples: samples, Seed: seedFor(s.Seed, ids), Limit: max(1, s.MaxNewTokens+len(q.ids)-len(ids))})
+	}
+	attempts, err := w.draw(ctx, requests)
+	for i := range attempts {
+		cost := &s.costs[paths[i].Problem]
+		for _, a := range attempts[i] {
+			if *cost.Tokens += len(a.IDs); a.CutOff {
+				cost.CutOff++
+			}
+			drawn = append(drawn, s.extended(paths[i], a, toEnd))
+		}
+	}
+	return drawn, err
+}
+
+func (s stepper) extended(path search.Path, a attempt, toEnd bool) search.Path {
+	steps := a.response(s.judge.Steps).Steps
+	path.Steps, path.Ended, path.CutOff = slices.Clone(path.Steps), toEnd || len(steps) == 1, a.CutOff
+	switch {
+	case !path.Ended:
+		path.Steps = append(path.Steps, steps[0])
+	case strings.TrimSpace(a.text) == "" && len(path.Steps) > 0:
+		path.Steps[len(path.Steps)-1] += a.text
+	default:
+		path.Steps = append(path.Steps, steps...)
+	}
+	return path
+}
+
+func (s stepper) Score(ctx context.Context, paths []search.Path) error {
+	var solutions []data.Solution
+	for _, path := range paths {
+		q := s.questions[path.Problem]
+		solutions = append(solutions, data.Solution{Row: q.Row, Prompt: q.Prompt, Response: responseOf(path)})
+	}
+	rewards, err := s.judge.score(ctx, solutions, nil)
+	for i := range rewards {
+		paths[i].Rewards = rewards[i]
+	}
+	return err
+}

@@ -1,0 +1,120 @@
+package stage
+
+import (
+	"fullstep/data"
+	"fullstep/grade"
+	"fullstep/internal/progress"
+)
+
+// candidate is one of the solutions that a strategy selects from.
+type candidate struct {
+	data.Response
+	rewards []float64 // nil without a reward model, or past its context
+	tokens  *int      // nil where a file does not say
+}
+
+// answer is "" for a solution that gives none, or was cut off.
+func (c candidate) answer() (answer string) {
+	if c.Finished {
+		answer, _ = grade.Extract(c.Text())
+	}
+	return answer
+}
+
+func (c candidate) correct(gold string) bool { return c.Finished && grade.Correct(gold, c.Text()) }
+
+// question is a problem, with either its prompt's ids or the candidates that came with it.
+type question struct {
+	posed
+	given []candidate
+}
+
+// listed is one row of --candidates.
+type listed struct {
+	question
+	column string // of its list, or "" if the row is one solution
+}
+
+func parseListed(row data.Row, rule data.StepRule) (l listed, err error) {
+	responses, column, err := data.ParseCandidates(row)
+	if err != nil {
+		return l, err
+	}
+	if l.column = column; row.Has("messages") && column == "" {
+		solution, err := data.ParseSolution(row)
+		if err != nil {
+			return l, err
+		}
+		row = row.With("prompt", solution.Prompt.Messages)
+	}
+	if l.Problem, err = data.ParseQuestion(row.Without(column)); err != nil {
+		return l, err
+	}
+	for _, response := range responses {
+		c := candidate{Response: response}
+		if column != "" || !row.Has("completions") && !row.Has("step_rewards") {
+			c.Response = response.Resplit(rule)
+		}
+		if column == "" {
+			if c.rewards, err = data.ParseRewards(row, len(response.Steps)); err == nil && row.Has(tokensColumn) {
+				err = row.Get(tokensColumn, &c.tokens)
+			}
+		}
+		l.given = append(l.given, c)
+	}
+	return l, err
+}
+
+// readCandidates gathers a file's solutions by problem. Stand-ins are a person's, and are left out.
+func readCandidates(path string, rule data.StepRule) (questions []question, digest string, err error) {
+	all, digest, err := ReadAs(Input{Data: path}, func(row data.Row) (listed, error) { return parseListed(row, rule) })
+	if err != nil {
+		return nil, "", err
+	}
+	var skipped tally
+	rows, _ := partition(all, func(l listed) bool {
+		switch {
+		case l.Row.Has(standInColumn):
+			skipped.add(l.Row, "that are worked solutions standing in")
+		case len(l.given) == 0:
+			skipped.add(l.Row, "with an empty list")
+		default:
+			return true
+		}
+		return false
+	})
+	for _, group := range byProblem(rows, func(l listed) data.Prompt { return l.Prompt }) {
+		q := group[0].question
+		for _, row := range group[1:] {
+			if row.column == "completions" {
+				return nil, "", row.Row.Errorf(`this problem has several rows, so "completions" may be one solution's steps or several solutions; ` +
+					`add the joined steps as "completion", or rename the list to "candidates"`)
+			} else if row.Answer != q.Answer {
+				return nil, "", row.Row.Errorf("the answer is %q, and the same problem's at %s is %q; make them agree", row.Answer, q.Row.Place(), q.Answer)
+			}
+			q.given = append(q.given, row.given...)
+		}
+		questions = append(questions, q)
+	}
+	return questions, digest, skipped.report(len(all))
+}
+
+// join gives each problem the candidates with its wording.
+func join(problems []data.Problem, candidates []question) (questions []question, err error) {
+	given, used := map[string][]candidate{}, map[string]bool{}
+	for _, q := range candidates {
+		given[wordingOf(q.Prompt)] = append(given[wordingOf(q.Prompt)], q.given...)
+	}
+	var bare tally
+	for _, problem := range problems {
+		if wording := wordingOf(problem.Prompt); given[wording] == nil {
+			bare.add(problem.Row, "whose question is not in --candidates")
+		} else {
+			questions, used[wording] = append(questions, question{posed{Problem: problem}, given[wording]}), true
+		}
+	}
+	if len(used) < len(given) {
+		progress.Warnf("left out %d of %d problems of --candidates that are not in --data", len(given)-len(used), len(given))
+	}
+	return questions, bare.report(len(problems))
+}

@@ -1,0 +1,190 @@
+package stage
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"fullstep/data"
+	"fullstep/internal/disk"
+	"fullstep/internal/input"
+	"fullstep/internal/progress"
+	"fullstep/model"
+	"fullstep/prm"
+)
+
+// Judging names a reward model.
+type Judging struct {
+	RewardModel  string `free:"" placeholder:"NAME" help:"The folder that prm wrote, or a published step reward model's folder or hub name."`
+	RewardFormat string `enum:"auto,plus-minus" default:"auto" help:"auto reads ours and TRL's token classifiers; plus-minus is a language model that answers each step's tag with + or -, as Math-Shepherd's does."`
+	StepMarker   string `placeholder:"TEXT" help:"What a published model has after each step (default: a line break for a classifier, ки for plus-minus)."`
+}
+
+// judge is a reward model, or one for each fold. It reads text, so its tokenizer need not be the policy's.
+type judge struct {
+	Judging
+	scoring
+	folds    []*frozen
+	facts    facts
+	treeSize int
+	unread   int // how many solutions were longer than its context
+}
+
+// open finds the reward model, or returns nil if none is named. Weights are loaded on first use.
+func (j Judging) open(ctx context.Context, machine *Machine, treeSize int) (*judge, error) {
+	if j.RewardModel == "" {
+		return nil, nil
+	}
+	dirs := []string{j.RewardModel}
+	if Exists(foldDir(j.RewardModel, 0)) {
+		var report RewardReport
+		if err := disk.ReadJSON(filepath.Join(j.RewardModel, rewardFile), &report); err != nil {
+			return nil, input.Errorf("%s has folds but is unfinished (%w); run prm again", j.RewardModel, err)
+		}
+		dirs = nil
+		for fold := range max(1, report.Folds) {
+			dirs = append(dirs, foldDir(j.RewardModel, fold))
+		}
+	}
+	opened := &judge{Judging: j, scoring: scoring{"step", data.AutoSteps}, facts: facts{}}
+	for _, dir := range dirs {
+		fold, err := j.openFold(ctx, machine, dir)
+		if err != nil {
+			return nil, err
+		}
+		own, err := fold.facts(fold.device, "", "")
+		if err != nil {
+			return nil, err
+		}
+		opened.facts["dtype"] = own["dtype"]
+		opened.facts["reward-model"] += fmt.Sprintf("[%s, adapter %s]", own["model"], own["adapter"])
+		opened.folds, opened.treeSize = append(opened.folds, fold), cmp.Or(treeSize, model.MicroBatchTokens(fold.device))
+		opened.scoring = *cmp.Or(fold.scoring, &opened.scoring)
+	}
+	return opened, nil
+}
+
+func (j Judging) openFold(ctx context.Context, machine *Machine, dir string) (*frozen, error) {
+	fold, err := Source{Model: dir}.freeze(ctx, machine)
+	switch signed := j.RewardFormat == "plus-minus"; {
+	case err != nil:
+	case signed && fold.isRewardModel():
+		err = input.Errorf("--reward-model %s has a reward head of its own; leave out --reward-format", j.RewardModel)
+	case signed:
+		if fold.Signs, err = fold.encoder.Signs(); err != nil {
+			err = input.Errorf("--reward-model %s with --reward-format plus-minus: %w", j.RewardModel, err)
+		}
+	case !fold.isRewardModel():
+		err = input.Errorf("--reward-model %s has no reward head; train one with prm, or pass --reward-format plus-minus if it is of Math-Shepherd's kind", j.RewardModel)
+	case j.StepMarker != "" && !fold.config.IsTokenClassifier():
+		err = input.Errorf("--reward-model %s was made by prm, which needs no marker; leave out --step-marker", j.RewardModel)
+	}
+	return fold, err
+}
+
+// The next methods also take a nil judge, which stands for no reward model.
+
+func (j *judge) known() facts {
+	if j == nil {
+		return facts{"reward-model": "none"}
+	}
+	return j.facts
+}
+
+func (j *judge) rule() data.StepRule {
+	if j == nil {
+		return data.AutoSteps
+	}
+	return j.Steps
+}
+
+func (j *judge) scoresSteps() bool { return j != nil && j.Kind == "step" }
+
+func (j *judge) each() []*frozen {
+	if j == nil {
+		return nil
+	}
+	return j.folds
+}
+
+// beside lets the judge use the policy's base weights, if they are its own.
+func (j *judge) beside(policy *model.Model) {
+	for _, fold := range j.each() {
+		fold.Beside = policy
+	}
+}
+
+func (j *judge) close() {
+	for _, fold := range j.each() {
+		fold.close()
+	}
+	if j != nil && j.unread > 0 {
+		progress.Warnf("%d solutions were longer than the reward model's context of %d tokens, and were taken for bad ones", j.unread, j.folds[0].config.MaxPositions)
+	}
+}
+
+// resplit cuts a solution as the judge's were cut in training, unless its row gives its own steps.
+func (j *judge) resplit(solution data.Solution) data.Solution {
+	if !solution.Row.Has("completions") {
+		solution.Response = solution.Response.Resplit(j.rule())
+	}
+	return solution
+}
+
+// encode gives a solution's ids for the model of its fold, and whether they fit its context.
+func (j *judge) encode(solution data.Solution) (_ data.Sequence, fits bool, err error) {
+	fold, steps := j.folds[foldOf(solution.Prompt, len(j.folds))], solution.Response.Steps
+	var sequence data.Sequence
+	switch {
+	case fold.Signs != nil:
+		sequence = fold.encoder.EncodeTagged(solution.Prompt, steps, cmp.Or(j.StepMarker, data.StepTag))
+	case fold.config.IsTokenClassifier():
+		sequence = fold.encoder.EncodeSeparated(solution.Prompt, steps, cmp.Or(j.StepMarker, "\n"))
+	default:
+		if sequence, err = fold.encoder.Encode(solution.Prompt, solution.Response); err != nil {
+			return sequence, false, solution.Row.Errorf("%v", err)
+		}
+	}
+	return sequence, len(sequence.IDs) <= fold.config.MaxPositions, nil
+}
+
+// score gives each solution a reward for each step, or nil if it is longer than the context. An
+// outcome model's one reward stands at every step. The bar may be nil.
+func (j *judge) score(ctx context.Context, solutions []data.Solution, bar *progress.Bar) ([][]float64, error) {
+	indexes, examples := make([][]int, len(j.folds)), make([][]data.Example, len(j.folds))
+	for i, solution := range solutions {
+		sequence, fits, err := j.encode(solution)
+		if err != nil {
+			return nil, err
+		} else if !fits {
+			j.unread++
+			continue
+		}
+		fold := foldOf(solution.Prompt, len(j.folds))
+		indexes[fold], examples[fold] = append(indexes[fold], i), append(examples[fold], data.Example{sequence})
+	}
+	rewards := make([][]float64, len(solutions))
+	for fold, frozen := range j.folds {
+		m, err := frozen.model()
+		if err != nil {
+			return nil, err
+		}
+		outputs, err := evaluate(ctx, m, examples[fold], j.treeSize, bar)
+		if err != nil {
+			return nil, err
+		}
+		for n, output := range slices.Concat(outputs...) {
+			own := prm.Rewards(output.StepLogits)
+			if j.Kind == "outcome" && len(own) > 0 {
+				own = slices.Repeat(own[len(own)-1:], len(own))
+			}
+			rewards[indexes[fold][n]] = own
+		}
+		if len(j.folds) > 1 {
+			frozen.close() // one in memory at a time
+		}
+	}
+	return rewards, nil
+}

@@ -1,0 +1,262 @@
+package stage
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"fullstep/data"
+	"fullstep/internal/input"
+	"fullstep/internal/progress"
+	"fullstep/model"
+	"fullstep/prm"
+)
+
+// Label gives solutions' steps their labels.
+type Label struct {
+	Input
+	Output
+	Method string `enum:"outcome,rollout,bisect" default:"outcome" help:"outcome gives every step its solution's outcome; rollout has --model continue from every step; bisect finds the first error by halving."`
+	Labels string `enum:"hard,soft" default:"hard" help:"With rollout: hard says whether any continuation ended right, and soft what share did."`
+	Source
+	Decoding
+	Seeded
+}
+
+const rolloutsColumn = "rollouts"
+
+// RolloutCost is what labels cost. A prefix that several rows share is charged to the first.
+type RolloutCost struct {
+	Continuations int `json:"continuations"`
+	CutOff        int `json:"cut_off"`
+	Tokens        int `json:"tokens"`
+}
+
+func (c *RolloutCost) add(other RolloutCost) {
+	*c = RolloutCost{c.Continuations + other.Continuations, c.CutOff + other.CutOff, c.Tokens + other.Tokens}
+}
+
+// LabelCounts describes a file of labelled solutions.
+type LabelCounts struct {
+	Method string `json:"method"`
+	Steps  int    `json:"steps"`
+	Good   int    `json:"good"` // steps whose label is above 0
+	RolloutCost
+}
+
+// unlabelled is a graded solution on its way to being labelled.
+type unlabelled struct {
+	graded
+	index    int // among the rows that are labelled
+	gold     string
+	sequence data.Sequence
+}
+
+// Run adds "labels" to every row whose problem has an answer, with the steps that they belong to.
+func (s Label) Run(ctx context.Context, machine *Machine) (counts LabelCounts, err error) {
+	rows, err := s.write(ctx, machine)
+	if err != nil {
+		return counts, err
+	}
+	if counts, err = s.count(rows); err != nil {
+		return counts, err
+	}
+	progress.Printf("label: %s", counts)
+	if 5*counts.CutOff > counts.Continuations {
+		progress.Warnf("over a fifth of the continuations reached --max-new-tokens %d, and count as wrong; consider raising it", s.MaxNewTokens)
+	}
+	if counts.Good == 0 || counts.Good == counts.Steps {
+		progress.Warnf("%d of %d steps are good, which gives a reward model little or nothing to learn; use problems that the model solves some of the time", counts.Good, counts.Steps)
+	}
+	return counts, nil
+}
+
+func (s Label) count(rows []data.Row) (counts LabelCounts, err error) {
+	counts.Method = s.Method
+	for _, row := range rows {
+		var cost RolloutCost
+		solution, err := parseLabelled(row)
+		if err == nil && row.Has(rolloutsColumn) {
+			err = row.Get(rolloutsColumn, &cost)
+		}
+		if err != nil {
+			return counts, err
+		}
+		good, _ := partition(solution.labels, func(label float64) bool { return label > 0 })
+		counts.Steps, counts.Good = counts.Steps+len(solution.labels), counts.Good+len(good)
+		counts.add(cost)
+	}
+	return counts, nil
+}
+
+func (c LabelCounts) String() string {
+	text := fmt.Sprintf("%d of %d steps are good", c.Good, c.Steps)
+	if c.Method != "outcome" {
+		text += fmt.Sprintf(", by %d continuations of %d tokens in all, %d of them cut off", c.Continuations, c.Tokens, c.CutOff)
+	}
+	return text
+}
+
+func (s Label) check() error {
+	switch {
+	case s.Method == "outcome" && s.Model+s.Adapter != "":
+		progress.Warnf("--method outcome uses no model; to have it continue the steps, pass --method rollout or bisect")
+	case s.Method != "outcome" && s.Temperature == 0 && s.Samples > 1:
+		return input.Errorf("--temperature 0 would make a step's continuations all the same; raise it, or pass --samples 1")
+	}
+	if s.Labels == "soft" && s.Method != "rollout" {
+		return input.Errorf("--labels soft needs continuations of every step; pass --method rollout")
+	}
+	return nil
+}
+
+func (s Label) parse(row data.Row) (u unlabelled, err error) {
+	if u.graded, err = parseGraded(row); err == nil && s.Method != "outcome" {
+		u.gold, err = data.ParseAnswer(row)
+		u.unanswered = u.gold == ""
+	}
+	return u, err
+}
+
+func (s Label) write(ctx context.Context, machine *Machine) ([]data.Row, error) {
+	if err := s.check(); err != nil {
+		return nil, err
+	}
+	solutions, digest, err := ReadAs(s.Input, s.parse)
+	if err != nil {
+		return nil, err
+	}
+	if solutions, err = withOutcomes(solutions, func(u unlabelled) graded { return u.graded }); err != nil {
+		return nil, err
+	}
+	if s.Method == "outcome" {
+		var rows []data.Row
+		for i, labels := range prm.OutcomeLabels(forLabelling(solutions)) {
+			rows = append(rows, s.row(solutions[i], labels).Without(rolloutsColumn))
+		}
+		return rows, s.emit(record{Format: recordFormat, Fixed: facts{"verb": "label", "method": s.Method, "data": digest}}, rows, machine.Stdout)
+	}
+
+	policy, err := s.freezePolicy(ctx, machine)
+	if err != nil {
+		return nil, err
+	}
+	defer policy.close()
+	known, err := policy.facts(policy.device, "label", digest)
+	if err != nil {
+		return nil, err
+	}
+	if solutions, err = encodePrefixes(policy.located, solutions); err != nil {
+		return nil, err
+	}
+	// A piece is whole problems, so that a prefix is continued once wherever its rows are in the file.
+	problems, prefixes := byProblem(solutions, func(u unlabelled) data.Prompt { return u.Prompt }), 1
+	for _, solution := range solutions {
+		prefixes += max(0, len(solution.Response.Steps)-1)
+	}
+	const repeats = 2 // about this many of a problem's prefixes are the same
+	return job[[]unlabelled]{record: newRecord(&s, known), records: problems, label: "label", unit: "problems", units: 1,
+		pieceSize: max(1, 2*repeats*samplesPerPiece(policy.device)*len(problems)/(prefixes*s.Samples)),
+		do: func(_ int, piece [][]unlabelled, bar *progress.Bar) ([]data.Row, error) {
+			defer bar.Add(len(piece))
+			return s.rollOut(ctx, policy, slices.Concat(piece...))
+		},
+		arrange: func(rows []data.Row) []data.Row {
+			arranged := make([]data.Row, len(rows))
+			for i, solution := range slices.Concat(problems...) {
+				arranged[solution.index] = rows[i]
+			}
+			return arranged
+		}}.run(s.Output, machine.Stdout)
+}
+
+// encodePrefixes leaves out, and counts, the solutions that leave the model no room to go on.
+func encodePrefixes(policy *located, solutions []unlabelled) (kept []unlabelled, err error) {
+	var dropped tally
+	for _, solution := range solutions {
+		example, err := policy.encodeAll(solution.Row, solution.Prompt, solution.Response)
+		if err != nil {
+			return nil, err
+		}
+		if solution.sequence, solution.index = example[0], len(kept); len(example[0].IDs) > policy.config.MaxPositions {
+			dropped.add(solution.Row, fmt.Sprintf("longer than the model's context of %d tokens", policy.config.MaxPositions))
+		} else {
+			kept = append(kept, solution)
+		}
+	}
+	return kept, dropped.report(len(solutions))
+}
+
+func forLabelling(solutions []unlabelled) (plain []prm.Solution) {
+	for _, u := range solutions {
+		plain = append(plain, prm.Solution{Problem: fmt.Sprintf("%q %q %q", u.Prompt.Key(), u.gold, u.Response.Prefix), Steps: u.Response.Steps, Correct: u.correct})
+	}
+	return plain
+}
+
+// continuing asks for continuations of a solution's first steps. Its ids are the whole solution's
+// up to there, so a problem's prefixes share their tokens in the sampler's tree.
+func (s Label) continuing(policy *located, u unlabelled, steps int) model.Request {
+	ids := u.sequence.IDs[:u.sequence.StepEnds[steps-1]]
+	return model.Request{Prompt: ids, Samples: s.Samples, Seed: seedFor(s.Seed, ids), Limit: policy.config.MaxPositions - len(ids)}
+}
+
+func (s Label) rollOut(ctx context.Context, policy *frozen, solutions []unlabelled) (rows []data.Row, err error) {
+	w, err := policy.writer(s.Decoding, nil)
+	if err != nil {
+		return nil, err
+	}
+	method, costs := prm.RolloutLabels, make([]RolloutCost, len(solutions))
+	if s.Method == "bisect" {
+		method = prm.BisectLabels
+	}
+	labels, err := method(forLabelling(solutions), func(prefixes []prm.Prefix) ([]float64, error) {
+		var requests []model.Request
+		for _, prefix := range prefixes {
+			requests = append(requests, s.continuing(policy.located, solutions[prefix.Solution], prefix.Steps))
+		}
+		attempts, err := w.draw(ctx, requests)
+		shares := make([]float64, len(attempts))
+		for i := range attempts {
+			u, cost := solutions[prefixes[i].Solution], &costs[prefixes[i].Solution]
+			before := strings.Join(u.Response.Steps[:prefixes[i].Steps], "")
+			for _, a := range attempts[i] {
+				if cost.add(RolloutCost{Continuations: 1, Tokens: len(a.IDs)}); a.CutOff {
+					cost.CutOff++
+				} else if a.correct(u.gold, before) {
+					shares[i]++
+				}
+			}
+			shares[i] /= float64(s.Samples)
+		}
+		return shares, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	for i, solution := range solutions {
+		rows = append(rows, s.row(solution, labels[i]).With(rolloutsColumn, costs[i]))
+	}
+	return rows, nil
+}
+
+func (s Label) row(solution unlabelled, labels []float64) data.Row {
+	row := withSteps(solution.Solution)
+	if s.Labels == "soft" {
+		return row.With("labels", labels)
+	}
+	hard := make([]bool, len(labels))
+	for i, label := range labels {
+		hard[i] = label > 0
+	}
+	return row.With("labels", hard)
+}
+
+// withSteps writes down how a solution was split, so that a value a step keeps its meaning.
+func withSteps(solution data.Solution) data.Row {
+	if solution.Row.Has("completions") {
+		return solution.Row
+	}
+	return solution.Row.With("completions", solution.Response.Steps)
+}

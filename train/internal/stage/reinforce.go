@@ -1,0 +1,225 @@
+package stage
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+
+	"fullstep/data"
+	"fullstep/internal/hub"
+	"fullstep/internal/input"
+	"fullstep/loss"
+	"fullstep/model"
+	"fullstep/search"
+	"fullstep/train/loop"
+)
+
+// Reinforcing is the settings that PPO and GRPO share.
+type Reinforcing struct {
+	Rewards      string  `enum:"auto,outcome,steps,lowest" default:"auto" help:"outcome is one reward at the end: the reward model's, or without one the answer's grade. steps is each step's score at its end, which pays for extra steps. lowest charges steps for lowering the lowest score, which does not. auto is lowest with a step reward model, else outcome."`
+	AnswerWeight float64 `min:"0" default:"${answerWeight=0}" help:"With a reward model, also pay this much for a right answer."`
+	Beta         float64 `min:"0" default:"0.04" help:"The weight of the KL divergence from the model that training starts from; 0 needs no reference."`
+	Clip         float64 `above:"0" default:"0.2" help:"How far a token's probability may move in one step before it stops gaining."`
+	Passes       int     `min:"0" placeholder:"N" help:"Passes over each step's samples (default 4 for ppo, 1 for grpo)."`
+	MiniBatches  int     `min:"1" default:"1" help:"Updates of the weights in each pass."`
+}
+
+// Critic is PPO's settings for its value head.
+type Critic struct {
+	ValueClip   float64 `above:"0" default:"0.2" help:"How far a value may move in one step before it stops gaining."`
+	ValueWeight float64 `min:"0" default:"0.1" help:"The weight of the value loss."`
+	Discount    float64 `min:"0" max:"1" default:"1" help:"The discount on later tokens' rewards."`
+	Lambda      float64 `min:"0" max:"1" default:"0.95" help:"GAE's λ: 1 trusts the rewards alone, and 0 the values."`
+}
+
+// GRPO trains a policy on its own samples, with a problem's other samples as the baseline.
+// --batch-size counts problems.
+type GRPO struct {
+	Trainer
+	Judging
+	Reinforcing
+	Decoding
+}
+
+// PPO is the same with a learned value as the baseline.
+type PPO struct {
+	GRPO
+	Critic
+}
+
+var reinforceDefaults = defaults{
+	lora:       Schedule{LR: 5e-5, BatchSize: 16},
+	allWeights: Schedule{LR: 1e-6, BatchSize: 16},
+}
+
+// Run trains, and leaves the model in Out/final.
+func (s GRPO) Run(ctx context.Context, machine *Machine) error {
+	if s.Samples < 2 {
+		return input.Errorf("--samples is 1, and grpo compares a problem's samples; raise it, or use ppo")
+	}
+	c := course{verb: "grpo", stage: &s}
+	return s.reinforce(ctx, machine, c, 1, func(r loop.Reinforcement) loop.Objective { return loop.GRPO{Reinforcement: r}.Objective() })
+}
+
+// Run trains, and leaves the model in Out/final.
+func (s PPO) Run(ctx context.Context, machine *Machine) error {
+	c := course{verb: "ppo", stage: &s, head: model.ValueHead}
+	return s.reinforce(ctx, machine, c, 4, func(r loop.Reinforcement) loop.Objective {
+		return loop.PPO{Reinforcement: r, Critic: loop.Critic(s.Critic)}.Objective()
+	})
+}
+
+// game is the problems and rewards that a policy is reinforced on.
+type game struct {
+	*GRPO
+	verb     string
+	problems []posed
+	writer   writer
+	judge    *judge
+}
+
+func (s *GRPO) reinforce(ctx context.Context, machine *Machine, c course, passes int, objective func(loop.Reinforcement) loop.Objective) (err error) {
+	g := game{GRPO: s, verb: c.verb}
+	if g.judge, err = s.open(ctx, machine, s.MicroBatchTokens); err != nil {
+		return err
+	}
+	defer g.judge.close()
+	if err := s.chooseRewards(g.judge); err != nil {
+		return err
+	}
+	var problems []data.Problem
+	if g.judge == nil || s.AnswerWeight > 0 {
+		problems, c.digest, err = ReadProblems(s.Input)
+	} else {
+		problems, c.digest, err = ReadAs(s.Input, data.ParseQuestion)
+	}
+	if err != nil {
+		return err
+	}
+	if c.source, err = s.locate(ctx, hub.WithWeights); err != nil {
+		return err
+	}
+	if err := s.resolve(c.source, reinforceDefaults); err != nil {
+		return err
+	}
+	if err := g.setOut(&c, problems); err != nil {
+		return err
+	}
+	if c.facts = g.judge.known(); s.Passes == 0 {
+		s.Passes = passes
+	}
+
+	r := loop.Reinforcement{Play: g.play, Beta: s.Beta, Clip: s.Clip, Passes: s.Passes, MiniBatches: s.MiniBatches}
+	defer func() {
+		if r.Reference != nil {
+			r.Reference.Close()
+		}
+	}()
+	c.objective = func() loop.Objective { return objective(r) }
+	c.before = func(m *model.Model, _ loop.Settings) (err error) {
+		r.Policy, m.Temperature, g.writer = m, s.Temperature, writer{Decoding: s.Decoding, model: m, encoder: c.source.encoder}
+		if g.judge.beside(m); s.Beta > 0 {
+			r.Reference, err = m.Snapshot()
+		}
+		return err
+	}
+	return s.train(ctx, machine, c)
+}
+
+func (s *GRPO) chooseRewards(judge *judge) error {
+	if s.Rewards == "auto" {
+		if s.Rewards = "outcome"; judge.scoresSteps() {
+			s.Rewards = "lowest"
+		}
+	}
+	switch {
+	case s.Temperature == 0:
+		return input.Errorf("--temperature 0 leaves the policy nothing to explore; raise it")
+	case s.Rewards != "outcome" && !judge.scoresSteps():
+		return input.Errorf("--rewards %s needs a score for each step; pass --reward-model with a step reward model, or use --rewards outcome", s.Rewards)
+	case judge == nil && s.AnswerWeight != 0:
+		return input.Errorf("--answer-weight adds to a reward model's rewards, and without one the answer is all the reward already; leave it out, or pass --reward-model")
+	}
+	return nil
+}
+
+// setOut makes an example of each problem that has room for a solution.
+func (g *game) setOut(c *course, problems []data.Problem) error {
+	prompts, err := g.pose(c.source, problems)
+	if err != nil {
+		return err
+	}
+	var dropped tally
+	for _, p := range prompts {
+		if len(p.ids)+g.MaxNewTokens > g.MaxLength {
+			dropped.add(p.Row, "that --max-new-tokens could make longer than --max-length")
+			continue
+		}
+		c.examples = append(c.examples, loop.Example{Rows: data.Example{{IDs: p.ids, Start: len(p.ids)}}, Place: p.Row.Place(), Index: len(g.problems)})
+		c.problems, g.problems = append(c.problems, p.Prompt), append(g.problems, p)
+	}
+	c.growth = g.MaxNewTokens
+	return dropped.report(len(problems))
+}
+
+func (g *game) play(ctx context.Context, step int, batch []loop.Example) ([][]loop.Episode, error) {
+	var problems []posed
+	for _, example := range batch {
+		problems = append(problems, g.problems[example.Index])
+	}
+	attempts, err := g.writer.draw(ctx, g.requests(rand.NewPCG(g.Seed, uint64(step)).Uint64(), 0, problems))
+	if err != nil {
+		return nil, err
+	}
+	var solutions []data.Solution
+	for i, p := range problems {
+		for _, a := range attempts[i] {
+			solutions = append(solutions, data.Solution{Row: p.Row, Prompt: p.Prompt, Response: a.response(g.judge.rule())})
+		}
+	}
+	scores := make([][]float64, len(solutions))
+	if g.judge != nil {
+		if scores, err = g.judge.score(ctx, solutions, nil); err != nil {
+			return nil, err
+		}
+	}
+	groups := make([][]loop.Episode, len(problems))
+	for i, p := range problems {
+		for n, a := range attempts[i] {
+			steps := solutions[i*g.Samples+n].Response.Steps
+			e := loop.Episode{Steps: len(steps), CutOff: a.CutOff, Correct: a.correct(p.Answer, "")}
+			e.Row = g.writer.encoder.Sampled(p.ids, a.IDs, a.End, steps)
+			e.Episode = g.reward(e, scores[i*g.Samples+n])
+			groups[i] = append(groups[i], e)
+		}
+	}
+	return groups, nil
+}
+
+// reward pays an episode for its steps' scores. One that was cut off, or is too long for the reward
+// model, scores 0 throughout under steps, and at its end otherwise: rambling must not pay.
+func (g *game) reward(e loop.Episode, scores []float64) loss.Episode {
+	grade := 0.0
+	if e.Correct {
+		grade = 1
+	}
+	if g.judge == nil {
+		return e.Whole(grade)
+	}
+	if scores == nil || e.CutOff && g.Rewards == "steps" {
+		scores = make([]float64, e.Steps)
+	} else if e.CutOff {
+		scores[e.Steps-1] = 0
+	}
+	paid := loss.Episode{Row: e.Row, Rewards: scores}
+	switch {
+	case g.Rewards == "outcome":
+		paid = e.Whole(search.Last.Score(scores))
+	case g.Rewards == "lowest" && g.verb == "grpo": // which whitens steps' rewards, and so would pay for their number again
+		paid = e.Whole(slices.Min(scores))
+	case g.Rewards == "lowest":
+		paid.Rewards = loss.Drops(scores)
+	}
+	paid.Rewards[len(paid.Rewards)-1] += g.AnswerWeight * grade
+	return paid
+}

@@ -1,0 +1,118 @@
+package recipe
+
+import (
+	"context"
+	"path/filepath"
+
+	"fullstep/internal/progress"
+	"fullstep/train/internal/stage"
+)
+
+// The stages that every recipe has.
+
+func (j *journey) measureBase(ctx context.Context) (err error) {
+	if !j.FromScratch() {
+		_, err = j.measure(ctx, "base")
+	}
+	return err
+}
+
+func (j *journey) warmUp(ctx context.Context) error {
+	if j.Warmup == "off" {
+		return nil
+	}
+	if len(j.problems.worked) == 0 {
+		progress.Printf("sft: no problem has a worked solution, so there is no warm-up")
+		return nil
+	}
+	before := j.policy
+	if err := j.imitate(ctx); err != nil {
+		return err
+	}
+	j.policy = stage.Source{Model: j.path("sft")}
+	m, err := j.measure(ctx, "sft")
+	if err == nil && j.Warmup == "auto" && m.Validation.Gain != nil && m.Validation.Gain.Value <= 0 {
+		j.policy, m.Kept = before, false
+		j.note("the warm-up did not improve validation accuracy, so the later stages start without it; --warmup on keeps it")
+	}
+	return err
+}
+
+func (j *journey) imitate(ctx context.Context) error {
+	return j.stage("sft", func(dir string) error {
+		return stage.SFT{Trainer: j.trainer(j.path(workedFile), dir, j.SFT)}.Run(ctx, j.machine)
+	})
+}
+
+// rowsIn is the output of a row-to-row stage whose folder is dir.
+func rowsIn(dir string) stage.Output {
+	return stage.Output{Out: filepath.Join(dir, "rows.jsonl"), Work: dir}
+}
+
+func (j *journey) rowsOf(name string) stage.Input { return stage.Input{Data: rowsIn(j.path(name)).Out} }
+
+func (j *journey) draw(ctx context.Context, name string, problems stage.Input, standIn bool) (counts stage.SampleCounts, err error) {
+	err = j.stage(name, func(dir string) (err error) {
+		counts, err = stage.Sample{Source: j.policy, Input: problems, Output: rowsIn(dir), Decoding: j.Decoding, Splitting: j.Splitting,
+			Seeded: j.Seeded, StandIn: standIn}.Run(ctx, j.machine)
+		return err
+	})
+	return counts, err
+}
+
+// rewardChecks is how many validation problems are sampled to check the reward model.
+func rewardChecks(s split) int { return min(len(s.validation), max(1, len(s.sampled)/4)) }
+
+func (j *journey) label(ctx context.Context, name, solutions string) (counts stage.LabelCounts, err error) {
+	label := stage.Label{Input: j.rowsOf(solutions), Method: j.LabelMethod, Labels: "hard", Decoding: j.Decoding, Seeded: j.Seeded}
+	if label.Samples = j.LabelSamples; label.Method == "auto" {
+		if label.Method = "outcome"; j.Recipe == mathShepherd && j.Design.Kind == "step" {
+			label.Method = "rollout"
+		}
+	}
+	if label.Method != "outcome" {
+		label.Source = j.policy
+	}
+	if label.Method == "rollout" {
+		label.Labels = "soft" // prm can make them hard, so changing --labels costs no roll-outs
+	}
+	err = j.stage(name, func(dir string) (err error) {
+		label.Output = rowsIn(dir)
+		counts, err = label.Run(ctx, j.machine)
+		return err
+	})
+	return counts, err
+}
+
+// learnRewards trains the reward model on the samples' labels, and checks it on samples of validation problems.
+func (j *journey) learnRewards(ctx context.Context) error {
+	counts, err := j.label(ctx, "label", "sample")
+	if err != nil {
+		return err
+	}
+	j.results.Labels = &counts
+	checks := stage.Input{Data: j.path(validationFile), Limit: rewardChecks(j.problems)}
+	if _, err := j.draw(ctx, "sample-validation", checks, false); err != nil {
+		return err
+	}
+	if _, err := j.label(ctx, "label-validation", "sample-validation"); err != nil {
+		return err
+	}
+	var report stage.RewardReport
+	err = j.stage("prm", func(dir string) (err error) {
+		prm := stage.PRM{Trainer: j.trainer(j.rowsOf("label").Data, dir, j.PRM), EvalData: j.rowsOf("label-validation").Data, RewardDesign: j.Design}
+		report, err = prm.Run(ctx, j.machine)
+		return err
+	})
+	j.results.RewardModel = &report
+	j.results.note(report.Concern())
+	return err
+}
+
+func (j *journey) judging() stage.Judging {
+	return stage.Judging{RewardModel: j.path("prm"), RewardFormat: "auto"}
+}
+
+func (j *journey) batching() stage.Batching {
+	return stage.Batching{MicroBatchTokens: j.MicroBatchTokens}
+}
