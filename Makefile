@@ -1,6 +1,7 @@
 # Every target does its own set-up, under .tools/. "make test" needs only Go and a C compiler.
 TOOLS := .tools
 PAIRS ?=
+PROBLEMS ?=
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 GOLANGCI_LINT := v2.15.0
 
@@ -30,7 +31,7 @@ check-peers: fullstep $(TOOLS)/peers/ready
 	$(TOOLS)/peers/bin/python bench/check_peers.py --model $(MODEL) $(firstword $(PAIRS))
 
 bench: fullstep $(TOOLS)/peers/ready
-	$(TOOLS)/peers/bin/python bench/compare.py --model $(MODEL) $(PAIRS)
+	$(TOOLS)/peers/bin/python bench/compare.py --model $(MODEL) $(addprefix --problems ,$(PROBLEMS)) $(PAIRS)
 
 bench-ablations: fullstep
 	python3 bench/compare.py --ablations --model $(MODEL) $(PAIRS)

@@ -12,12 +12,16 @@ import torch
 import transformers
 from datasets import Dataset
 from peft import AutoPeftModelForCausalLM, LoraConfig, get_peft_model
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForTokenClassification, AutoTokenizer
 from trl import DPOConfig, DPOTrainer
 
 TOLERANCE = 1e-3
 DPO_STEPS = 20
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+QUESTION = "Ana has 12 pens, sells 5 and finds 2. How many are left?"
+STEPS = ["Step 1: She keeps 12 - 5 = 7.", "Step 2: Then she has\n7 + 2 = 9.", "The answer is: 9"]
 
 LLAMA3_ROPE = {"rope_type": "llama3", "rope_theta": 5e5, "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4, "original_max_position_embeddings": 64}
 FAMILIES: dict[str, dict[str, Any]] = {
@@ -40,6 +44,27 @@ def report(name: str, difference: float) -> None:
 
 def load(path: object) -> Any:
     return AutoModelForCausalLM.from_pretrained(str(path), dtype=torch.float32)
+
+
+def save_tiny(kind: Any, family: str, tokenizer: Any, folder: Path) -> Any:
+    sizes = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2}
+    model = kind.from_config(AutoConfig.for_model(family, vocab_size=len(tokenizer), initializer_range=0.2, **sizes, **FAMILIES[family]))
+    with torch.no_grad():
+        for weight in model.parameters():  # biases start at zero and gains at one, where faults would hide
+            weight += 0.1 * torch.randn_like(weight)
+    model.save_pretrained(folder, max_shard_size="1MB")
+    tokenizer.save_pretrained(folder)
+    return model.eval()
+
+
+def sentencepiece_like(texts: list[str]) -> Any:
+    """Learns a tokenizer of Mistral's kind, in which the tag and each sign are one token with the space before them."""
+    tokenizer = Tokenizer(models.BPE(byte_fallback=True, unk_token="<unk>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")
+    tokenizer.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1, 0)])
+    tokenizer.train_from_iterator([*texts, "\n", *["+ - ки"] * 9], trainers.BpeTrainer(special_tokens=["<unk>", "<s>", "</s>"], vocab_size=120, show_progress=False))
+    tokenizer.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 1)])
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, bos_token="<s>", eos_token="</s>", unk_token="<unk>")
 
 
 class Checker:
@@ -70,18 +95,35 @@ class Checker:
 
     def family(self, name: str, tokenizer: Any) -> None:
         """Checks a tiny sharded model with every feature that the family has, and then our training of all its weights."""
-        sizes = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2}
-        config = AutoConfig.for_model(name, vocab_size=len(tokenizer), initializer_range=0.2, **sizes, **FAMILIES[name])
-        model: Any = AutoModelForCausalLM.from_config(config)
-        with torch.no_grad():
-            for weight in model.parameters():  # biases start at zero and gains at one, where faults would hide
-                weight += 0.1 * torch.randn_like(weight)
         folder, run = self.work / name, self.work / f"{name}-dpo"
-        model.save_pretrained(folder, max_shard_size="1MB")
-        tokenizer.save_pretrained(folder)
+        model = save_tiny(AutoModelForCausalLM, name, tokenizer, folder)
         self.log_probs(f"tiny {name}", folder, model)
         self.fullstep("dpo", "--model", folder, "--data", self.pairs, "--limit", 2, "--lora-rank", 0, "--lr", 0.01, "--out", run)
         self.log_probs(f"tiny {name} trained by us and loaded by transformers", run, load(run / "final"))
+
+    def step_rewards(self, name: str, folder: Path, wanted: torch.Tensor, *flags: str) -> None:
+        rows, out = self.work / "steps.jsonl", self.work / "scored.jsonl"
+        rows.write_text(json.dumps({"prompt": QUESTION, "completions": STEPS}), "utf-8")
+        self.fullstep("score", "--reward-model", folder, "--data", rows, "--out", out, *flags)
+        report(f"a step's reward, {name}", (wanted - torch.tensor(read_rows(out)[0]["step_rewards"])).abs().max().item())
+
+    def classifier(self, family: str, tokenizer: Any) -> None:
+        """Lays the steps out as TRL's PRMTrainer did, up to its removal from TRL."""
+        folder = self.work / f"{family}-classifier"
+        model = save_tiny(AutoModelForTokenClassification, family, tokenizer, folder)
+        ids, ends = [tokenizer.bos_token_id, *tokenizer.encode(QUESTION, add_special_tokens=False)], []
+        for step in STEPS:
+            ids += tokenizer.encode(step, add_special_tokens=False) + tokenizer.encode("\n", add_special_tokens=False)
+            ends.append(len(ids) - 1)
+        self.step_rewards(f"tiny {family} token classifier", folder, model(torch.tensor([ids])).logits[0, ends].softmax(-1)[:, 1])
+
+    def plus_minus(self, tokenizer: Any) -> None:
+        """Reads the signs' logits wherever the tag's id is, as Math-Shepherd's authors do."""
+        folder = self.work / "plus-minus"
+        model = save_tiny(AutoModelForCausalLM, "mistral", tokenizer, folder)
+        ids = torch.tensor([tokenizer.encode(QUESTION + " " + "\n".join(f"{step} ки" for step in STEPS))])
+        logits = model(ids).logits[ids == tokenizer.encode("ки")[-1]][:, tokenizer.encode("+ -")[1:]]
+        self.step_rewards("tiny mistral of Math-Shepherd's kind", folder, logits.softmax(-1)[:, 0], "--reward-format", "plus-minus")
 
     def dpo(self, base: str) -> None:
         start, run, merged = self.work / "adapter", self.work / "dpo", self.work / "merged"
@@ -128,6 +170,10 @@ def main() -> None:
         checker.log_probs(flags.model, flags.model, load(flags.model))
         for name in FAMILIES:
             checker.family(name, AutoTokenizer.from_pretrained(flags.model))
+        learned = sentencepiece_like([QUESTION, *STEPS])
+        checker.classifier("llama", AutoTokenizer.from_pretrained(flags.model))
+        checker.classifier("mistral", learned)
+        checker.plus_minus(learned)
         checker.dpo(flags.model)
 
 

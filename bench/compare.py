@@ -1,4 +1,4 @@
-"""Measures fullstep beside TRL and transformers, one process at a time, and prints Markdown tables."""
+"""Measures fullstep beside TRL, transformers and Math-Verify, one process at a time, and prints Markdown tables."""
 
 import argparse
 import json
@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import Any
 
 Result = dict[str, Any]
-PARTS = ["lora", "all-weights", "sampling"]
+PARTS = ["lora", "all-weights", "sampling", "labelling", "grading"]
 SAMPLES = (1, 16, 64)
 SLOW_PAIRS = 48  # of all-weights training on a CPU, where TRL takes five seconds a pair
+LABELLED_PAIRS = 6  # on a CPU: about forty prefixes
+ROLLOUTS = ("--samples", 8)
 SAMPLING_REPEATS = 3  # those runs are short, so each side gets its best of a few
 
 
@@ -50,13 +52,12 @@ def row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def peers_best_batch(programs: Programs, on_gpu: bool, *flags: object) -> int:
-    """Tries batch sizes on the same first few pairs. One that fails is taken to be out of memory."""
-    sizes, pairs = ((2, 4, 8, 16), 64) if on_gpu else ((1, 2), 6)
+def peers_best_batch(programs: Programs, sizes: tuple[int, ...], *flags: object) -> int:
+    """Tries batch sizes on the same few rows. One that fails is taken to be out of memory."""
     speeds = {}
     for size in sizes:
         try:
-            speeds[size] = programs.run(programs.peer, "dpo", *flags, "--batch-size", size, "--limit", pairs)["per_second"]
+            speeds[size] = programs.run(programs.peer, *flags, "--batch-size", size)["per_second"]
         except RuntimeError:
             if not speeds:
                 raise
@@ -64,7 +65,7 @@ def peers_best_batch(programs: Programs, on_gpu: bool, *flags: object) -> int:
     return max(speeds, key=lambda size: float(speeds[size]))
 
 
-def side_by_side(programs: Programs, files: list[Path], parts: list[str]) -> None:
+def side_by_side(programs: Programs, files: list[Path], problems: list[Path], parts: list[str], work: Path) -> None:
     limits = programs.run(programs.peer, "limits")
     first = [programs.run(program, "dpo", "--data", files[0], "--limit", 1) for program in (programs.ours, programs.peer)]
     on_gpu = first[0]["device"].startswith("cuda")
@@ -88,13 +89,29 @@ def side_by_side(programs: Programs, files: list[Path], parts: list[str]) -> Non
     for rank, name, paths in (16, "lora", files), (0, "all-weights", files[:1]):
         if name not in parts:
             continue
-        batch = peers_best_batch(programs, on_gpu, "--data", files[0], "--lora-rank", rank)
+        sizes, pairs = ((2, 4, 8, 16), 64) if on_gpu else ((1, 2), 6)
+        batch = peers_best_batch(programs, sizes, "dpo", "--data", files[0], "--lora-rank", rank, "--limit", pairs)
         for path in paths:
             flags = ("dpo", "--data", path, "--lora-rank", rank, *(() if rank or on_gpu else ("--limit", SLOW_PAIRS)))
             ours, peer = programs.run(programs.ours, *flags), programs.run(programs.peer, *flags, "--batch-size", batch)
             compare(f"DPO, {name}, {path.name} (TRL's batch {batch})", ours, peer)
     for samples in SAMPLES if "sampling" in parts else ():
         compare(f"sampling {samples}", *programs.best([programs.ours, programs.peer], "sample", "--samples", samples))
+
+    same_work = work / "work.json"
+    if "labelling" in parts:
+        ours = programs.run(programs.ours, "label", "--data", files[0], *ROLLOUTS, *(() if on_gpu else ("--limit", LABELLED_PAIRS)))
+        same_work.write_text(json.dumps(ours), "utf-8")
+        sizes = (8, 16, 32, 64) if on_gpu else (2, 4, 8)
+        batch = peers_best_batch(programs, sizes, "label", "--data", same_work, *ROLLOUTS, "--limit", sizes[-1])
+        peer = programs.run(programs.peer, "label", "--data", same_work, *ROLLOUTS, "--batch-size", batch)
+        compare(f"labelling {len(ours['prefixes'])} prefixes (generate's batch {batch} × 8)", ours, peer)
+    for path in [files[0], *problems] if "grading" in parts else ():
+        ours = programs.run(programs.ours, "grade", "--data", path)
+        same_work.write_text(json.dumps(ours), "utf-8")
+        peer = programs.run(programs.peer, "grade", "--data", same_work)
+        speeds = f"{ours['per_second']:.0f} solutions/s", f"{peer['per_second']:.0f}", f"{ours['per_second'] / peer['per_second']:.0f}×"
+        row(f"grading, {path.name}", *speeds, *[""] * 4)
 
 
 def ablations(programs: Programs, pairs: Path, work: Path) -> None:
@@ -127,6 +144,7 @@ def ablations(programs: Programs, pairs: Path, work: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pairs", nargs="*", type=Path, help="files of pairs; without one, generated pairs")
+    parser.add_argument("--problems", action="append", type=Path, default=[], help="also grade this file's worked solutions; may be repeated")
     parser.add_argument("--fullstep", default="./fullstep")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--dtype", choices=["bf16", "f32"], default="bf16")
@@ -141,7 +159,7 @@ def main() -> None:
         if flags.ablations:
             ablations(programs, files[-1], Path(work))
         else:
-            side_by_side(programs, files, flags.only or PARTS)
+            side_by_side(programs, files, flags.problems, flags.only or PARTS, Path(work))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Times TRL's DPO or transformers' sampling, and prints JSON in the form of `fullstep bench`.
+"""Times TRL's DPO, transformers' sampling or Math-Verify's grading, and prints JSON in the form of `fullstep bench`.
 
 The peer gets every benefit of the doubt: its first step, or a first short generation, is not timed.
 """
@@ -100,6 +100,42 @@ def sample(flags: argparse.Namespace) -> tuple[int, float]:
     return flags.samples * flags.max_new_tokens, seconds(flags.max_new_tokens)
 
 
+def label(flags: argparse.Namespace) -> tuple[int, float]:
+    """Continues the prefixes that `fullstep bench label` printed, in batches of like length. Gives the tokens before each end, and their seconds."""
+    with open(flags.data, encoding="utf-8") as file:
+        prefixes = sorted(json.load(file)["prefixes"][: flags.limit], key=len)
+    model = load(flags.model, torch.bfloat16 if flags.dtype == "bf16" else torch.float32)
+    ends = torch.tensor(model.generation_config.eos_token_id, device=DEVICE).reshape(-1)
+
+    def tokens(batch: list[list[int]], most: int) -> int:
+        width = max(map(len, batch))
+        ids = torch.tensor([[0] * (width - len(prefix)) + prefix for prefix in batch], device=DEVICE)
+        mask = torch.tensor([[0] * (width - len(prefix)) + [1] * len(prefix) for prefix in batch], device=DEVICE)
+        drawn = model.generate(
+            ids, attention_mask=mask, do_sample=True, temperature=1.0, top_k=0, top_p=1.0,
+            num_return_sequences=flags.samples, max_new_tokens=most, pad_token_id=int(ends[0]),
+        )[:, width:]  # fmt: skip
+        return int((torch.isin(drawn, ends).cumsum(1) == 0).sum())
+
+    tokens(prefixes[:1], 2)
+    started = now()
+    count = sum(tokens(prefixes[i : i + flags.batch_size], flags.max_new_tokens) for i in range(0, len(prefixes), flags.batch_size))
+    return count, now() - started
+
+
+def grade(flags: argparse.Namespace) -> tuple[int, float]:
+    """Checks the cases that `fullstep bench grade` printed. Gives their number, and their seconds."""
+    from math_verify import parse, verify  # the kit for a GPU machine lacks it
+
+    with open(flags.data, encoding="utf-8") as file:
+        cases = json.load(file)["cases"]
+    verify(parse(r"$\frac{1}{2}$"), parse(r"\boxed{0.5}"))
+    started = now()
+    for gold, solution in cases:
+        verify(parse(f"${gold}$"), parse(solution))
+    return len(cases), now() - started
+
+
 def limits(flags: argparse.Namespace) -> dict[str, float]:
     """Gives the best of many large products, and of many passes over memory."""
     size = 8192 if DEVICE == "cuda" else 3072
@@ -119,7 +155,7 @@ def limits(flags: argparse.Namespace) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", choices=["dpo", "sample", "limits"])
+    parser.add_argument("work", choices=["dpo", "sample", "label", "grade", "limits"])
     parser.add_argument("--model", required=True)
     parser.add_argument("--dtype", choices=["bf16", "f32"], default="bf16")
     parser.add_argument("--data")
@@ -134,7 +170,7 @@ def main() -> None:
         print(json.dumps(limits(flags)))
         return
     results, sys.stdout = sys.stdout, sys.stderr  # the trainer prints its own summary
-    count, seconds = dpo(flags) if flags.work == "dpo" else sample(flags)
+    count, seconds = {"dpo": dpo, "sample": sample, "label": label, "grade": grade}[flags.work](flags)
     host_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     peak = torch.cuda.max_memory_reserved() if DEVICE == "cuda" else host_bytes
     json.dump({"count": count, "seconds": seconds, "per_second": count and count / seconds, "peak_gib": peak / 2**30}, results)

@@ -31,5 +31,5 @@ if wanted parity; then
 	"$python" bench/check_peers.py --fullstep "$fullstep" --model "$model" "${@:1:1}"
 fi
 if wanted bench; then
-	"$python" bench/compare.py --fullstep "$fullstep" --model "$model" "$@"
+	"$python" bench/compare.py --fullstep "$fullstep" --model "$model" --only lora --only all-weights --only sampling --only labelling "$@"
 fi
