@@ -57,7 +57,7 @@ type Run struct {
 	Reinforce   string            `group:"ppo" enum:"ppo,grpo" default:"ppo" help:"The algorithm: ${enum}. The --ppo- flags set either."`
 	PPO         stage.Schedule    `group:"ppo" embed:"" prefix:"ppo-"`
 	PPOSamples  int               `group:"ppo" name:"ppo-samples" min:"0" placeholder:"N" help:"Solutions to each problem of a step (default --samples)."`
-	Reinforcing stage.Reinforcing `group:"ppo" embed:"" prefix:"ppo-"`
+	Reinforcing stage.Reinforcing `group:"ppo" embed:"" prefix:"ppo-" set:"answerWeight=1"`
 	Critic      stage.Critic      `group:"ppo" embed:"" prefix:"ppo-"`
 }
 
@@ -87,7 +87,7 @@ func (r Run) Run(ctx context.Context, machine *stage.Machine) error {
 		j.LoRARank = new(0)
 		j.PRM = j.schedule(j.PRM).Or(stage.Schedule{LR: 2e-5, BatchSize: 64})
 		j.DPO = j.schedule(j.DPO).Or(stage.Schedule{LR: 1e-4, BatchSize: 16})
-		j.PPO = j.schedule(j.PPO).Or(stage.Schedule{LR: 1e-4, BatchSize: 32})
+		j.PPO = j.schedule(j.PPO).Or(stage.Schedule{LR: 1e-5, BatchSize: 32})
 	}
 	if _, err := machine.Open(ctx); err != nil {
 		return err

@@ -48,7 +48,7 @@ type PPO struct {
 }
 
 var reinforceDefaults = defaults{
-	lora:       Schedule{LR: 5e-5, BatchSize: 16},
+	lora:       Schedule{LR: 1e-4, BatchSize: 16},
 	allWeights: Schedule{LR: 1e-6, BatchSize: 16},
 }
 

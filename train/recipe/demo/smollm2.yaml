@@ -11,3 +11,9 @@ sample:
   limit: 400
   max-new-tokens: 64
   stand-in: false
+label:
+  samples: 4
+ppo:
+  samples: 4
+  passes: 2
+  epochs: 2

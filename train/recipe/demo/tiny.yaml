@@ -15,3 +15,8 @@ sample:
   limit: 10000
   max-new-tokens: 64
   stand-in: false
+label:
+  samples: 4
+ppo:
+  passes: 1
+  max-steps: 120
