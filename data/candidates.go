@@ -1,33 +1,58 @@
 package data
 
+import "encoding/json"
+
 // candidateColumns are the names under which other tools list a problem's samples.
 var candidateColumns = []string{"candidates", "responses", "generations", "samples", "completion", "completions"}
 
-// ParseCandidates reads the solutions in a row: a list of them, or else the row's one solution.
-// It also names the list's column, or gives "" for none. Beside "labels" or "step_rewards",
-// "completions" is one solution's steps, as it is everywhere else.
-func ParseCandidates(row Row) (responses []Response, listColumn string, err error) {
+// besideCandidates are the lists that may run beside those, and the column that each gives a solution.
+var besideCandidates = [][2]string{{"finish_reason", "finish_reason"}, {"finish_reasons", "finish_reason"},
+	{"step_rewards", "step_rewards"}, {"rewards_list", "step_rewards"}, {"completion_tokens", "completion_tokens"}}
+
+// ListsCandidates names the column in which a row lists several solutions, or is "" if it holds one.
+// Beside one solution's text, labels or rewards, "completions" is its steps, as it is everywhere else.
+func ListsCandidates(row Row) string {
+	rewards := row.raw("step_rewards")
+	hasOwnSteps := row.firstOf("completion", "messages", "labels") != "" || len(rewards) > 1 && rewards[1] != '['
 	for _, name := range candidateColumns {
 		value := row.raw(name)
-		isSteps := name == "completions" && row.firstOf("completion", "messages", "labels", "step_rewards") != ""
-		if value == nil || value[0] != '[' || isSteps || name == "completion" && value[1] == '{' {
-			continue
+		isList := value != nil && value[0] == '[' && (name != "completion" || value[1] != '{')
+		if isList && (name != "completions" || !hasOwnSteps) {
+			return name
 		}
-		var texts []*string
-		if err := row.getAs(name, &texts, "a list of strings, each a whole solution"); err != nil {
-			return nil, "", err
-		}
-		for i, text := range texts {
-			if text == nil {
-				return nil, "", row.Errorf("solution %d of %q is null; remove it", i+1, name)
-			}
-			responses = append(responses, reply{text: *text, steps: SplitSteps(*text)}.response(true))
-		}
-		return responses, name, nil
 	}
-	if row.firstOf("completion", "messages", "completions") == "" {
-		return nil, "", row.missing("completion", "candidates")
+	return ""
+}
+
+// Candidates gives a row for each solution that a row holds.
+func Candidates(row Row) (rows []Row, err error) {
+	name := ListsCandidates(row)
+	if name == "" && row.firstOf("completion", "messages", "completions") == "" {
+		return nil, row.missing("completion", "candidates")
+	} else if name == "" {
+		return []Row{row}, nil
 	}
-	response, err := ParseResponse(row)
-	return []Response{response}, "", err
+	var texts []*string
+	if err := row.getAs(name, &texts, "a list of strings, each a whole solution"); err != nil {
+		return nil, err
+	}
+	for i, text := range texts {
+		if text == nil {
+			return nil, row.Errorf("solution %d of %q is null; remove it", i+1, name)
+		}
+		rows = append(rows, row.Without(name, "completions").With("completion", text))
+	}
+	for _, names := range besideCandidates {
+		var values []json.RawMessage
+		if json.Unmarshal(row.raw(names[0]), &values) != nil {
+			continue // absent, or one value for them all
+		}
+		if len(values) != len(rows) {
+			return nil, row.Errorf("%q has %d values but %q has %d solutions; give one for each", names[0], len(values), name, len(rows))
+		}
+		for i, value := range values {
+			rows[i] = rows[i].Without(names[0]).With(names[1], value)
+		}
+	}
+	return rows, nil
 }

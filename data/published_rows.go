@@ -1,8 +1,16 @@
 package data
 
 import (
+	"errors"
+	"regexp"
 	"strings"
 )
+
+// ErrUnaligned marks a row of Math-Shepherd's that cannot be read. The published file has some, so
+// they are to be left out and counted.
+var ErrUnaligned = errors.New(`"input" is not a problem and steps from "Step 1:" on, each ending in ` + StepTag + ` where "label" has + or -`)
+
+var firstStep = regexp.MustCompile(`(?is)^(.+)(step 1:.*)$`)
 
 // Standardize gives a row of SVAMP, ProcessBench, Math-Shepherd or PRM800K the columns that the
 // parsers read. Any other row stays as it is. A PRM800K row may give several rows, or none.
@@ -52,6 +60,9 @@ func fromProcessBench(row Row) (Row, error) {
 	if firstError < -1 || firstError >= len(steps) {
 		return row, row.Errorf(`"label" is %d but there are %d steps; make it the index of the first wrong step, from 0, or -1 for none`, firstError, len(steps))
 	}
+	if outcome := row.raw("final_answer_correct"); outcome != nil {
+		row = row.With("correct", outcome)
+	}
 	labels := make([]*bool, len(steps))
 	for i := range steps {
 		if firstError < 0 || i <= firstError {
@@ -84,18 +95,18 @@ func fromMathShepherd(row Row) (Row, error) {
 			same++
 		}
 		if !strings.HasPrefix(tagged[same:], StepTag) || same == len(signed) || signed[same] != '+' && signed[same] != '-' {
-			return row, row.Errorf(`at step %d, "label" is not "input" with + or - for the %s that ends each step; mend or remove the row`, len(steps)+1, StepTag)
+			return row, row.Errorf("%w", ErrUnaligned)
 		}
 		rest := tagged[same+len(StepTag):]
 		separator := rest[:len(rest)-len(strings.TrimLeft(rest, " \r\n"))]
 		steps, labels = append(steps, strings.TrimRight(tagged[:same], " ")+separator), append(labels, new(signed[same] == '+'))
 		tagged, signed = rest[len(separator):], strings.TrimLeft(signed[same+1:], " \r\n")
 	}
-	start := strings.LastIndex(steps[0], "Step 1:")
-	if start < 0 {
-		return row, row.Errorf(`"input" has no "Step 1:" before its first %s, so the problem's end is unknown; add it, or remove the row`, StepTag)
+	parts := firstStep.FindStringSubmatch(steps[0])
+	if parts == nil {
+		return row, row.Errorf("%w", ErrUnaligned)
 	}
-	row, steps[0] = row.With("question", strings.TrimSpace(steps[0][:start])), steps[0][start:]
+	row, steps[0] = row.With("question", strings.TrimSpace(parts[1])), parts[2]
 	return withSteps(row, steps, labels), nil
 }
 

@@ -61,9 +61,9 @@ func TestProcessBenchSaysNothingOfStepsAfterTheFirstError(t *testing.T) {
 
 func TestBrokenPublishedRowsAreNamed(t *testing.T) {
 	for row, wanted := range map[string]string{
-		`{"input": "q Step 1: a ки\nStep 2: b ки", "label": "q Step 1: a +\nStep 2: c +"}`: `rows.jsonl:1: at step 2, "label" is not "input"`,
-		`{"input": "q Step 1: a ки\nStep 2: b", "label": "q Step 1: a +\nStep 2: b"}`:      `at step 2`,
-		`{"input": "q a ки", "label": "q a +"}`:                                            `no "Step 1:"`,
+		`{"input": "q Step 1: a ки\nStep 2: b ки", "label": "q Step 1: a +\nStep 2: c +"}`: `rows.jsonl:1: "input" is not`,
+		`{"input": "q Step 1: a ки\nStep 2: b", "label": "q Step 1: a +\nStep 2: b"}`:      `"input" is not`,
+		`{"input": "q a ки", "label": "q a +"}`:                                            `"input" is not`,
 		`{"problem": "q", "steps": ["a"], "label": 1}`:                                     `"label" is 1 but there are 1 steps`,
 		`{"question": {"problem": "q"}, "label": {"steps": [{"chosen_completion": 0}]}}`:   `step 1 has 0 completions`,
 		`{"Body": 3, "Question": "q"}`:                                                     `"Body" is 3`,
@@ -138,6 +138,18 @@ func TestTheRuleOfAFilesStepsIsFoundAgain(t *testing.T) {
 	}
 }
 
+func TestAStepIsOverOnlyWhenTheNextHasSurelyBegun(t *testing.T) {
+	for text, wanted := range map[string][2]string{ // by lines, and by the automatic rule
+		"a\n": {}, "a\nb": {"a\n", ""}, "a\nb\n\nc": {"a\n", "a\nb\n\n"}, "$$\nx\n\ny": {}, "Step 1: a\nStep 2:": {"Step 1: a\n", "Step 1: a\n"},
+	} {
+		for i, rule := range []StepRule{LineSteps, AutoSteps} {
+			step, over := rule.FirstStep(text)
+			assert.Equal(t, wanted[i], step, "%q by %s", text, rule)
+			assert.Equal(t, step != "", over)
+		}
+	}
+}
+
 func TestCandidatesComeAsAListOrARowEach(t *testing.T) {
 	for row, wanted := range map[string][]string{
 		`{"candidates": ["a\nb", "c"]}`:                           {"a\nb", "c"},
@@ -147,14 +159,22 @@ func TestCandidatesComeAsAListOrARowEach(t *testing.T) {
 		`{"completion": "a\nc", "completions": ["a\n", "c"]}`:     {"a\nc"},
 		`{"completion": [{"role": "assistant", "content": "a"}]}`: {"a"},
 	} {
-		responses, _, err := ParseCandidates(rowFrom(t, row))
+		rows, err := Candidates(rowFrom(t, row))
 		require.NoError(t, err)
 		var texts []string
-		for _, response := range responses {
+		for _, row := range rows {
+			response, err := ParseResponse(row)
+			require.NoError(t, err)
 			texts = append(texts, response.Text())
 		}
 		assert.Equal(t, wanted, texts, row)
 	}
-	_, _, err := ParseCandidates(rowFrom(t, `{"responses": ["a", null]}`))
-	requireBadInput(t, err, `solution 2 of "responses" is null`)
+	rows, err := Candidates(rowFrom(t, `{"completions": ["a", "b"], "finish_reasons": ["stop", "length"], "step_rewards": [[1], [0.5]]}`))
+	require.NoError(t, err)
+	assert.JSONEq(t, `{"completion": "b", "finish_reason": "length", "step_rewards": [0.5]}`, jsonLines(t, rows[1]))
+	for row, wanted := range map[string]string{`{"responses": ["a", null]}`: `solution 2 of "responses" is null`,
+		`{"responses": ["a"], "finish_reason": []}`: `"finish_reason" has 0 values but "responses" has 1`} {
+		_, err = Candidates(rowFrom(t, row))
+		requireBadInput(t, err, wanted)
+	}
 }

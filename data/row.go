@@ -55,6 +55,9 @@ func (r Row) firstOf(names ...string) string {
 // Has reports whether the row has the column with a value other than null.
 func (r Row) Has(column string) bool { return r.raw(column) != nil }
 
+// IsNull reports whether the row has the column with the value null.
+func (r Row) IsNull(column string) bool { return r.lists(column) && !r.Has(column) }
+
 // Get decodes a column as json.Unmarshal does. An absent or null column is an error.
 func (r Row) Get(column string, into any) error {
 	return r.getAs(column, into, strings.TrimPrefix(fmt.Sprintf("%T", into), "*"))

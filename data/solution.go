@@ -40,7 +40,8 @@ func ParseSolution(row Row) (Solution, error) {
 	if err != nil {
 		return Solution{}, err
 	}
-	prompt, err := promptBefore(row, context, row.lists("answer"))
+	isStepwise := row.firstOf("completion", "messages") == "" // TRL's stepwise rows hold a bare problem
+	prompt, err := promptBefore(row, context, row.lists("answer") || isStepwise)
 	if err != nil {
 		return Solution{}, err
 	}

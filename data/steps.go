@@ -25,10 +25,10 @@ const (
 	LineSteps      StepRule = "lines"
 )
 
-// RuleOf finds the rule that cuts the most responses as they are cut.
+// RuleOf finds the rule that cuts the most responses as they are cut. Of equals it takes the plainer.
 func RuleOf(responses []Response) StepRule {
 	best, most := AutoSteps, -1
-	for _, rule := range []StepRule{AutoSteps, ParagraphSteps, LineSteps} {
+	for _, rule := range []StepRule{ParagraphSteps, LineSteps, AutoSteps} {
 		matches := 0
 		for _, response := range responses {
 			if slices.Equal(rule.Split(response.Text()), response.Steps) {
@@ -48,11 +48,22 @@ func SplitSteps(text string) []string { return AutoSteps.Split(text) }
 // Split cuts a solution. A final-answer line is a step of its own. No cut falls inside a display
 // formula, a LaTeX environment or a code fence. The steps rejoin to text, and none is only white
 // space unless the whole text is.
-func (r StepRule) Split(text string) []string {
+func (r StepRule) Split(text string) []string { return r.split(text, false) }
+
+// FirstStep takes the first step of a text that is still being written, once the next has begun.
+// AutoSteps cannot know yet that no blank line will come, so here it never cuts at a mere line.
+func (r StepRule) FirstStep(text string) (step string, over bool) {
+	if steps := r.split(text, true); len(steps) > 1 {
+		return steps[0], true
+	}
+	return "", false
+}
+
+func (r StepRule) split(text string, open bool) []string {
 	if text == "" {
 		return nil
 	}
-	blocks := unbreakableBlocks(text)
+	blocks := unbreakableBlocks(text, open)
 	var markers, paragraphs, lines, answers []int
 	afterBlank, afterAnswer := false, false
 	end := 0
@@ -92,7 +103,7 @@ func (r StepRule) Split(text string) []string {
 	case r == LineSteps:
 	case markers != nil && r != ParagraphSteps:
 		return cutAt(text, append(markers, answers...))
-	case paragraphs != nil || r == ParagraphSteps:
+	case paragraphs != nil || r == ParagraphSteps || open:
 		return cutAt(text, append(paragraphs, answers...))
 	}
 	return cutAt(text, lines)
@@ -122,8 +133,8 @@ func (blocks blockList) contain(offset int) bool {
 }
 
 // unbreakableBlocks finds the formulas and fences. One left open runs to the end, as in a solution
-// that was cut off, except that a lone $$ is more often a slip than a formula.
-func unbreakableBlocks(text string) blockList {
+// that was cut off, except that in a text that is not open to more, a lone $$ is more often a slip.
+func unbreakableBlocks(text string, open bool) blockList {
 	var blocks blockList
 	for i := 0; i < len(text); {
 		rest := text[i:]
@@ -132,7 +143,7 @@ func unbreakableBlocks(text string) blockList {
 		case strings.HasPrefix(rest, "```"), strings.HasPrefix(rest, "~~~") && (i == 0 || text[i-1] == '\n'):
 			fence := rest[:len(rest)-len(strings.TrimLeft(rest, rest[:1]))]
 			length = blockLength(rest, fence, fence)
-		case strings.HasPrefix(rest, "$$") && strings.Contains(rest[2:], "$$"):
+		case strings.HasPrefix(rest, "$$") && (open || strings.Contains(rest[2:], "$$")):
 			length = blockLength(rest, "$$", "$$")
 		case strings.HasPrefix(rest, `\[`):
 			length = blockLength(rest, `\[`, `\]`)

@@ -26,8 +26,10 @@ func (*commandLine) BeforeResolve(line *kong.Context) error {
 		return nil
 	}
 	if line.Selected().Name == "demo" {
-		if err := addSettings(line, "the demo's settings", recipe.DemoSettings(given("tiny").(bool))); err != nil {
-			return err
+		for _, text := range recipe.DemoSettings(given("tiny").(bool), given("recipe").(string)) {
+			if err := addSettings(line, "the demo's settings", text); err != nil {
+				return err
+			}
 		}
 	}
 	path := given("config").(string)

@@ -107,12 +107,13 @@ func TestOneSetOfSamplesGivesTheWholeCurveWhereverItWasDrawn(t *testing.T) {
 
 func TestSolveRanksCandidatesWithNoPolicyAndNoAnswer(t *testing.T) {
 	row := func(answer int, rewards string) string {
-		return fmt.Sprintf(`{"question": "q", "completion": "a\nThe answer is: %d", "step_rewards": %s}`, answer, rewards)
+		return fmt.Sprintf(`{"question": "q", "completion": "a\nThe answer is: %d", "step_rewards": %s, "own": %[1]d, "stand_in": false}`, answer, rewards)
 	}
 	scored := write(t, "c.jsonl", row(1, "[0.1, 0.9]"), row(2, "[0.6, 0.6]"), row(3, "[0.35, 0.35]"), row(3, "[0.35, 0.35]"))
 	for flags, answer := range map[string]string{"--strategy best-of-n": "2", "--strategy best-of-n --aggregate last": "1", "": "3", "--aggregate product": "2"} {
 		p := succeed(t, "solve --candidates", scored, flags)
 		assert.Contains(t, p.stdout.String(), `"final_answer":"`+answer+`"`, flags)
+		assert.Contains(t, p.stdout.String(), `"own":`+answer, "the selected sample's columns")
 		assert.NotContains(t, p.stdout.String(), `"correct"`)
 		assert.NotContains(t, p.stderr.String(), "device:")
 	}
@@ -139,6 +140,17 @@ func TestBeamSearchWritesWholeSolutionsAndStandsBesideTheVote(t *testing.T) {
 	}
 	question := write(t, "q.jsonl", `{"question": "1+1+1?"}`)
 	assert.Regexp(t, `"final_answer":"\d+"`, succeed(t, append([]any{"solve --beam-depth 1 --data", question}, flags...)...).stdout.String())
+	stopped := succeed(t, append([]any{"solve --data", question, []string{"--stop", "\nStep 2"}}, flags...)...)
+	assert.Regexp(t, `"completion":"Step 1: \d+",`, stopped.stdout.String())
+}
+
+func TestRowsThatCannotTeachAreLeftOutAndCounted(t *testing.T) {
+	model, _ := fixture(t)
+	tagged := write(t, "tagged.jsonl", `{"input": "q step 1: a ки\nb ки", "label": "q step 1: a +\nb -"}`, `{"input": "q a ки", "label": "q a +"}`)
+	assert.Regexp(t, `left out 1 of 2 rows in which "input" is not .*tagged.jsonl:2`, succeed(t, "prm --model", model, "--data", tagged, "--out", t.TempDir()).stderr.String())
+	graded := write(t, "graded.jsonl", `{"question": "q", "completion": "a", "correct": true}`, `{"question": "r", "completion": "a", "correct": false}`,
+		`{"question": "s", "completion": "a", "correct": null}`)
+	assert.Contains(t, succeed(t, "sft --model", model, "--data", graded, "--out", t.TempDir()).stderr.String(), "sft: 1 examples")
 }
 
 func TestARewardModelKeepsItsOwnTokenizerKindAndSteps(t *testing.T) {

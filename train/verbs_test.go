@@ -132,6 +132,7 @@ func TestBadInputNamesItsPlaceAndLeavesNothing(t *testing.T) {
 		`"model_type" "gpt2"`:                {"--model", damaged("config.json", func(s string) string { return strings.Replace(s, `"llama"`, `"gpt2"`, 1) })},
 		`model.safetensors`:                  {"--model", damaged("model.safetensors", func(s string) string { return s[:len(s)/2] })},
 		`--sft-lr, --prm-lr, --dpo-lr`:       {"--lr 0.1"},
+		`nothing to reinforce`:               {"--recipe math-shepherd --max-length 9"},
 		`--beta is NaN`:                      {"--beta NaN"},
 		`--samples is 0; .* at least 1`:      {"--samples 0"},
 		`unknown flag --gama`:                {"--gama 1"},

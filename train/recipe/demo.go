@@ -16,18 +16,23 @@ import (
 var (
 	//go:embed demo/smollm2.yaml
 	pretrainedSettings []byte
+	//go:embed demo/math-shepherd.yaml
+	shepherdSettings []byte
 	//go:embed demo/tiny.yaml
 	tinySettings []byte
 	//go:embed demo/tiny.json
 	tinyModel []byte
 )
 
-// DemoSettings is the demo's defaults, in the form that --config reads.
-func DemoSettings(tiny bool) []byte {
-	if tiny {
-		return tinySettings
+// DemoSettings is the demo's defaults, in the form that --config reads. Later ones outrank earlier ones.
+func DemoSettings(tiny bool, recipe string) [][]byte {
+	switch {
+	case tiny:
+		return [][]byte{tinySettings}
+	case recipe == mathShepherd:
+		return [][]byte{pretrainedSettings, shepherdSettings}
 	}
-	return pretrainedSettings
+	return [][]byte{pretrainedSettings}
 }
 
 // Demo is Run on generated word problems.

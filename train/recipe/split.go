@@ -72,7 +72,11 @@ func (r Run) split(ctx context.Context) (s split, err error) {
 	if r.FromScratch() {
 		return s, nil
 	}
-	return s, r.Decoding.CheckRoom(ctx, r.Source, slices.Concat(s.sampled, s.validation, s.test))
+	reinforced := 0
+	if r.Recipe == mathShepherd {
+		reinforced = r.MaxLength
+	}
+	return s, r.Decoding.CheckRoom(ctx, r.Source, slices.Concat(s.sampled, s.validation, s.test), reinforced)
 }
 
 // readDistinct keeps the first row of each problem.

@@ -44,7 +44,10 @@ func (s stepper) Extend(ctx context.Context, paths []search.Path, samples int, t
 		return nil, err
 	}
 	if !toEnd {
-		w.enough = func(text string) bool { return len(s.judge.Steps.Split(text)) > 1 }
+		w.enough = func(text string) bool {
+			_, over := s.judge.Steps.FirstStep(text)
+			return over && !s.mayStop(text)
+		}
 	}
 	var requests []model.Request
 	for _, path := range paths {
@@ -69,16 +72,28 @@ func (s stepper) Extend(ctx context.Context, paths []search.Path, samples int, t
 	return drawn, err
 }
 
+// mayStop reports whether text ends with the start of a stop text, which must not be cut in two.
+func (d Decoding) mayStop(text string) bool {
+	for _, stop := range d.Stop {
+		for length := 1; length < len(stop); length++ {
+			if strings.HasSuffix(text, stop[:length]) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 func (s stepper) extended(path search.Path, a attempt, toEnd bool) search.Path {
-	steps := a.response(s.judge.Steps).Steps
-	path.Steps, path.Ended, path.CutOff = slices.Clone(path.Steps), toEnd || len(steps) == 1, a.CutOff
-	switch {
+	step, over := s.judge.Steps.FirstStep(a.text)
+	path.Steps, path.Ended = slices.Clone(path.Steps), toEnd || !over
+	switch path.CutOff = path.Ended && a.CutOff; {
 	case !path.Ended:
-		path.Steps = append(path.Steps, steps[0])
+		path.Steps = append(path.Steps, step)
 	case strings.TrimSpace(a.text) == "" && len(path.Steps) > 0:
 		path.Steps[len(path.Steps)-1] += a.text
 	default:
-		path.Steps = append(path.Steps, steps...)
+		path.Steps = append(path.Steps, a.response(s.judge.Steps).Steps...)
 	}
 	return path
 }

@@ -9,6 +9,7 @@ import (
 // candidate is one of the solutions that a strategy selects from.
 type candidate struct {
 	data.Response
+	row     *data.Row // that it came in, if its problem did too
 	rewards []float64 // nil without a reward model, or past its context
 	tokens  *int      // nil where a file does not say
 }
@@ -29,52 +30,54 @@ type question struct {
 	given []candidate
 }
 
-// listed is one row of --candidates.
+// listed is the solutions in one row of --candidates.
 type listed struct {
 	question
-	column string // of its list, or "" if the row is one solution
+	ambiguous bool // its "completions" could also be the steps of one solution
 }
 
-func parseListed(row data.Row, rule data.StepRule) (l listed, err error) {
-	responses, column, err := data.ParseCandidates(row)
+func (j *judge) parseListed(whole data.Row) (l listed, err error) {
+	l.Row, l.ambiguous = whole, data.ListsCandidates(whole) == "completions"
+	rows, err := data.Candidates(whole)
 	if err != nil {
 		return l, err
 	}
-	if l.column = column; row.Has("messages") && column == "" {
+	for _, row := range rows {
 		solution, err := data.ParseSolution(row)
 		if err != nil {
 			return l, err
 		}
-		row = row.With("prompt", solution.Prompt.Messages)
-	}
-	if l.Problem, err = data.ParseQuestion(row.Without(column)); err != nil {
-		return l, err
-	}
-	for _, response := range responses {
-		c := candidate{Response: response}
-		if column != "" || !row.Has("completions") && !row.Has("step_rewards") {
-			c.Response = response.Resplit(rule)
+		if solution.Prompt.Messages != nil {
+			row = row.With("prompt", solution.Prompt.Messages)
 		}
-		if column == "" {
-			if c.rewards, err = data.ParseRewards(row, len(response.Steps)); err == nil && row.Has(tokensColumn) {
-				err = row.Get(tokensColumn, &c.tokens)
-			}
+		if l.Problem, err = data.ParseQuestion(row); err != nil {
+			return l, err
 		}
-		l.given = append(l.given, c)
+		c := candidate{Response: j.resplit(solution).Response, row: &row}
+		if j == nil {
+			c.rewards, err = data.ParseRewards(row, len(c.Steps))
+		}
+		if err == nil && row.Has(tokensColumn) {
+			err = row.Get(tokensColumn, &c.tokens)
+		}
+		if l.given = append(l.given, c); err != nil {
+			return l, err
+		}
 	}
-	return l, err
+	return l, nil
 }
 
 // readCandidates gathers a file's solutions by problem. Stand-ins are a person's, and are left out.
-func readCandidates(path string, rule data.StepRule) (questions []question, digest string, err error) {
-	all, digest, err := ReadAs(Input{Data: path}, func(row data.Row) (listed, error) { return parseListed(row, rule) })
+// The rewards in the file count only when there is no judge.
+func readCandidates(path string, j *judge) (questions []question, digest string, err error) {
+	all, digest, err := ReadAs(Input{Data: path}, j.parseListed)
 	if err != nil {
 		return nil, "", err
 	}
 	var skipped tally
 	rows, _ := partition(all, func(l listed) bool {
 		switch {
-		case l.Row.Has(standInColumn):
+		case isStandIn(l.Row):
 			skipped.add(l.Row, "that are worked solutions standing in")
 		case len(l.given) == 0:
 			skipped.add(l.Row, "with an empty list")
@@ -86,7 +89,7 @@ func readCandidates(path string, rule data.StepRule) (questions []question, dige
 	for _, group := range byProblem(rows, func(l listed) data.Prompt { return l.Prompt }) {
 		q := group[0].question
 		for _, row := range group[1:] {
-			if row.column == "completions" {
+			if row.ambiguous {
 				return nil, "", row.Row.Errorf(`this problem has several rows, so "completions" may be one solution's steps or several solutions; ` +
 					`add the joined steps as "completion", or rename the list to "candidates"`)
 			} else if row.Answer != q.Answer {
@@ -103,7 +106,10 @@ func readCandidates(path string, rule data.StepRule) (questions []question, dige
 func join(problems []data.Problem, candidates []question) (questions []question, err error) {
 	given, used := map[string][]candidate{}, map[string]bool{}
 	for _, q := range candidates {
-		given[wordingOf(q.Prompt)] = append(given[wordingOf(q.Prompt)], q.given...)
+		for _, c := range q.given {
+			c.row = nil
+			given[wordingOf(q.Prompt)] = append(given[wordingOf(q.Prompt)], c)
+		}
 	}
 	var bare tally
 	for _, problem := range problems {

@@ -5,12 +5,14 @@ import (
 	"encoding/binary"
 	"hash/fnv"
 	"math/rand/v2"
+	"slices"
 	"strings"
 
 	"fullstep/data"
 	"fullstep/device"
 	"fullstep/grade"
 	"fullstep/internal/hub"
+	"fullstep/internal/input"
 	"fullstep/internal/progress"
 	"fullstep/kernels"
 	"fullstep/model"
@@ -57,11 +59,16 @@ type posed struct {
 	ids []int32
 }
 
-// CheckRoom fails if a problem's prompt and solution might not fit the model's context. It needs no weights.
-func (d Decoding) CheckRoom(ctx context.Context, source Source, problems []data.Problem) error {
+// CheckRoom fails if a problem's prompt and solution might not fit the model's context, or if none would
+// fit maxLength, unless that is 0. It needs no weights.
+func (d Decoding) CheckRoom(ctx context.Context, source Source, problems []data.Problem, maxLength int) error {
 	policy, err := source.locate(ctx, hub.WithoutWeights)
-	if err == nil {
-		_, err = d.pose(policy, problems)
+	if err != nil {
+		return err
+	}
+	prompts, err := d.pose(policy, problems)
+	if err == nil && maxLength > 0 && !slices.ContainsFunc(prompts, func(p posed) bool { return len(p.ids)+d.MaxNewTokens <= maxLength }) {
+		return input.Errorf("every prompt and --max-new-tokens %d pass --max-length %d, which would leave nothing to reinforce; lower the one or raise the other", d.MaxNewTokens, maxLength)
 	}
 	return err
 }

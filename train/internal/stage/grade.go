@@ -66,10 +66,7 @@ func parseGraded(row data.Row) (g graded, err error) {
 		g.correct, known, err = gradeRow(row)
 		g.unanswered = !known
 	}
-	if err == nil && row.Has(standInColumn) {
-		err = row.Get(standInColumn, &g.standIn)
-	}
-	g.correct = g.correct && g.Response.Finished
+	g.correct, g.standIn = g.correct && g.Response.Finished, isStandIn(row)
 	return g, err
 }
 

@@ -133,6 +133,13 @@ func (j *judge) resplit(solution data.Solution) data.Solution {
 	return solution
 }
 
+// asSampled closes an assistant's message as a sample is closed, so that a reward model always
+// reads the last step at the same token.
+func asSampled(solution data.Solution) data.Response {
+	solution.Response.Chat = solution.Response.Chat && solution.Prompt.Text != ""
+	return solution.Response
+}
+
 // encode gives a solution's ids for the model of its fold, and whether they fit its context.
 func (j *judge) encode(solution data.Solution) (_ data.Sequence, fits bool, err error) {
 	fold, steps := j.folds[foldOf(solution.Prompt, len(j.folds))], solution.Response.Steps
@@ -143,7 +150,7 @@ func (j *judge) encode(solution data.Solution) (_ data.Sequence, fits bool, err 
 	case fold.config.IsTokenClassifier():
 		sequence = fold.encoder.EncodeSeparated(solution.Prompt, steps, cmp.Or(j.StepMarker, "\n"))
 	default:
-		if sequence, err = fold.encoder.Encode(solution.Prompt, solution.Response); err != nil {
+		if sequence, err = fold.encoder.Encode(solution.Prompt, asSampled(solution)); err != nil {
 			return sequence, false, solution.Row.Errorf("%v", err)
 		}
 	}

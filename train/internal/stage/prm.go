@@ -161,7 +161,7 @@ func (s PRM) prepare(source *located, solutions []labelled) (kept []labelled, er
 			dropped.add(solution.Row, "with no label to learn")
 			continue
 		}
-		example, err := s.encode(source, solution.Row, &dropped, solution.Prompt, solution.Response)
+		example, err := s.encode(source, solution.Row, &dropped, solution.Prompt, asSampled(solution.Solution))
 		if err != nil {
 			return nil, err
 		} else if example != nil {

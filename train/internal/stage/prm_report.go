@@ -33,7 +33,7 @@ type RewardReport struct {
 // measureRewards takes a solution's last label as its outcome. Stand-ins are left out: telling a
 // person's writing from a model's is no measure of checking steps.
 func measureRewards(ctx context.Context, m *model.Model, solutions []labelled, treeSize int) (RewardReport, error) {
-	_, solutions = partition(solutions, func(l labelled) bool { return l.Row.Has(standInColumn) })
+	_, solutions = partition(solutions, func(l labelled) bool { return isStandIn(l.Row) })
 	groups := byProblem(solutions, promptOfLabelled)
 	var examples []data.Example
 	for _, solution := range slices.Concat(groups...) {

@@ -189,16 +189,16 @@ func (g *game) play(ctx context.Context, step int, batch []loop.Example) ([][]lo
 			steps := solutions[i*g.Samples+n].Response.Steps
 			e := loop.Episode{Steps: len(steps), CutOff: a.CutOff, Correct: a.correct(p.Answer, "")}
 			e.Row = g.writer.encoder.Sampled(p.ids, a.IDs, a.End, steps)
-			e.Episode = g.reward(e, scores[i*g.Samples+n])
+			e.Episode = g.reward(e, scores[i*g.Samples+n], candidate{Response: solutions[i*g.Samples+n].Response}.answer() != "")
 			groups[i] = append(groups[i], e)
 		}
 	}
 	return groups, nil
 }
 
-// reward pays an episode for its steps' scores. One that was cut off, or is too long for the reward
-// model, scores 0 throughout under steps, and at its end otherwise: rambling must not pay.
-func (g *game) reward(e loop.Episode, scores []float64) loss.Episode {
+// reward pays an episode for its steps' scores. One that ends without an answer scores 0 throughout
+// under steps, and at its end otherwise: neither rambling nor giving up may pay.
+func (g *game) reward(e loop.Episode, scores []float64, answered bool) loss.Episode {
 	grade := 0.0
 	if e.Correct {
 		grade = 1
@@ -206,9 +206,9 @@ func (g *game) reward(e loop.Episode, scores []float64) loss.Episode {
 	if g.judge == nil {
 		return e.Whole(grade)
 	}
-	if scores == nil || e.CutOff && g.Rewards == "steps" {
+	if scores == nil || !answered && g.Rewards == "steps" {
 		scores = make([]float64, e.Steps)
-	} else if e.CutOff {
+	} else if !answered {
 		scores[e.Steps-1] = 0
 	}
 	paid := loss.Episode{Row: e.Row, Rewards: scores}

@@ -25,6 +25,8 @@ type Splitting struct {
 
 const standInColumn = "stand_in"
 
+func isStandIn(row data.Row) (yes bool) { return row.Get(standInColumn, &yes) == nil && yes }
+
 // SampleCounts describes a file of solutions. Stand-ins count as nothing else.
 type SampleCounts struct {
 	Solutions int `json:"solutions"`

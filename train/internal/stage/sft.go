@@ -37,6 +37,8 @@ func parseDemonstration(row data.Row) (d demonstration, err error) {
 		}
 		if !correct {
 			d.skipped = "that were graded wrong"
+		} else if row.IsNull("correct") {
+			d.skipped = `whose "correct" is null`
 		}
 		return d, err
 	}

@@ -113,7 +113,7 @@ func (v *solver) read() (err error) {
 		}
 		return err
 	}
-	if v.questions, v.facts["candidates"], err = readCandidates(v.Candidates, v.judge.rule()); err != nil {
+	if v.questions, v.facts["candidates"], err = readCandidates(v.Candidates, v.judge); err != nil {
 		return err
 	}
 	if v.Data != "" {
@@ -302,6 +302,9 @@ func sumKnown(a, b *int) *int {
 }
 
 func (v *solver) row(q question, selected candidate, cost searched) data.Row {
+	if selected.row != nil {
+		q.Row = *selected.row // for the columns that describe this sample
+	}
 	row := solutionRow(q.Problem, selected.Response).With("final_answer", selected.answer())
 	if q.Answer != "" {
 		row = row.With("correct", selected.correct(q.Answer))

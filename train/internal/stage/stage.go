@@ -7,6 +7,7 @@ package stage
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -47,17 +48,18 @@ func (in Input) read() (rows []data.Row, err error) {
 	if err != nil {
 		return nil, err
 	}
-	var empty tally
+	var skipped tally
 	for _, row := range written {
 		standard, err := data.Standardize(row)
-		if err != nil {
+		if errors.Is(err, data.ErrUnaligned) {
+			skipped.add(row, "in which "+data.ErrUnaligned.Error())
+		} else if err != nil {
 			return nil, err
-		}
-		if rows = append(rows, standard...); len(standard) == 0 {
-			empty.add(row, "with no steps")
+		} else if rows = append(rows, standard...); len(standard) == 0 {
+			skipped.add(row, "with no steps")
 		}
 	}
-	return rows, empty.report(len(written))
+	return rows, skipped.report(len(written))
 }
 
 const noAnswer = `with an empty "answer"`

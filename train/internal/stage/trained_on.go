@@ -27,11 +27,13 @@ type savedProblemSet struct {
 	Problems problemSet `json:"problems"`
 }
 
-// wordingOf hashes a question, or a conversation's last turn, whatever its case and white space.
+// wordingOf hashes a question, or the user's turns of a conversation, whatever its case and white space.
 func wordingOf(prompt data.Prompt) string {
 	text := prompt.Question + prompt.Text
-	if len(prompt.Messages) > 0 {
-		text = prompt.Messages[len(prompt.Messages)-1].Content
+	for _, message := range prompt.Messages {
+		if message.Role == "user" {
+			text += message.Content
+		}
 	}
 	return ProblemID(data.Prompt{Text: strings.Join(strings.Fields(strings.ToLower(text)), "")})
 }

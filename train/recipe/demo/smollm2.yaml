@@ -3,17 +3,11 @@ data: ""
 out: runs/demo
 problems: 1200
 largest: 12
-validation-size: 200
-test-size: 400
+validation-size: 100
+test-size: 300
 sft:
   limit: 96
 sample:
-  limit: 400
+  limit: 200
   max-new-tokens: 64
   stand-in: false
-label:
-  samples: 4
-ppo:
-  samples: 4
-  passes: 2
-  epochs: 2
