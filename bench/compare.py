@@ -102,8 +102,8 @@ def side_by_side(programs: Programs, files: list[Path], problems: list[Path], pa
     if "labelling" in parts:
         ours = programs.run(programs.ours, "label", "--data", files[0], *ROLLOUTS, *(() if on_gpu else ("--limit", LABELLED_PAIRS)))
         same_work.write_text(json.dumps(ours), "utf-8")
-        sizes = (8, 16, 32, 64) if on_gpu else (2, 4, 8)
-        batch = peers_best_batch(programs, sizes, "label", "--data", same_work, *ROLLOUTS, "--limit", sizes[-1])
+        prefixes = (8, 16, 32, 64) if on_gpu else (2, 4, 8)
+        batch = peers_best_batch(programs, prefixes, "label", "--data", same_work, *ROLLOUTS, "--limit", prefixes[-1])
         peer = programs.run(programs.peer, "label", "--data", same_work, *ROLLOUTS, "--batch-size", batch)
         compare(f"labelling {len(ours['prefixes'])} prefixes (generate's batch {batch} × 8)", ours, peer)
     for path in [files[0], *problems] if "grading" in parts else ():

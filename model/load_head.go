@@ -64,7 +64,8 @@ func (l *loader) scalarHead() {
 	}
 }
 
-// StartRewardHead sets a new head's logit to scale times what it was, plus shift.
+// StartRewardHead sets a new head's logit, which is the log-probability so far or else 0, to scale
+// times that plus shift.
 func (m *Model) StartRewardHead(scale, shift float64) (err error) {
 	defer device.Recover(&err)
 	if m.device.Set(m.scalar.bias.Value, constant(shift, 1)); m.scalar.likelihood != nil {

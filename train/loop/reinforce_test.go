@@ -147,8 +147,8 @@ func TestPPOMatchesFiniteDifferencesThroughATransformer(t *testing.T) {
 	batch := explored(t, m, objective)
 	mean := tokenMean(t, m, batch, func(o model.Output, targets Targets, i int) float64 {
 		held := max(targets.OldValues[i]-0.2, min(targets.OldValues[i]+0.2, o.Values[i]))
-		return clippedTerm(o.LogProbs[i]-targets.Old[i], targets.Advantages[i]) +
-			0.1*0.5*max(math.Pow(o.Values[i]-targets.Returns[i], 2), math.Pow(held-targets.Returns[i], 2))
+		miss := max(math.Abs(o.Values[i]-targets.Returns[i]), math.Abs(held-targets.Returns[i]))
+		return clippedTerm(o.LogProbs[i]-targets.Old[i], targets.Advantages[i]) + 0.1*0.5*miss*miss
 	})
 	sums, size, err := (&trainer{plan: newPlan(nil, ordinary), model: m, objective: objective}).accumulate(t.Context(), batch)
 	require.NoError(t, err)
