@@ -142,26 +142,15 @@ func (t trial) measure(a arm) {
 	var rate float64
 	var tried map[string]float64
 	if t.seed == 0 {
-		rate, tried = t.tune(a)
+		rate, tried = tune(a.rate(t.scale), t.mostRates, func(rate float64) float64 {
+			return t.answers(t.train(a, rate), t.problems.validation).share()
+		})
 	} else {
 		rate = t.trainings(a.name)[0].Rate
 	}
 	result := t.tested(t.train(a, rate))
 	result.Rate, result.Validation = rate, tried
 	t.record(func(r *results) { r.Trainings[a.name] = append(r.Trainings[a.name], result) })
-}
-
-// tune tries three rates on the validation problems. A tie goes to the middle one, and then the lowest.
-func (t trial) tune(a arm) (chosen float64, accuracies map[string]float64) {
-	middle, best := a.rate(t.scale), -1.0
-	accuracies = map[string]float64{}
-	for _, rate := range []float64{middle, middle / 3, middle * 3} {
-		accuracy := t.answers(t.train(a, rate), t.problems.validation).share()
-		if accuracies[fmt.Sprintf("%.2g", rate)] = accuracy; accuracy > best {
-			chosen, best = rate, accuracy
-		}
-	}
-	return chosen, accuracies
 }
 
 func (t trial) tested(m made) training {

@@ -18,8 +18,9 @@ type scale struct {
 	critic                       string // the generative reward model's flags
 	refine                       string
 
-	// The middle one of the three rates that each arm tries.
-	sftRate, dpoRate, ppoRate, prmRate float64
+	sftRate, dpoRate, ppoRate float64 // where each arm's search begins
+	mostRates                 int     // that an arm may try
+	prmRate                   float64
 }
 
 const tinyConfig = `{"model_type": "llama", "vocab_size": 448, "hidden_size": 96, "intermediate_size": 192, "num_hidden_layers": 3,
@@ -30,7 +31,7 @@ var tiny = scale{
 	worked: 4000, sampled: 2500, validation: 1000, test: 1000, harder: 200, labelled: 500, decoded: 200,
 	sftSteps: 1040, ppoSteps: 30, prmBatch: 64, sft: "--batch-size 32 --prompt-template {question}", prompts: "--critique-prompt ? --rewrite-prompt !",
 	critic: "--verdict-prompt {question}|{steps} --lr 1e-3 --batch-size 64 --max-steps 300", refine: "--lr 3e-4 --batch-size 64 --max-steps 300",
-	sftRate: 3e-4, dpoRate: 1e-4, ppoRate: 1e-5, prmRate: 2e-5,
+	sftRate: 3e-4, dpoRate: 1e-4, ppoRate: 1e-5, mostRates: 3, prmRate: 2e-5,
 }
 
 // withMoreProblems keeps tiny's warm-up and held-out problems, and runs the main arms on four times the data.
@@ -48,7 +49,7 @@ var scales = map[string]scale{
 		worked: 96, sampled: 128, validation: 200, test: 1000, harder: 200, labelled: 64, decoded: 200,
 		sftSteps: 12, ppoSteps: 8, prmBatch: 16, sft: "--batch-size 8",
 		critic: "--lr 1e-3 --max-steps 60", refine: "--batch-size 16 --max-steps 50",
-		sftRate: 1.5e-4, dpoRate: 5e-5, ppoRate: 1e-4, prmRate: 1e-4,
+		sftRate: 1.5e-4, dpoRate: 5e-5, ppoRate: 1e-4, mostRates: 5, prmRate: 1e-4,
 	},
 }
 
