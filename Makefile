@@ -38,9 +38,10 @@ lint: $(TOOLS)/golangci-lint-$(GOLANGCI_LINT) $(TOOLS)/lint/ready
 	$(TOOLS)/lint/bin/mypy
 
 # Holds the Go tokenizer to the ids of Hugging Face's Rust one. Needs cargo.
+# That is built unoptimised, which is quicker, and so kept apart from a library that the program links.
 check-tokenizers:
-	scripts/build-hf-tokenizers.sh $(TOOLS)/lib
-	CGO_LDFLAGS="-L$(CURDIR)/$(TOOLS)/lib" go test -tags hftokenizers ./internal/tokenizer
+	CARGO_PROFILE_RELEASE_OPT_LEVEL=0 scripts/build-hf-tokenizers.sh $(TOOLS)/unoptimised
+	CGO_LDFLAGS="-L$(CURDIR)/$(TOOLS)/unoptimised" go test -tags hftokenizers ./internal/tokenizer
 
 check-peers: fullstep $(TOOLS)/peers/ready
 	$(TOOLS)/peers/bin/python bench/check_peers.py --model $(MODEL) $(firstword $(PAIRS))
