@@ -28,6 +28,11 @@ type trial struct {
 
 func (t trial) do(name string, arguments ...any) made { return t.step(t.prefix+name, arguments...) }
 
+func (t trial) withSeed(seed int) trial {
+	t.seed, t.prefix = seed, fmt.Sprintf("seed-%d/", seed)
+	return t
+}
+
 func (t trial) seeded() string { return fmt.Sprint("--seed ", t.seed) }
 
 func (t trial) solutions(name, flags string) made {
@@ -96,6 +101,8 @@ func (a arm) following(other string) arm {
 
 const (
 	rejectionArm = "rejection fine-tuning"
+	plainArm     = "DPO"
+	paperArm     = "Full-Step-DPO, γ 2, without NLL"
 	anchoredArm  = "DPO with NLL (γ 0)"
 	oracleArm    = "the same, with the true labels as rewards"
 	fullStepArm  = "Full-Step-DPO, γ 2"
@@ -131,7 +138,8 @@ const fullStep = "--loss full-step " + anchored + " --gamma "
 func arms() []arm {
 	return []arm{
 		imitation(rejectionArm, func(t trial) []any { return []any{"--data", t.plainSolutions()} }),
-		preference("DPO", "", unscored),
+		preference(plainArm, "", unscored),
+		preference(paperArm, "--loss full-step --gamma 2", byRewards("outcome")),
 		preference(anchoredArm, anchored, unscored),
 		preference("Step-DPO with NLL", "--loss step "+anchored, func(t trial) made { return t.pairs("steps", t.plainSolutions(), "--kind step-dpo") }),
 		preference("Full-Step-DPO, γ 0.5", fullStep+"0.5", byRewards("outcome")),

@@ -48,17 +48,14 @@ func (l *lab) compare() error {
 	}
 	t := trial{lab: l, problems: l.makeProblems()}
 	t.policy = t.warmUp()
-	for t.seed = range l.seeds {
-		t.prefix = fmt.Sprintf("seed-%d/", t.seed)
-		t.compareAll()
-	}
+	t.compareAll()
 	if runs, _ := filepath.Glob(filepath.Join(l.dir, "seed-0/arm-*[0-9]")); runs != nil { // the pattern is well formed
 		l.step("report.html", "report", strings.Join(runs, " "))
 	}
 	return l.err
 }
 
-// compareAll does one seed's work. Few arms are under way at once, so that a run that is stopped has finished ones to show.
+// compareAll begins the seeds' work in order. Few arms are under way at once, so that a run that is stopped has finished ones to show.
 func (t trial) compareAll() {
 	var work sync.WaitGroup
 	underWay := make(chan struct{}, 2*cap(t.cores)-1) // more than the cores, since arms wait for steps that they share
@@ -72,24 +69,29 @@ func (t trial) compareAll() {
 		})
 		return done
 	}
-	finished := map[string]chan struct{}{}
-	for _, a := range arms() {
-		if t.only != nil && !slices.Contains(t.only, a.name) {
-			continue
+	finished := map[string]chan struct{}{} // each arm's latest seed
+	for seed := range t.seeds {
+		t := t.withSeed(seed)
+		for _, a := range arms() {
+			if t.only != nil && !slices.Contains(t.only, a.name) {
+				continue
+			}
+			earlier := []chan struct{}{finished[a.after], finished[a.name]}
+			finished[a.name] = begin(func() {
+				for _, done := range earlier {
+					if done != nil {
+						<-done
+					}
+				}
+				if !t.failed() && len(t.trainings(a.name)) == seed {
+					t.measure(a)
+				}
+			})
 		}
-		before := finished[a.after]
-		finished[a.name] = begin(func() {
-			if before != nil {
-				<-before
-			}
-			if !t.failed() && len(t.trainings(a.name)) == t.seed {
-				t.measure(a)
-			}
-		})
-	}
-	if t.seed == 0 && t.only == nil {
-		begin(t.compareLabels)
-		begin(t.compareDecodings)
+		if seed == 0 && t.only == nil {
+			begin(t.compareLabels)
+			begin(t.compareDecodings)
+		}
 	}
 	work.Wait()
 }

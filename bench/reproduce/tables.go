@@ -149,7 +149,11 @@ func (r results) trainingRow(name string) []any {
 		return stats.Mean(values)
 	}
 	cells, smallest := []any{name, len(seeds), fmt.Sprintf("%.2g", seeds[0].Rate), percent(mean(func(t training) float64 { return t.Test.share() }))}, ""
-	for _, baseline := range []string{"", rejectionArm, anchoredArm} {
+	unweighted := anchoredArm
+	if name == paperArm {
+		unweighted = plainArm
+	}
+	for _, baseline := range []string{"", rejectionArm, unweighted} {
 		before := r.Trainings[baseline]
 		if baseline == "" {
 			before = []training{r.WarmUp}
