@@ -99,3 +99,14 @@ func MeasureErrors(solutions []Judged, threshold float64) ErrorReport {
 	}
 	return r
 }
+
+// BestThreshold is the one, in hundredths, at which MeasureErrors gives the highest F1. It is usual unless another does better.
+func BestThreshold(solutions []Judged, usual float64) float64 {
+	best := MeasureErrors(solutions, usual)
+	for percent := 1; percent < 100 && best.F1 != nil; percent++ {
+		if report := MeasureErrors(solutions, float64(percent)/100); *report.F1 > *best.F1 {
+			best = report
+		}
+	}
+	return best.Threshold
+}

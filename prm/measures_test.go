@@ -35,6 +35,13 @@ func TestOnlyTheExactFirstErrorCounts(t *testing.T) {
 	assert.Nil(t, prm.MeasureErrors(solutions[4:], 0.5).F1)
 }
 
+func TestTheBestThresholdPartsLowRewards(t *testing.T) {
+	solutions := []prm.Judged{judged([]float64{1, 0}, 0.3, 0.115), judged([]float64{1, 1}, 0.3, 0.125)}
+	assert.Equal(t, 0.12, prm.BestThreshold(solutions, 0.5))
+	assert.Equal(t, 0.121, prm.BestThreshold(solutions, 0.121), "a tie keeps the usual one")
+	assert.Equal(t, 0.5, prm.BestThreshold(solutions[:1], 0.5), "one kind of solution has no F1")
+}
+
 func TestCalibratingRecoversAScaleAndShift(t *testing.T) {
 	var logits, labels []float64
 	for i := range 20000 {

@@ -58,12 +58,7 @@ func (s Eval) CheckSteps(ctx context.Context, machine *Machine) (e StepEvaluatio
 	}
 	read, unread := partition(judged, func(j prm.Judged) bool { return j.Rewards != nil })
 	e = StepEvaluation{Solutions: len(rows), Unread: len(unread), ErrorReport: prm.MeasureErrors(judged, s.Threshold), Steps: prm.MeasureSteps(read)}
-	e.Tuned = e.ErrorReport
-	for percent := 1; percent < 100 && e.F1 != nil; percent++ {
-		if report := prm.MeasureErrors(judged, float64(percent)/100); *report.F1 > *e.Tuned.F1 {
-			e.Tuned = report
-		}
-	}
+	e.Tuned = prm.MeasureErrors(judged, prm.BestThreshold(judged, s.Threshold))
 	e.SeenInTraining, err = s.countSeen(problems, judge.folds)
 	return e, err
 }
