@@ -23,7 +23,8 @@ type trial struct {
 	problems *problems
 	seed     int
 	policy   made
-	prefix   string // of its steps' names
+	start    training // the warm-up's own figures
+	prefix   string   // of its steps' names
 }
 
 func (t trial) do(name string, arguments ...any) made { return t.step(t.prefix+name, arguments...) }
@@ -135,8 +136,8 @@ func onePair(rule string) func(trial) made {
 
 const fullStep = "--loss full-step " + anchored + " --gamma "
 
-func arms() []arm {
-	return []arm{
+func (s scale) arms() []arm {
+	all := []arm{
 		imitation(rejectionArm, func(t trial) []any { return []any{"--data", t.plainSolutions()} }),
 		preference(plainArm, "", unscored),
 		preference(paperArm, "--loss full-step --gamma 2", byRewards("outcome")),
@@ -155,6 +156,7 @@ func arms() []arm {
 		preference("γ 0, `--first-samples 4`", anchored, func(t trial) made { return t.pairs("adaptive", t.solutions("adaptive", "--first-samples 4"), "") }),
 		{"γ 0, a second round", func(s scale) float64 { return s.dpoRate }, trial.secondRound, anchoredArm},
 	}
+	return slices.DeleteFunc(all, func(a arm) bool { return s.only != nil && !slices.Contains(s.only, a.name) })
 }
 
 func (t trial) truePairs() made {
@@ -167,12 +169,14 @@ func (t trial) truePairs() made {
 }
 
 func (t trial) moreOfTheWarmUp() []any {
-	minutes := t.trainings(fullStepArm)[0].Minutes
-	return []any{"--data", t.problems.worked, "--max-steps", int(math.Ceil(float64(t.sftSteps) * minutes / t.results.WarmUp.Minutes))}
+	t.guard.Lock()
+	defer t.guard.Unlock()
+	times := t.results.Trainings[fullStepArm][0].Minutes / t.results.WarmUps[0].Minutes
+	return []any{"--data", t.problems.worked, "--max-steps", int(math.Ceil(float64(t.sftSteps) * times))}
 }
 
 func (t trial) secondRound() []any {
-	all := arms()
+	all := t.arms()
 	first := all[slices.IndexFunc(all, func(a arm) bool { return a.name == anchoredArm })]
 	t.policy = t.train(first, t.trainings(anchoredArm)[0].Rate)
 	t.prefix, t.seed = t.prefix+"round-2/", t.seed+1000

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -15,7 +16,6 @@ import (
 	"fullstep/data"
 	"fullstep/internal/disk"
 	"fullstep/internal/task"
-	"fullstep/prm"
 )
 
 // problems is the task's files. No two problems have the same arithmetic.
@@ -42,21 +42,45 @@ func (l *lab) makeProblems() *problems {
 // compare does whatever the results lack: the first seed of everything, and then the other seeds.
 func (l *lab) compare() error {
 	if err := disk.ReadJSON(l.resultsPath, &l.results); errors.Is(err, fs.ErrNotExist) {
-		l.results = results{Format: 1, Trainings: map[string][]training{}, Labels: map[string]labelling{}, Decodings: map[string]decodingResult{}}
+		l.results = results{Format: 1, WarmUps: bySeed{}, Trainings: map[string]bySeed{}, Labels: map[string]labelling{}, Decodings: map[string]decodingResult{}}
 	} else if err != nil {
 		return err
 	}
 	t := trial{lab: l, problems: l.makeProblems()}
-	t.policy = t.warmUp()
-	t.compareAll()
+	t.policy, t.start = t.warmUp()
+	own, left := l.results.seedsFor(t.start, l.scale)
+	t.compareAll(own)
 	if runs, _ := filepath.Glob(filepath.Join(l.dir, "seed-0/arm-*[0-9]")); runs != nil { // the pattern is well formed
 		l.step("report.html", "report", strings.Join(runs, " "))
+	}
+	if left != nil {
+		l.fail(fmt.Errorf("the unfinished seeds %v of %s need a warm-up that answers as theirs did; finish them on the kind of processor that began them, or remove the file to start again", left, l.resultsPath))
 	}
 	return l.err
 }
 
+// seedsFor parts the seeds into those that this warm-up may work on, and the unfinished ones that it may not.
+// Processors round differently, and a seed's arms must all start from one model.
+func (r results) seedsFor(start training, s scale) (own, left []int) {
+	for seed := range s.seeds {
+		began, begun := r.WarmUps[seed]
+		unfinished := seed == 0 && s.only == nil && !(r.hasLabels() && len(r.Decodings) == len(decodings))
+		tuned := true // by the first seed, for the others
+		for _, a := range s.arms() {
+			unfinished = unfinished || !r.Trainings[a.name].has(seed)
+			tuned = tuned && r.Trainings[a.name].has(0)
+		}
+		if (!begun || began.Test == start.Test) && (seed == 0 || tuned || slices.Contains(own, 0)) {
+			own = append(own, seed)
+		} else if unfinished {
+			left = append(left, seed)
+		}
+	}
+	return own, left
+}
+
 // compareAll begins the seeds' work in order. Few arms are under way at once, so that a run that is stopped has finished ones to show.
-func (t trial) compareAll() {
+func (t trial) compareAll(seeds []int) {
 	var work sync.WaitGroup
 	underWay := make(chan struct{}, 2*cap(t.cores)-1) // more than the cores, since arms wait for steps that they share
 	begin := func(job func()) (done chan struct{}) {
@@ -70,12 +94,9 @@ func (t trial) compareAll() {
 		return done
 	}
 	finished := map[string]chan struct{}{} // each arm's latest seed
-	for seed := range t.seeds {
+	for _, seed := range seeds {
 		t := t.withSeed(seed)
-		for _, a := range arms() {
-			if t.only != nil && !slices.Contains(t.only, a.name) {
-				continue
-			}
+		for _, a := range t.arms() {
 			earlier := []chan struct{}{finished[a.after], finished[a.name]}
 			finished[a.name] = begin(func() {
 				for _, done := range earlier {
@@ -83,7 +104,7 @@ func (t trial) compareAll() {
 						<-done
 					}
 				}
-				if !t.failed() && len(t.trainings(a.name)) == seed {
+				if !t.failed() && !t.trainings(a.name).has(seed) {
 					t.measure(a)
 				}
 			})
@@ -96,40 +117,37 @@ func (t trial) compareAll() {
 	work.Wait()
 }
 
-func (l *lab) trainings(arm string) []training {
+func (l *lab) trainings(arm string) bySeed {
 	l.guard.Lock()
 	defer l.guard.Unlock()
-	return l.results.Trainings[arm]
+	return maps.Clone(l.results.Trainings[arm])
 }
 
 // record changes the results and saves them with their tables, unless what was measured may be incomplete.
-func (l *lab) record(change func(*results)) {
-	l.guard.Lock()
-	defer l.guard.Unlock()
-	if l.err != nil {
+func (t trial) record(change func(*results)) {
+	t.guard.Lock()
+	defer t.guard.Unlock()
+	if t.err != nil {
 		return
 	}
-	change(&l.results)
-	l.err = errors.Join(disk.WriteJSON(l.resultsPath, l.results), disk.WriteFile(strings.TrimSuffix(l.resultsPath, ".json")+".md", func(w io.Writer) error {
-		_, err := io.WriteString(w, l.results.tables(l.scale))
+	if !t.results.WarmUps.has(t.seed) {
+		t.results.WarmUps[t.seed] = t.start
+	}
+	change(&t.results)
+	t.err = errors.Join(disk.WriteJSON(t.resultsPath, t.results), disk.WriteFile(strings.TrimSuffix(t.resultsPath, ".json")+".md", func(w io.Writer) error {
+		_, err := io.WriteString(w, t.results.tables(t.scale))
 		return err
 	}))
 }
 
-func (t trial) warmUp() made {
+func (t trial) warmUp() (made, training) {
 	base := t.model
 	if base == "" {
 		base = filepath.Join(t.dir, "tiny.json")
 		t.fail(disk.WriteJSON(base, json.RawMessage(tinyConfig)))
 	}
 	m := t.do("sft", "sft --model", base, "--data", t.problems.worked, "--max-steps", t.sftSteps, t.sft)
-	now := t.tested(m)
-	if before := t.results.WarmUp.Test; before != "" && before != now.Test {
-		t.fail(fmt.Errorf("%s was measured from a warm-up that answers otherwise, as another processor's may; remove it to start again", t.resultsPath))
-	} else if before == "" {
-		t.record(func(r *results) { r.WarmUp = now })
-	}
-	return m.free()
+	return m.free(), t.tested(m)
 }
 
 var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9.]+`)
@@ -152,7 +170,12 @@ func (t trial) measure(a arm) {
 	}
 	result := t.tested(t.train(a, rate))
 	result.Rate, result.Validation = rate, tried
-	t.record(func(r *results) { r.Trainings[a.name] = append(r.Trainings[a.name], result) })
+	t.record(func(r *results) {
+		if r.Trainings[a.name] == nil {
+			r.Trainings[a.name] = bySeed{}
+		}
+		r.Trainings[a.name][t.seed] = result
+	})
 }
 
 func (t trial) tested(m made) training {
@@ -170,76 +193,4 @@ func (l *lab) marksIn(m made) marks {
 		right = append(right, row.Correct)
 	}
 	return marksOf(right)
-}
-
-var labelNames = []string{"outcome labels", "roll-out labels", "halving", "a step model of outcome labels", "a step model of roll-out labels",
-	"a generative model of roll-out labels", "a step model of true labels"}
-
-// compareLabels holds each kind of label, and models that learned them on other problems, to the generator's truth.
-func (t trial) compareLabels() {
-	if len(t.results.Labels) == len(labelNames) {
-		return
-	}
-	solutions := t.do("checks", "sample --samples 2 --model", t.policy, "--data", t.problems.test, "--limit", t.labelled, decoding).free()
-	score := func(judge made) made {
-		return t.do("checks-"+filepath.Base(judge.path), "score --reward-model", judge, "--data", solutions)
-	}
-	critic := t.do("prm-generative", "prm --kind generative --model", t.policy, "--data", t.labels("rollout", t.plainSolutions()), t.critic, t.tuning())
-	truth := t.truth(t.rows(solutions.path))
-	for i, found := range []made{t.labels("outcome", solutions), t.labels("rollout", solutions), t.labels("bisect", solutions),
-		score(t.rewardModel("outcome")), score(t.rewardModel("rollout")), score(critic), score(t.rewardModel("true"))} {
-		var judged []prm.Judged
-		for n, row := range t.rows(found.path) {
-			parse := data.ParseRewards
-			if row.Has("labels") {
-				parse = data.ParseLabels
-			}
-			values, err := parse(row, len(truth[n]))
-			t.fail(err)
-			judged = append(judged, prm.Judged{Labels: truth[n], Rewards: values})
-		}
-		t.record(func(r *results) {
-			r.Labels[labelNames[i]] = labelling{found.total(), prm.MeasureErrors(judged, 0.5), prm.MeasureSteps(judged).AUC}
-		})
-	}
-}
-
-var decodings = []struct {
-	name, flags string
-	judged      bool // by the reward model
-	refiner     bool // the policy has learned to critique and rewrite
-}{
-	{name: "greedy", flags: "--strategy greedy"},
-	{name: "vote of 8", flags: "--strategy vote"},
-	{name: "the same, `--vote-confidence 1`", flags: "--strategy vote --vote-confidence 1"},
-	{name: "the same, `--vote-confidence 0.9`", flags: "--strategy vote --vote-confidence 0.9"},
-	{name: "best of 8", flags: "--strategy best-of-n", judged: true},
-	{name: "weighted vote of 8", flags: "--strategy weighted-vote", judged: true},
-	{name: "beam", flags: "--strategy beam", judged: true},
-	{name: "greedy, after learning to refine", flags: "--strategy greedy", refiner: true},
-	{name: "that model's best of 8", flags: "--strategy best-of-n", judged: true, refiner: true},
-	{name: "that model's SR-MCTS, 8 nodes", flags: "--strategy sr-mcts --nodes 8", judged: true, refiner: true},
-}
-
-func (t trial) compareDecodings() {
-	for i, d := range decodings {
-		if _, done := t.results.Decodings[d.name]; done {
-			continue
-		}
-		policy := t.policy
-		if d.refiner {
-			policy = t.do("refiner", "sft --learn solve,refine --model", t.policy, "--data", t.plainSolutions(), t.prompts, t.refine, t.tuning()).free()
-		}
-		command := []any{"eval --model", policy, "--data", t.problems.test, "--limit", t.decoded, "--samples", samples, decoding, d.flags}
-		if d.judged {
-			command = append(command, "--reward-model", t.rewardModel("rollout").free())
-		}
-		found := t.do(fmt.Sprint("decoding-", i), command...)
-		if t.failed() {
-			return
-		}
-		result := decodingResult{Minutes: found.total().Minutes}
-		t.fail(json.Unmarshal(found.summary, &result))
-		t.record(func(r *results) { r.Decodings[d.name] = result })
-	}
 }

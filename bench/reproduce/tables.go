@@ -3,7 +3,9 @@ package main
 import (
 	"encoding/base64"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -14,11 +16,39 @@ import (
 // results is all that the tables are made from.
 type results struct {
 	Format    int                       `json:"format"`
-	WarmUp    training                  `json:"warm_up"`
-	Trainings map[string][]training     `json:"trainings"` // by arm, and then by seed
+	WarmUps   bySeed                    `json:"warm_ups"`
+	Trainings map[string]bySeed         `json:"trainings"` // by arm
 	Labels    map[string]labelling      `json:"labels"`
 	Decodings map[string]decodingResult `json:"decodings"`
 }
+
+type bySeed map[int]training
+
+func (b bySeed) has(seed int) bool {
+	_, found := b[seed]
+	return found
+}
+
+func (b bySeed) seeds() []int { return slices.Sorted(maps.Keys(b)) }
+
+func (b bySeed) mean(of func(training) float64) float64 {
+	var values []float64
+	for _, seed := range b.seeds() {
+		values = append(values, of(b[seed]))
+	}
+	return stats.Mean(values)
+}
+
+func (b bySeed) test() string {
+	return percent(b.mean(func(t training) float64 { return t.Test.share() }))
+}
+
+func (b bySeed) harder() string {
+	return percent(b.mean(func(t training) float64 { return t.Harder.share() }))
+}
+
+// minutes are the first seed's, since the others may have had other processors.
+func (b bySeed) minutes() string { return fmt.Sprintf("%.1f", b[0].Minutes) }
 
 type training struct {
 	cost
@@ -31,7 +61,8 @@ type training struct {
 type labelling struct {
 	cost
 	prm.ErrorReport
-	AUC *float64 `json:"auc"`
+	Tuned *prm.ErrorReport `json:"tuned,omitempty"` // at the threshold that validation chose, for a model
+	AUC   *float64         `json:"auc"`
 }
 
 type decodingResult struct {
@@ -69,22 +100,20 @@ func (m marks) share() float64 { return stats.Mean(m.values()) }
 // student is the two-sided 95% quantile of Student's t, by the number of seeds. One seed shows nothing of their spread.
 var student = []float64{1: 0, 2: 12.706, 3: 4.303, 4: 3.182, 5: 2.776}
 
-// gain compares two arms on the same problems, seed by seed; the shorter list repeats if it has one entry.
+// gain compares two arms on the same problems, in the seeds that both have.
 // Its interval has both what other problems and what other seeds would change.
-func gain(after, before []training) (mean, radius float64) {
-	seeds := len(after)
-	if len(before) > 1 {
-		seeds = min(seeds, len(before))
-	}
-	byProblem, bySeed := make([]float64, len(after[0].Test.values())), make([]float64, seeds)
-	for seed := range seeds {
-		earlier := before[seed%len(before)].Test.values()
+func gain(after, before bySeed) (mean, radius float64) {
+	seeds := slices.DeleteFunc(after.seeds(), func(seed int) bool { return !before.has(seed) })
+	ofProblems, ofSeeds := make([]float64, len(after[0].Test.values())), make([]float64, len(seeds))
+	for s, seed := range seeds {
+		earlier := before[seed].Test.values()
 		for i, value := range after[seed].Test.values() {
-			byProblem[i] += (value - earlier[i]) / float64(seeds)
-			bySeed[seed] += (value - earlier[i]) / float64(len(byProblem))
+			ofProblems[i] += (value - earlier[i]) / float64(len(seeds))
+			ofSeeds[s] += (value - earlier[i]) / float64(len(ofProblems))
 		}
 	}
-	return stats.Mean(bySeed), math.Hypot(1.96*stats.Deviation(byProblem)/math.Sqrt(float64(len(byProblem))), student[seeds]*stats.Deviation(bySeed)/math.Sqrt(float64(seeds)))
+	standardError := func(values []float64) float64 { return stats.Deviation(values) / math.Sqrt(float64(len(values))) }
+	return stats.Mean(ofSeeds), math.Hypot(1.96*standardError(ofProblems), student[len(seeds)]*standardError(ofSeeds))
 }
 
 // detectable turns an interval's radius into the gain that it would exclude 0 for, four times in five.
@@ -106,8 +135,8 @@ func (r results) tables(s scale) string {
 	fmt.Fprintf(&text, "# %s\n\nWritten by `make reproduce`. [Evidence](../../docs/evidence.md) has the method. Intervals are 95%% ones, and gains are in points.\n", s.title)
 
 	table("Which training helps?", "Arm", "Seeds", "Rate", "Test", "Gain on SFT", "On rejection fine-tuning", "On γ 0", "Detectable there", "Harder", "Tokens sampled", "Minutes")
-	row("SFT", "", "", percent(r.WarmUp.Test.share()), "", "", "", "", percent(r.WarmUp.Harder.share()), "", fmt.Sprintf("%.1f", r.WarmUp.Minutes))
-	for _, a := range arms() {
+	row("SFT", "", "", r.WarmUps.test(), "", "", "", "", r.WarmUps.harder(), "", r.WarmUps.minutes())
+	for _, a := range s.arms() {
 		if r.Trainings[a.name] != nil {
 			row(r.trainingRow(a.name)...)
 		}
@@ -117,12 +146,16 @@ func (r results) tables(s scale) string {
 		return text.String()
 	}
 
-	table("Which labels find the first wrong step?", "Labels", "In flawed solutions", "Sound ones passed", "F1", "Steps' AUC", "Tokens sampled", "Minutes")
-	for _, name := range labelNames {
-		if l, done := r.Labels[name]; done && l.F1 == nil {
-			row(name, "not measured: no solution was sound, or none flawed")
+	table("Which labels find the first wrong step?", "Labels", "In flawed solutions", "Sound ones passed", "F1", "At a tuned threshold", "Steps' AUC", "Tokens sampled", "Minutes")
+	for _, kind := range labellings {
+		if l, done := r.Labels[kind.name]; done && l.F1 == nil {
+			row(kind.name, "not measured: no solution was sound, or none flawed")
 		} else if done {
-			row(name, l.Flawed.Percent(), l.Sound.Percent(), percent(*l.F1), fmt.Sprintf("%.3f", *l.AUC), l.Tokens, fmt.Sprintf("%.1f", l.Minutes))
+			tuned := ""
+			if l.Tuned != nil {
+				tuned = fmt.Sprintf("%s at %g", percent(*l.Tuned.F1), l.Tuned.Threshold)
+			}
+			row(kind.name, l.Flawed.Percent(), l.Sound.Percent(), percent(*l.F1), tuned, fmt.Sprintf("%.3f", *l.AUC), l.Tokens, fmt.Sprintf("%.1f", l.Minutes))
 		}
 	}
 
@@ -141,14 +174,7 @@ func (r results) tables(s scale) string {
 
 func (r results) trainingRow(name string) []any {
 	seeds := r.Trainings[name]
-	mean := func(of func(training) float64) float64 {
-		var values []float64
-		for _, t := range seeds {
-			values = append(values, of(t))
-		}
-		return stats.Mean(values)
-	}
-	cells, smallest := []any{name, len(seeds), fmt.Sprintf("%.2g", seeds[0].Rate), percent(mean(func(t training) float64 { return t.Test.share() }))}, ""
+	cells, smallest := []any{name, len(seeds), fmt.Sprintf("%.2g", seeds[0].Rate), seeds.test()}, ""
 	unweighted := anchoredArm
 	if name == paperArm {
 		unweighted = plainArm
@@ -156,7 +182,7 @@ func (r results) trainingRow(name string) []any {
 	for _, baseline := range []string{"", rejectionArm, unweighted} {
 		before := r.Trainings[baseline]
 		if baseline == "" {
-			before = []training{r.WarmUp}
+			before = r.WarmUps
 		}
 		if smallest = ""; before == nil || baseline == name {
 			cells = append(cells, "")
@@ -165,8 +191,7 @@ func (r results) trainingRow(name string) []any {
 		value, radius := gain(seeds, before)
 		cells, smallest = append(cells, fmt.Sprintf("%+.1f ± %.1f", 100*value, 100*radius)), fmt.Sprintf("%.1f", 100*detectable*radius)
 	}
-	return append(cells, smallest, percent(mean(func(t training) float64 { return t.Harder.share() })),
-		int(mean(func(t training) float64 { return float64(t.Tokens) })), fmt.Sprintf("%.1f", mean(func(t training) float64 { return t.Minutes })))
+	return append(cells, smallest, seeds.harder(), int(seeds.mean(func(t training) float64 { return float64(t.Tokens) })), seeds.minutes())
 }
 
 func percent(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }

@@ -16,8 +16,9 @@ import (
 func answered(right ...bool) training { return training{Test: marksOf(right)} }
 
 func TestAGainsIntervalHasTheSpreadOfProblemsAndOfSeeds(t *testing.T) {
-	before := []training{answered(false, false, true, true)}
-	mean, radius := gain([]training{answered(true, true, true, true), answered(true, false, true, true)}, before)
+	before := bySeed{0: answered(false, false, true, true), 2: answered(false, true, false, true), 3: answered(true, true, true, true)}
+	after := bySeed{0: answered(true, true, true, true), 1: answered(false, false, false, false), 2: answered(true, true, false, true)}
+	mean, radius := gain(after, before) // of seeds 0 and 2
 	assert.InDelta(t, 0.375, mean, 1e-12)
 	// By problem the gains are 1, 0.5, 0 and 0, of variance 11/48. By seed they are 0.5 and 0.25, of variance 1/32.
 	assert.InDelta(t, math.Sqrt(1.96*1.96*11/48/4+12.706*12.706/32/2), radius, 1e-12)

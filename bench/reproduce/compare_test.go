@@ -1,0 +1,28 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestASeedGoesOnOnlyFromTheWarmUpThatBeganIt(t *testing.T) {
+	s := scale{seeds: 3, only: []string{rejectionArm, plainArm}}
+	first, other := answered(true, false), answered(false, true)
+	tuned := results{WarmUps: bySeed{0: first, 1: first}, Trainings: map[string]bySeed{rejectionArm: {0: {}, 1: {}}, plainArm: {0: {}}}}
+	untuned := results{WarmUps: bySeed{0: first}, Trainings: map[string]bySeed{rejectionArm: {0: {}}}}
+	for name, c := range map[string]struct {
+		results   results
+		start     training
+		own, left []int
+	}{
+		"nothing is begun":                   {results{}, other, []int{0, 1, 2}, nil},
+		"the same warm-up":                   {tuned, first, []int{0, 1, 2}, nil},
+		"another takes a seed not yet begun": {tuned, other, []int{2}, []int{1}},
+		"but not before every rate is known": {untuned, other, nil, []int{0, 1, 2}},
+	} {
+		own, left := c.results.seedsFor(c.start, s)
+		assert.Equal(t, c.own, own, name)
+		assert.Equal(t, c.left, left, name)
+	}
+}

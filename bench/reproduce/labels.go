@@ -1,0 +1,84 @@
+package main
+
+import (
+	"path/filepath"
+
+	"fullstep/data"
+	"fullstep/prm"
+)
+
+const usualThreshold = 0.5
+
+var labellings = []struct {
+	name, kind string
+	model      func(t trial, kind string) made // that learned such labels on other problems; nil for the labels themselves
+}{
+	{"outcome labels", "outcome", nil},
+	{"roll-out labels", "rollout", nil},
+	{"halving", "bisect", nil},
+	{"a step model of outcome labels", "outcome", trial.rewardModel},
+	{"a step model of roll-out labels", "rollout", trial.rewardModel},
+	{"a generative model of roll-out labels", "rollout", trial.generativeModel},
+	{"a step model of true labels", "true", trial.rewardModel},
+}
+
+func (t trial) generativeModel(kind string) made {
+	return t.do("prm-generative", "prm --kind generative --model", t.policy, "--data", t.labels(kind, t.plainSolutions()), t.critic, t.tuning())
+}
+
+// compareLabels holds each labelling to the generator's truth. A model is also read at the threshold that suits the validation problems best.
+func (t trial) compareLabels() {
+	solutions := func(name string, problems made) made {
+		return t.do(name, "sample --samples 2 --model", t.policy, "--data", problems, "--limit", t.labelled, decoding).free()
+	}
+	score := func(judge, solutions made) made {
+		return t.do(filepath.Base(solutions.path)+"-"+filepath.Base(judge.path), "score --reward-model", judge, "--data", solutions)
+	}
+	for _, l := range labellings {
+		if t.results.Labels[l.name].complete(l.model != nil) {
+			continue
+		}
+		var found made
+		var tuned *prm.ErrorReport
+		if checks := solutions("checks", t.problems.test); l.model == nil {
+			found = t.labels(l.kind, checks)
+		} else {
+			judge := l.model(t, l.kind)
+			threshold := prm.BestThreshold(t.judged(score(judge, solutions("tuning", t.problems.validation))), usualThreshold)
+			found = score(judge, checks)
+			tuned = new(prm.MeasureErrors(t.judged(found), threshold))
+		}
+		judged := t.judged(found)
+		t.record(func(r *results) {
+			r.Labels[l.name] = labelling{found.total(), prm.MeasureErrors(judged, usualThreshold), tuned, prm.MeasureSteps(judged).AUC}
+		})
+	}
+}
+
+func (l labelling) complete(byModel bool) bool {
+	return l.Threshold != 0 && (l.Tuned != nil || !byModel)
+}
+
+func (r results) hasLabels() bool {
+	for _, l := range labellings {
+		if !r.Labels[l.name].complete(l.model != nil) {
+			return false
+		}
+	}
+	return true
+}
+
+// judged puts the labels or rewards that were found beside the truth.
+func (t trial) judged(found made) (judged []prm.Judged) {
+	rows := t.rows(found.path)
+	for i, truth := range t.truth(rows) {
+		parse := data.ParseRewards
+		if rows[i].Has("labels") {
+			parse = data.ParseLabels
+		}
+		values, err := parse(rows[i], len(truth))
+		t.fail(err)
+		judged = append(judged, prm.Judged{Labels: truth, Rewards: values})
+	}
+	return judged
+}
