@@ -65,9 +65,16 @@ INLINE void multiply_block(floats *tile, struct rows a, const words *panel, int6
 		ahead = ahead + stride == wrap ? next : ahead + stride;
 		const word *lower = at + 6 * a.row;
 		__asm__("" : "+r"(lower)); // two bases share five offsets; left alone, the compiler spills eleven
-		UNROLL for (int r = 0; r < height; r++) {
-			words broadcast = (words){0} + (r < 6 ? at : lower)[r % 6 * a.row];
-			UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = dot(sums[r][v], panel[v], broadcast);
+		UNROLL for (int pass = 0; pass < PASSES; pass++) {
+			if (PASSES > 1) __asm__("" : "+r"(at), "+r"(lower), "+r"(panel)); // each pass loads again: no register is free to keep a word in
+			UNROLL for (int r = 0; r < height; r++) {
+				words broadcast = (words){0} + (r < 6 ? at : lower)[r % 6 * a.row];
+				IN_ORDER(broadcast);
+				UNROLL for (int v = 0; v < vectors; v++) {
+					sums[r][v] = dot_pass(sums[r][v], panel[v], broadcast, pass);
+					IN_ORDER(sums[r][v]);
+				}
+			}
 		}
 	}
 	UNROLL for (int r = 0; r < height; r++)

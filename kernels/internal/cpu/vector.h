@@ -61,23 +61,37 @@ INLINE void zip(words a, words b, words *into) {
 }
 #endif
 
-// dot adds to each lane of sum the products of the elements in that lane of a and b.
+// dot_pass, over all its PASSES, adds to each lane of sum the products of the elements in that lane of a and b.
 // store_narrow rounds to elements, to nearest with ties to even.
 #if !BF16
-INLINE floats dot(floats sum, words a, words b) { return sum + (floats)a * (floats)b; }
+INLINE floats dot_pass(floats sum, words a, words b, int pass) { return sum + (floats)a * (floats)b; }
 INLINE void store_narrow(element *to, floats x) { *(floats *)to = x; }
 #elif BITS == 512
-INLINE floats dot(floats sum, words a, words b) { return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b); }
+INLINE floats dot_pass(floats sum, words a, words b, int pass) { return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b); }
 INLINE void store_narrow(element *to, floats x) { _mm256_storeu_si256((void *)to, (__m256i)_mm512_cvtneps_pbh(x)); }
 #else
-INLINE floats dot(floats sum, words a, words b) {
-	return sum + (floats)(a << 16) * (floats)(b << 16) + (floats)(a & 0xffff0000) * (floats)(b & 0xffff0000);
-}
+INLINE floats widen_half(words x, int upper) { return upper ? (floats)(x & 0xffff0000) : (floats)(x << 16); }
+INLINE floats dot_pass(floats sum, words a, words b, int pass) { return sum + widen_half(a, pass) * widen_half(b, pass); }
 INLINE void store_narrow(element *to, floats x) {
 	__m256i rounded = (__m256i)(((words)x + 0x7fff + ((words)x >> 16 & 1)) >> 16);
 	_mm_storeu_si128((void *)to, _mm_packus_epi32(_mm256_castsi256_si128(rounded), _mm256_extracti128_si256(rounded, 1)));
 }
 #endif
+
+// AVX2 has no product of bf16, so it takes a pass for each half of a word. That needs all 16 registers, and
+// IN_ORDER keeps the compiler from spilling sums to start early, or widening a scalar before its broadcast.
+#if BF16 && BITS == 256
+#define PASSES 2
+#define IN_ORDER(vector) __asm__ volatile("" : "+x"(vector))
+#else
+#define PASSES 1
+#define IN_ORDER(vector)
+#endif
+
+INLINE floats dot(floats sum, words a, words b) {
+	UNROLL for (int pass = 0; pass < PASSES; pass++) sum = dot_pass(sum, a, b, pass);
+	return sum;
+}
 
 // The loads and stores take the count that is left in a row, and touch nothing past it.
 
