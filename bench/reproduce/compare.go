@@ -64,7 +64,7 @@ func (l *lab) compare() error {
 func (r results) seedsFor(start training, s scale) (own, left []int) {
 	for seed := range s.seeds {
 		began, begun := r.WarmUps[seed]
-		unfinished := seed == 0 && s.only == nil && !(r.hasLabels() && len(r.Decodings) == len(decodings))
+		unfinished := seed == 0 && s.only == nil && (!r.hasLabels() || len(r.Decodings) < len(decodings))
 		tuned := true // by the first seed, for the others
 		for _, a := range s.arms() {
 			unfinished = unfinished || !r.Trainings[a.name].has(seed)
