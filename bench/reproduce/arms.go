@@ -93,6 +93,12 @@ type arm struct {
 	rate    func(scale) float64
 	command func(trial) []any
 	after   string // the arm whose first result it reads, if any
+	control string // the arm that lacks only what this one tests; "" is the warm-up
+}
+
+func (a arm) against(control string) arm {
+	a.control = control
+	return a
 }
 
 func (a arm) following(other string) arm {
@@ -107,6 +113,8 @@ const (
 	anchoredArm  = "DPO with NLL (γ 0)"
 	oracleArm    = "the same, with the true labels as rewards"
 	fullStepArm  = "Full-Step-DPO, γ 2"
+	outcomeArm   = "outcome PPO"
+	extremesArm  = "one pair: `--select extremes`"
 )
 
 func imitation(name string, command func(trial) []any) arm {
@@ -140,21 +148,21 @@ func (s scale) arms() []arm {
 	all := []arm{
 		imitation(rejectionArm, func(t trial) []any { return []any{"--data", t.plainSolutions()} }),
 		preference(plainArm, "", unscored),
-		preference(paperArm, "--loss full-step --gamma 2", byRewards("outcome")),
-		preference(anchoredArm, anchored, unscored),
-		preference("Step-DPO with NLL", "--loss step "+anchored, func(t trial) made { return t.pairs("steps", t.plainSolutions(), "--kind step-dpo") }),
-		preference("Full-Step-DPO, γ 0.5", fullStep+"0.5", byRewards("outcome")),
-		preference(fullStepArm, fullStep+"2", byRewards("outcome")),
-		preference("the same, its reward model taught true labels", fullStep+"2", byRewards("true")),
-		preference(oracleArm, fullStep+"2", trial.truePairs),
-		reinforcement("outcome PPO", func(trial) []any { return nil }),
-		reinforcement("step PPO", func(t trial) []any { return []any{"--answer-weight 1 --reward-model", t.rewardModel("rollout")} }),
+		preference(paperArm, "--loss full-step --gamma 2", byRewards("outcome")).against(plainArm),
+		preference(anchoredArm, anchored, unscored).against(plainArm),
+		preference("Step-DPO with NLL", "--loss step "+anchored, func(t trial) made { return t.pairs("steps", t.plainSolutions(), "--kind step-dpo") }).against(anchoredArm),
+		preference("Full-Step-DPO, γ 0.5", fullStep+"0.5", byRewards("outcome")).against(anchoredArm),
+		preference(fullStepArm, fullStep+"2", byRewards("outcome")).against(anchoredArm),
+		preference("the same, its reward model taught true labels", fullStep+"2", byRewards("true")).against(anchoredArm),
+		preference(oracleArm, fullStep+"2", trial.truePairs).against(anchoredArm),
+		reinforcement(outcomeArm, func(trial) []any { return nil }),
+		reinforcement("step PPO", func(t trial) []any { return []any{"--answer-weight 1 --reward-model", t.rewardModel("rollout")} }).against(outcomeArm),
 		imitation("more SFT, for Full-Step-DPO's time", trial.moreOfTheWarmUp).following(fullStepArm),
-		preference("one pair: `--select extremes`", fullStep+"2", onePair("extremes")),
-		preference("one pair: `--select hard`", fullStep+"2", onePair("hard")),
-		preference("one pair: `--select late`", fullStep+"2", onePair("late")),
-		preference("γ 0, `--first-samples 4`", anchored, func(t trial) made { return t.pairs("adaptive", t.solutions("adaptive", "--first-samples 4"), "") }),
-		{"γ 0, a second round", func(s scale) float64 { return s.dpoRate }, trial.secondRound, anchoredArm},
+		preference(extremesArm, fullStep+"2", onePair("extremes")).against(fullStepArm),
+		preference("one pair: `--select hard`", fullStep+"2", onePair("hard")).against(extremesArm),
+		preference("one pair: `--select late`", fullStep+"2", onePair("late")).against(extremesArm),
+		preference("γ 0, `--first-samples 4`", anchored, func(t trial) made { return t.pairs("adaptive", t.solutions("adaptive", "--first-samples 4"), "") }).against(anchoredArm),
+		{name: "γ 0, a second round", rate: func(s scale) float64 { return s.dpoRate }, command: trial.secondRound, after: anchoredArm, control: anchoredArm},
 	}
 	return slices.DeleteFunc(all, func(a arm) bool { return s.only != nil && !slices.Contains(s.only, a.name) })
 }

@@ -45,6 +45,8 @@ func (l *lab) compare() error {
 		l.results = results{Format: 1, WarmUps: bySeed{}, Trainings: map[string]bySeed{}, Labels: map[string]labelling{}, Decodings: map[string]decodingResult{}}
 	} else if err != nil {
 		return err
+	} else if err := l.writeTables(); err != nil { // their layout may have changed
+		return err
 	}
 	t := trial{lab: l, problems: l.makeProblems()}
 	t.policy, t.start = t.warmUp()
@@ -134,10 +136,14 @@ func (t trial) record(change func(*results)) {
 		t.results.WarmUps[t.seed] = t.start
 	}
 	change(&t.results)
-	t.err = errors.Join(disk.WriteJSON(t.resultsPath, t.results), disk.WriteFile(strings.TrimSuffix(t.resultsPath, ".json")+".md", func(w io.Writer) error {
-		_, err := io.WriteString(w, t.results.tables(t.scale))
+	t.err = errors.Join(disk.WriteJSON(t.resultsPath, t.results), t.writeTables())
+}
+
+func (l *lab) writeTables() error {
+	return disk.WriteFile(strings.TrimSuffix(l.resultsPath, ".json")+".md", func(w io.Writer) error {
+		_, err := io.WriteString(w, l.results.tables(l.scale))
 		return err
-	}))
+	})
 }
 
 func (t trial) warmUp() (made, training) {

@@ -134,11 +134,11 @@ func (r results) tables(s scale) string {
 	}
 	fmt.Fprintf(&text, "# %s\n\nWritten by `make reproduce`. [Evidence](../../docs/evidence.md) has the method. Intervals are 95%% ones, and gains are in points.\n", s.title)
 
-	table("Which training helps?", "Arm", "Seeds", "Rate", "Test", "Gain on SFT", "On rejection fine-tuning", "On γ 0", "Detectable there", "Harder", "Tokens sampled", "Minutes")
-	row("SFT", "", "", r.WarmUps.test(), "", "", "", "", r.WarmUps.harder(), "", r.WarmUps.minutes())
+	table("Which training helps?", "Arm", "Seeds", "Rate", "Test", "Gain on SFT", "On rejection fine-tuning", "Control", "On it", "Detectable there", "Harder", "Tokens sampled", "Minutes")
+	row("SFT", "", "", r.WarmUps.test(), "", "", "", "", "", r.WarmUps.harder(), "", r.WarmUps.minutes())
 	for _, a := range s.arms() {
 		if r.Trainings[a.name] != nil {
-			row(r.trainingRow(a.name)...)
+			row(r.trainingRow(a)...)
 		}
 	}
 
@@ -172,26 +172,26 @@ func (r results) tables(s scale) string {
 	return text.String()
 }
 
-func (r results) trainingRow(name string) []any {
-	seeds := r.Trainings[name]
-	cells, smallest := []any{name, len(seeds), fmt.Sprintf("%.2g", seeds[0].Rate), seeds.test()}, ""
-	unweighted := anchoredArm
-	if name == paperArm {
-		unweighted = plainArm
-	}
-	for _, baseline := range []string{"", rejectionArm, unweighted} {
-		before := r.Trainings[baseline]
-		if baseline == "" {
-			before = r.WarmUps
-		}
-		if smallest = ""; before == nil || baseline == name {
-			cells = append(cells, "")
-			continue
-		}
+func (r results) trainingRow(a arm) []any {
+	seeds := r.Trainings[a.name]
+	over := func(before bySeed) string {
 		value, radius := gain(seeds, before)
-		cells, smallest = append(cells, fmt.Sprintf("%+.1f ± %.1f", 100*value, 100*radius)), fmt.Sprintf("%.1f", 100*detectable*radius)
+		return fmt.Sprintf("%+.1f ± %.1f", 100*value, 100*radius)
 	}
-	return append(cells, smallest, seeds.harder(), int(seeds.mean(func(t training) float64 { return float64(t.Tokens) })), seeds.minutes())
+	overRejection := ""
+	if before := r.Trainings[rejectionArm]; before != nil && a.name != rejectionArm {
+		overRejection = over(before)
+	}
+	controlName, control := a.control, r.Trainings[a.control]
+	if control == nil {
+		controlName, control = "SFT", r.WarmUps
+	}
+	_, radius := gain(seeds, control)
+	return []any{
+		a.name, len(seeds), fmt.Sprintf("%.2g", seeds[0].Rate), seeds.test(), over(r.WarmUps), overRejection,
+		controlName, over(control), fmt.Sprintf("%.1f", 100*detectable*radius),
+		seeds.harder(), int(seeds.mean(func(t training) float64 { return float64(t.Tokens) })), seeds.minutes(),
+	}
 }
 
 func percent(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }

@@ -37,3 +37,13 @@ func TestTheCommittedTablesAreThoseOfTheirResults(t *testing.T) {
 		assert.Equal(t, string(committed), r.tables(scales[filepath.Base(name)]))
 	}
 }
+
+func TestAnArmIsComparedWithItsControlOrElseTheWarmUp(t *testing.T) {
+	r := results{
+		WarmUps:   bySeed{0: answered(false, false, false, false)},
+		Trainings: map[string]bySeed{"tested": {0: answered(true, true, true, true)}, "control": {0: answered(true, true, true, false)}},
+	}
+	// The gains on the control are 0, 0, 0 and 1, of standard error 0.25.
+	assert.Equal(t, []any{"control", "+25.0 ± 49.0", "70.0"}, r.trainingRow(arm{name: "tested", control: "control"})[6:9])
+	assert.Equal(t, []any{"SFT", "+100.0 ± 0.0", "0.0"}, r.trainingRow(arm{name: "tested", control: "not run"})[6:9])
+}
