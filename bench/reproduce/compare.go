@@ -61,8 +61,13 @@ func (l *lab) compare() error {
 	return l.err
 }
 
+// roundingShare is the share of the test problems on which two warm-ups may differ and count as one model.
+// SmolLM2's differs on 2% between f32 and bf16.
+const roundingShare = 0.03
+
 // seedsFor parts the seeds into those that this warm-up may work on, and the unfinished ones that it may not.
 // Processors round differently, and a seed's arms must all start from one model.
+// The first seed allows no difference, since its minutes are compared too.
 func (r results) seedsFor(start training, s scale) (own, left []int) {
 	for seed := range s.seeds {
 		began, begun := r.WarmUps[seed]
@@ -72,7 +77,8 @@ func (r results) seedsFor(start training, s scale) (own, left []int) {
 			unfinished = unfinished || !r.Trainings[a.name].has(seed)
 			tuned = tuned && r.Trainings[a.name].has(0)
 		}
-		if (!begun || began.Test == start.Test) && (seed == 0 || tuned || slices.Contains(own, 0)) {
+		same := !begun || began.Test == start.Test || seed > 0 && began.Test.disagreement(start.Test) <= roundingShare
+		if same && (seed == 0 || tuned || slices.Contains(own, 0)) {
 			own = append(own, seed)
 		} else if unfinished {
 			left = append(left, seed)

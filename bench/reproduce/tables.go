@@ -97,6 +97,18 @@ func (m marks) values() (values []float64) {
 
 func (m marks) share() float64 { return stats.Mean(m.values()) }
 
+// disagreement is the share of the problems that only one of the two got right.
+func (m marks) disagreement(other marks) float64 {
+	own, others := m.values(), other.values()
+	if len(own) != len(others) {
+		return 1
+	}
+	for i := range own {
+		own[i] = math.Abs(own[i] - others[i])
+	}
+	return stats.Mean(own)
+}
+
 // student is the two-sided 95% quantile of Student's t, by the number of seeds. One seed shows nothing of their spread.
 var student = []float64{1: 0, 2: 12.706, 3: 4.303, 4: 3.182, 5: 2.776}
 
