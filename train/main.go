@@ -37,7 +37,7 @@ func main() {
 		return
 	}
 	if errors.Is(err, context.Canceled) {
-		err = errors.New("interrupted; with --out, the same command goes on from here")
+		err = errors.New("interrupted; with --out, the same command goes on from what was saved")
 	} else if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		err = fmt.Errorf("%w. What was saved before is whole; make room, and run the same command again", err)
 	}

@@ -139,6 +139,6 @@ func (c *Client) explain(ctx context.Context, path string, err error) error {
 	case answered && refused.code < 500 && refused.code != http.StatusTooManyRequests:
 		return input.Errorf("%s: %w; check the address, the model's name and the server's context length", place, err)
 	default:
-		return fmt.Errorf("%s gave no answer in %d tries (%w). Check the server, or raise --server-timeout; with --out, the same command goes on from here", place, c.Retries+1, err)
+		return fmt.Errorf("%s gave no answer in %d tries (%w). Check the server, or raise --server-timeout; with --out, the same command goes on from what was saved", place, c.Retries+1, err)
 	}
 }
