@@ -12,8 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-
+	"fullstep/internal/charset"
 	"fullstep/internal/input"
 )
 
@@ -120,35 +119,46 @@ func readRows(source io.Reader, name string, to *sink) error {
 	}
 }
 
-// readFormat goes by a file's first bytes, and only for tables by its name.
+// readFormat tells the format by a file's first bytes, and leaves text to readText.
 func readFormat(source io.Reader, name string, to *sink) error {
-	text := bufio.NewReaderSize(source, headSize)
-	head, err := text.Peek(4)
+	stored := bufio.NewReaderSize(source, headSize)
+	magic, err := stored.Peek(4)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	starts := func(prefix string) bool { return bytes.HasPrefix(head, []byte(prefix)) }
-	switch _, unpacked := source.(*gzip.Reader); {
-	case starts("\x1f\x8b") && !unpacked:
-		inner, err := gzip.NewReader(text)
+	_, decompressed := source.(*gzip.Reader)
+	switch {
+	case bytes.HasPrefix(magic, []byte("\x1f\x8b")) && !decompressed:
+		inner, err := gzip.NewReader(stored)
 		if err != nil {
 			return err
 		}
 		return readFormat(inner, name, to)
-	case starts("PAR1"):
-		return readParquet(source, text, name, to)
-	case starts("PK\x03\x04"):
+	case string(magic) == "PAR1":
+		return readParquet(source, stored, name, to)
+	case string(magic) == "PK\x03\x04":
 		return input.Errorf("%s is a workbook or a zip archive; save the sheet as CSV, or unpack it", name)
-	case starts("\xef\xbb\xbf"):
-		_, _ = text.Discard(3) // they were just seen
-	case starts("\xff\xfe") || len(head) > 1 && head[0] != 0 && head[1] == 0:
-		text = bufio.NewReaderSize(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().Reader(text), headSize)
-	case starts("\xfe\xff") || len(head) > 1 && head[0] == 0 && head[1] != 0:
-		text = bufio.NewReaderSize(unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder().Reader(text), headSize)
 	}
-	head, _ = text.Peek(2) // verbs write JSON Lines whatever --out is called
-	if extension := extensionOf(name); (extension == ".csv" || extension == ".tsv") && !starts(`{"`) || !IsRowFile(name) && startsTable(text) {
+	return readText(charset.NewReader(stored), name, to)
+}
+
+func readText(decoded io.Reader, name string, to *sink) error {
+	text := bufio.NewReaderSize(decoded, headSize)
+	if isTable(text, name) {
 		return readTable(text, name, to)
 	}
 	return readJSON(text, name, to)
+}
+
+// isTable goes by a file's extension, and by its content if it has no known one, as a pipe has not.
+func isTable(text *bufio.Reader, name string) bool {
+	if !IsRowFile(name) {
+		return startsTable(text)
+	}
+	extension := extensionOf(name)
+	if extension != ".csv" && extension != ".tsv" {
+		return false
+	}
+	head, _ := text.Peek(2)
+	return string(head) != `{"` // verbs write JSON Lines whatever --out is called
 }

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"fullstep/internal/charset"
 	"fullstep/internal/input"
 	"fullstep/internal/tokenizer"
 )
@@ -30,7 +31,7 @@ const faithfulClass = "PreTrainedTokenizerFast"
 
 // modelFiles holds what a model's folder says about text, so that Save needs no second look at it.
 type modelFiles struct {
-	contents     map[string][]byte // by file name, for those present
+	contents     map[string][]byte // as UTF-8, by file name, for those present
 	tokens       namedTokens
 	chatTemplate string
 	endIDs       []int32
@@ -82,19 +83,34 @@ func (l *idList) UnmarshalJSON(content []byte) error {
 	return json.Unmarshal(content, (*[]int32)(l))
 }
 
-func readModelFiles(dir string) (*modelFiles, error) {
-	files := &modelFiles{contents: map[string][]byte{}}
+// readTextFiles reads those of a model's text files that dir has. Only the tokenizer is required.
+func readTextFiles(dir string) (map[string][]byte, error) {
+	contents := map[string][]byte{}
 	for _, name := range []string{tokenizerFile, tokenizerConfigFile, specialTokensFile, chatTemplateFile, generationConfigFile, modelConfigFile} {
-		content, err := os.ReadFile(filepath.Join(dir, name))
+		path := filepath.Join(dir, name)
+		stored, err := os.ReadFile(path)
 		switch {
-		case err == nil:
-			files.contents[name] = content
-		case !errors.Is(err, fs.ErrNotExist):
-			return nil, unreadable(filepath.Join(dir, name), err)
-		case name == tokenizerFile:
+		case errors.Is(err, fs.ErrNotExist) && name == tokenizerFile:
 			return nil, input.Errorf("%s has no %s; check the folder, or write the file with transformers' AutoTokenizer and save_pretrained", dir, name)
+		case errors.Is(err, fs.ErrNotExist):
+			continue
+		case err != nil:
+			return nil, unreadable(path, err)
+		}
+		contents[name], err = charset.Decode(path, stored)
+		if err != nil {
+			return nil, err
 		}
 	}
+	return contents, nil
+}
+
+func readModelFiles(dir string) (*modelFiles, error) {
+	contents, err := readTextFiles(dir)
+	if err != nil {
+		return nil, err
+	}
+	files := &modelFiles{contents: contents}
 	var config struct {
 		ChatTemplate templateSource `json:"chat_template"`
 	}

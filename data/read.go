@@ -6,7 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"unicode/utf8"
+
+	"fullstep/internal/charset"
 )
 
 // longestRow is far above any real row, and keeps a file without line breaks from filling the memory.
@@ -154,8 +155,8 @@ func (r *rowReader) takeElement() ([]byte, error) {
 // add parses one object that starts on the current line.
 func (r *rowReader) add(object []byte) error {
 	row := r.here()
-	if !utf8.Valid(object) {
-		return row.Errorf("the text is not valid UTF-8; save the file as UTF-8")
+	if err := charset.Check(object); err != nil {
+		return row.Errorf("%w", err)
 	}
 	if !bytes.HasPrefix(object, []byte("{")) {
 		return row.Errorf("%q is not a JSON object; write one {…} a line, or one JSON array of them", excerpt(string(object)))

@@ -83,7 +83,6 @@ func TestEncodingsAndLayoutsGiveTheSameRowsAndLines(t *testing.T) {
 	for name, content := range map[string]string{
 		"plain": lines, "marked": "\uFEFF" + lines, "array": "[\n{\"a\":\n \"é🙂\"},\n{\"a\": 2}\n]\n",
 		"little": utf16(unicode.LittleEndian, unicode.UseBOM), "big": utf16(unicode.BigEndian, unicode.UseBOM),
-		"unmarked": utf16(unicode.LittleEndian, unicode.IgnoreBOM),
 	} {
 		path := putFile(t, t.TempDir(), name, content)
 		rows, err := ReadRows(path, 0)

@@ -127,6 +127,8 @@ func TestReadJSONNamesThePlace(t *testing.T) {
 	assert.True(t, input.IsBad(ReadJSON(put(t, path, "{\n\"step\": \"7\"}"), &state)))
 	assert.ErrorContains(t, ReadJSON(put(t, path, "{\n\n,"), &state), "state.json:3: not valid JSON")
 	assert.True(t, input.IsBad(ReadJSON(put(t, path, "{\n\n,"), &state)))
+	assert.NoError(t, ReadJSON(put(t, path, "\uFEFF{}"), &state))
+	assert.ErrorContains(t, ReadJSON(put(t, path, "{\n\"caf\xe9\": 1}"), &state), "state.json:2: the text is not valid UTF-8")
 }
 func put(t *testing.T, path, text string) string {
 	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o777))

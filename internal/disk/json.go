@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 
+	"fullstep/internal/charset"
 	"fullstep/internal/input"
 )
 
@@ -26,12 +27,16 @@ func WriteJSON(path string, v any) error {
 
 // ReadJSON loads path into v. The error for a missing file matches [io/fs.ErrNotExist].
 func ReadJSON(path string, v any) error {
-	text, err := os.ReadFile(path)
+	stored, err := os.ReadFile(path)
 	if err != nil {
 		return input.Errorf("%w; check the path", err)
 	}
-	text = bytes.TrimPrefix(text, []byte("\ufeff"))
-	if err = json.Unmarshal(text, v); err == nil {
+	text, err := charset.Decode(path, stored)
+	if err != nil {
+		return err
+	}
+	err = json.Unmarshal(text, v)
+	if err == nil {
 		return nil
 	}
 	line := func(offset int64) int { return 1 + bytes.Count(text[:min(int(offset), len(text))], []byte("\n")) }

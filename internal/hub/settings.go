@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"fullstep/internal/charset"
 	"fullstep/internal/download"
 	"fullstep/internal/input"
 )
@@ -40,8 +41,12 @@ func readSettings() (settings, error) {
 		return s, input.Errorf("HF_ENDPOINT is not a web address; unset it, or write it like https://huggingface.co")
 	}
 	if s.token == "" {
-		// Most users have no such file, and need none.
-		text, _ := os.ReadFile(expandHome(cmp.Or(os.Getenv("HF_TOKEN_PATH"), filepath.Join(home, "token"))))
+		path := expandHome(cmp.Or(os.Getenv("HF_TOKEN_PATH"), filepath.Join(home, "token")))
+		stored, _ := os.ReadFile(path) // most users have no such file, and need none
+		text, err := charset.Decode(path, stored)
+		if err != nil {
+			return s, err
+		}
 		s.token = strings.TrimSpace(string(text))
 	}
 	if seconds, err := strconv.Atoi(os.Getenv("HF_HUB_DOWNLOAD_TIMEOUT")); err == nil && seconds > 0 {
