@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"fullstep/data/internal/table"
 	"fullstep/internal/charset"
 	"fullstep/internal/input"
 )
@@ -121,7 +122,7 @@ func readRows(source io.Reader, name string, to *sink) error {
 
 // readFormat tells the format by a file's first bytes, and leaves text to readText.
 func readFormat(source io.Reader, name string, to *sink) error {
-	stored := bufio.NewReaderSize(source, headSize)
+	stored := bufio.NewReader(source)
 	magic, err := stored.Peek(4)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
@@ -143,7 +144,7 @@ func readFormat(source io.Reader, name string, to *sink) error {
 }
 
 func readText(decoded io.Reader, name string, to *sink) error {
-	text := bufio.NewReaderSize(decoded, headSize)
+	text := bufio.NewReaderSize(decoded, table.HeadSize)
 	if isTable(text, name) {
 		return readTable(text, name, to)
 	}
@@ -153,7 +154,7 @@ func readText(decoded io.Reader, name string, to *sink) error {
 // isTable goes by a file's extension, and by its content if it has no known one, as a pipe has not.
 func isTable(text *bufio.Reader, name string) bool {
 	if !IsRowFile(name) {
-		return startsTable(text)
+		return table.Starts(text, Mapping(nil).vocabulary())
 	}
 	extension := extensionOf(name)
 	if extension != ".csv" && extension != ".tsv" {
