@@ -92,6 +92,40 @@ func TestEncodingsAndLayoutsGiveTheSameRowsAndLines(t *testing.T) {
 	}
 }
 
+// Run folders hold digests of these bytes.
+func TestValuesAreWrittenAsTheyWereSpelled(t *testing.T) {
+	const (
+		read    = `{"\u0061\ud83d": ["\ud83d", "\uDE00\/\u00E9é", "<` + "\u2028" + `"], "b": {"\u0063": -0.10E+2}}`
+		written = `{"a` + "\uFFFD" + `":["\ud83d","\uDE00\/\u00E9é","<` + "\u2028" + `"],"b":{"\u0063":-0.10E+2}}` + "\n"
+	)
+	assert.Equal(t, written, jsonLines(t, rowFrom(t, read)))
+	assert.Equal(t, written, jsonLines(t, rowFrom(t, "["+read+"]")))
+}
+
+func TestDeepNestingIsRefused(t *testing.T) {
+	nested := func(depth int) string {
+		return `{"a":` + strings.Repeat("[", depth-1) + strings.Repeat("]", depth-1) + "}"
+	}
+	rowFrom(t, nested(10_000))
+	for _, content := range []string{"{}\n" + nested(10_001), "[{},\n" + nested(10_001) + "]"} {
+		_, err := collectRows(strings.NewReader(content), "f", 0)
+		requireBadInput(t, err, "f:2: broken JSON (exceeded max depth)")
+	}
+}
+
+func TestUTF16WithoutAMarkIsRefused(t *testing.T) {
+	for name, text := range map[string]string{"f.jsonl": `{"a": 1}`, "f.json": `[{"a": 1}]`, "f.csv": "question,answer\nq,1\n"} {
+		for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
+			content, err := unicode.UTF16(order, unicode.IgnoreBOM).NewEncoder().String(text)
+			require.NoError(t, err)
+			for _, name := range []string{name, "stdin"} {
+				_, err = collectRows(strings.NewReader(content), name, 0)
+				requireBadInput(t, err, name+":1: the text has zero bytes, so it is damaged or is UTF-16 without a byte order mark")
+			}
+		}
+	}
+}
+
 func TestALimitStopsReading(t *testing.T) {
 	for _, start := range []string{"{\"a\": 1}\n{\"a\": 2}\n", `[{"a": 1}, {"a": 2},`} {
 		rows, err := collectRows(io.MultiReader(strings.NewReader(start), iotest.ErrReader(errors.New("read too far"))), "f", 2)

@@ -204,6 +204,7 @@ func (r Row) GobEncode() ([]byte, error) {
 
 // GobDecode undoes GobEncode.
 func (r *Row) GobDecode(text []byte) error {
-	r.columns, _ = splitColumns(bytes.Clone(bytes.TrimSpace(text)))
-	return nil
+	columns, err := splitColumns(bytes.Clone(text))
+	r.columns = columns
+	return err
 }
