@@ -7,16 +7,18 @@ import (
 	"net/http"
 	"net/url"
 	"time"
+
+	"github.com/hashicorp/go-retryablehttp"
 )
 
-// A Client says how patient to be. Start from [Default].
+// A Client holds the limits on retries and waiting. Start from [Default].
 type Client struct {
 	Attempts int           // tries in a row that may fail without a new byte
 	Backoff  time.Duration // the first pause between tries, doubled each time
 	Stall    time.Duration // the silence after which a connection is dropped
 }
 
-// Default waits out a quarter of a minute of failures.
+// Default gives up after 15 seconds of failures.
 func Default() Client { return Client{Attempts: 5, Backoff: time.Second, Stall: time.Minute} }
 
 // A StatusError is a server's refusal.
@@ -29,99 +31,117 @@ func (e *StatusError) Error() string {
 	return fmt.Sprintf("the server answered %d %s", e.Code, http.StatusText(e.Code))
 }
 
-// final marks a failure that another try would not cure.
-type final struct{ error }
+// permanent marks an error after which a request is not retried.
+type permanent struct{ error }
 
-func (f final) Unwrap() error { return f.error }
+func (p permanent) Unwrap() error { return p.error }
+
+func retryable(err error) bool {
+	if status, ok := errors.AsType[*StatusError](err); ok {
+		return status.Code >= 500 || status.Code == http.StatusTooManyRequests || status.Code == http.StatusRequestTimeout
+	}
+	return err != nil && !errors.As(err, new(permanent))
+}
 
 // Head returns the headers of address. It follows redirects only within the host, because the hub
 // describes a large file in the answer that points to its storage.
-func (c Client) Head(ctx context.Context, address, token string) (header http.Header, err error) {
-	err = c.Retry(ctx, func(ctx context.Context) error {
-		response, err := send(ctx, http.MethodHead, address, token, 0)
-		if err != nil {
-			return err
+func (c Client) Head(ctx context.Context, address, token string) (http.Header, error) {
+	request, err := newRequest(ctx, http.MethodHead, address, token)
+	if err != nil {
+		return nil, err
+	}
+	var header http.Header
+	request.SetResponseHandler(func(response *http.Response) error {
+		if response.StatusCode >= 400 {
+			return &StatusError{response.StatusCode, response.Header}
 		}
 		header = response.Header
 		if response.StatusCode != http.StatusOK {
 			header.Del("Content-Length") // it is the length of the redirect
 		}
-		return response.Body.Close()
+		return nil
 	})
+	err = c.send(request, nil)
 	return header, err
 }
 
-// Retry calls a short request until it succeeds, giving each call the Stall time.
-func (c Client) Retry(ctx context.Context, request func(context.Context) error) error {
-	return c.retry(ctx, func() (bool, error) {
-		ctx, cancel := context.WithTimeoutCause(ctx, c.Stall, errStalled)
-		defer cancel()
-		return false, request(ctx)
-	})
-}
-
-func (c Client) retry(ctx context.Context, attempt func() (advanced bool, err error)) error {
-	for failures := 1; ; failures++ {
-		advanced, err := attempt()
-		switch {
-		case err == nil:
-			return nil
-		case ctx.Err() != nil:
-			return ctx.Err()
-		case !transient(err):
-			return err
-		case advanced:
-			failures = 0
-		case failures >= c.Attempts:
-			return fmt.Errorf("%w; check the network and run the command again, which continues from here", err)
+// Retry is for a library's function that makes its own request, which retryablehttp therefore cannot
+// repeat. It calls that until it succeeds, giving each call the Stall time.
+func (c Client) Retry(ctx context.Context, call func(context.Context) error) error {
+	for attempt := 0; ; attempt++ {
+		limited, cancel := context.WithTimeoutCause(ctx, c.Stall, errStalled)
+		err := call(limited)
+		cancel()
+		if !retryable(err) || attempt+1 >= c.Attempts {
+			return explain(ctx, err)
 		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(c.Backoff << max(failures-1, 0)):
+		case <-time.After(c.Backoff << attempt):
 		}
 	}
 }
 
-func transient(err error) bool {
-	if status, ok := errors.AsType[*StatusError](err); ok {
-		return status.Code >= 500 || status.Code == http.StatusTooManyRequests || status.Code == http.StatusRequestTimeout
-	}
-	return !errors.As(err, new(final))
-}
-
-// send makes one request for the bytes from offset on. A status of 400 or more is an error.
-func send(ctx context.Context, method, address, token string, offset int64) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, method, address, nil)
+func newRequest(ctx context.Context, method, address, token string) (*retryablehttp.Request, error) {
+	request, err := retryablehttp.NewRequestWithContext(ctx, method, address, nil)
 	if err != nil {
-		return nil, final{err}
+		return nil, err
 	}
 	request.Header.Set("User-Agent", "fullstep")
 	request.Header.Set("Accept-Encoding", "identity") // sizes and ranges must count the file's own bytes
 	if token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
-	if offset > 0 {
-		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
+	return request, nil
+}
+
+// send repeats a request until its response handler, which also judges the status, accepts a response.
+// beforeRetry may be nil.
+func (c Client) send(request *retryablehttp.Request, beforeRetry retryablehttp.PrepareRetry) error {
+	client := &retryablehttp.Client{
+		HTTPClient:   &http.Client{Transport: stallTransport{c.Stall}, CheckRedirect: checkRedirect},
+		RetryMax:     c.Attempts - 1,
+		RetryWaitMin: c.Backoff,
+		RetryWaitMax: c.Backoff << max(c.Attempts-2, 0), // the pause before the last try
+		Backoff:      cappedBackoff,
+		CheckRetry: func(ctx context.Context, _ *http.Response, err error) (bool, error) {
+			return retryable(err) && ctx.Err() == nil, nil
+		},
+		PrepareRetry: beforeRetry,
+		ErrorHandler: retryablehttp.PassthroughErrorHandler,
 	}
-	response, err := (&http.Client{CheckRedirect: checkRedirect}).Do(request)
+	response, err := client.Do(request)
+	if response != nil {
+		_ = response.Body.Close() // only read from
+	}
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		// Only the host is named: a redirect's address carries a signature.
-		return nil, fmt.Errorf("%s: %w", request.URL.Host, failure.Err)
-	} else if err != nil {
-		return nil, err
+		err = fmt.Errorf("%s: %w", request.URL.Host, failure.Err)
 	}
-	if response.StatusCode >= 400 || response.StatusCode >= 300 && method == http.MethodGet {
-		_ = response.Body.Close()
-		return nil, &StatusError{response.StatusCode, response.Header}
+	return explain(request.Context(), err)
+}
+
+// cappedBackoff follows a server's Retry-After only up to the longest pause, since nothing is shown meanwhile.
+func cappedBackoff(first, longest time.Duration, attempt int, response *http.Response) time.Duration {
+	return min(retryablehttp.DefaultBackoff(first, longest, attempt, response), longest)
+}
+
+// explain adds the remedy to the error of the last try.
+func explain(ctx context.Context, err error) error {
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return ctx.Err()
+	case retryable(err):
+		return fmt.Errorf("%w; check the network and run the command again, which continues from here", err)
 	}
-	return response, nil
+	return err
 }
 
 // checkRedirect is stricter than net/http, which would pass the token to subdomains and other ports.
 func checkRedirect(next *http.Request, earlier []*http.Request) error {
 	if len(earlier) >= 10 {
-		return final{errors.New("too many redirects")}
+		return permanent{errors.New("too many redirects")}
 	}
 	if first := earlier[0].URL; next.URL.Host == first.Host && next.URL.Scheme == first.Scheme {
 		return nil

@@ -18,7 +18,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"fullstep/internal/progress"
 )
@@ -35,8 +34,8 @@ type File struct {
 }
 
 var (
-	errDamaged = errors.New("the download is damaged")
-	errStalled = errors.New("the server stopped sending")
+	errDamaged     = errors.New("the download is damaged")
+	errInterrupted = errors.New("the connection broke after new bytes had come")
 )
 
 // Fetch downloads file to its Path. The caller holds a [Lock] that keeps other processes from it.
@@ -50,14 +49,9 @@ func (c Client) Fetch(ctx context.Context, file File) error {
 	}
 	t := &transfer{client: c, file: file, partial: partial}
 	if info, err := partial.Stat(); err == nil {
-		t.have, t.furthest = info.Size(), info.Size()
+		t.have = info.Size()
 	}
-	err = c.retry(ctx, func() (advanced bool, err error) {
-		before := t.furthest
-		err = t.attempt(ctx)
-		t.furthest = max(t.furthest, t.have)
-		return t.furthest > before, err
-	})
+	err = t.downloadAndVerify(ctx)
 	if t.bar != nil {
 		t.bar.Done()
 	}
@@ -70,56 +64,90 @@ func (c Client) Fetch(ctx context.Context, file File) error {
 	return os.Rename(partial.Name(), file.Path)
 }
 
-// A transfer is the state of one file across attempts.
+// A transfer is the state of one file across requests.
 type transfer struct {
 	client   Client
 	file     File
 	partial  *os.File
 	have     int64 // bytes in partial
-	furthest int64 // the most it has ever held: starting again is not progress
-	damaged  bool  // whether a checksum has failed before
+	furthest int64 // the most that partial has held, so that a server that ignores ranges makes no progress
 	bar      *progress.Bar
 }
 
-func (t *transfer) attempt(ctx context.Context) error {
-	if t.file.Size == 0 || t.have < t.file.Size {
-		if err := t.receive(ctx); err != nil {
+// downloadAndVerify starts again after one wrong checksum, which may come from an earlier run's
+// leftover. A second means that the server has another file.
+func (t *transfer) downloadAndVerify(ctx context.Context) error {
+	var damage error
+	for range 2 {
+		if err := t.download(ctx); err != nil {
 			return err
 		}
-	}
-	if t.have < t.file.Size {
-		return fmt.Errorf("only %d of %d bytes came", t.have, t.file.Size)
-	}
-	err := t.verify()
-	if !errors.Is(err, errDamaged) {
-		return err
-	}
-	// Once may be a bad leftover from an earlier run. Twice means that the server has another file.
-	if t.damaged {
-		err = final{fmt.Errorf("%w; check any proxy or mirror in between", err)}
-	}
-	t.damaged = true
-	return errors.Join(err, t.restart())
-}
-
-func (t *transfer) receive(ctx context.Context) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	watchdog := time.AfterFunc(t.client.Stall, func() { cancel(errStalled) })
-	defer watchdog.Stop()
-
-	response, err := send(ctx, http.MethodGet, t.file.URL, t.file.Token, t.have)
-	if status, ok := errors.AsType[*StatusError](err); ok && status.Code == http.StatusRequestedRangeNotSatisfiable && t.have > 0 {
-		return nil // nothing is left to send, and verify judges what is here
-	} else if err != nil {
-		return err
-	}
-	defer func() { _ = response.Body.Close() }()
-	if response.StatusCode != http.StatusPartialContent {
+		damage = t.verify()
+		if !errors.Is(damage, errDamaged) {
+			return damage
+		}
 		if err := t.restart(); err != nil {
 			return err
 		}
-	} else if !strings.HasPrefix(response.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", t.have)) {
+	}
+	return fmt.Errorf("%w; check any proxy or mirror in between", damage)
+}
+
+// download fetches the bytes that partial lacks. Whenever new ones have come, it starts a new series
+// of tries, so that Attempts limits only the failures in a row.
+func (t *transfer) download(ctx context.Context) error {
+	t.furthest = t.have
+	for t.file.Size == 0 || t.have < t.file.Size {
+		request, err := newRequest(ctx, http.MethodGet, t.file.URL, t.file.Token)
+		if err != nil {
+			return err
+		}
+		t.setRange(request.Request)
+		request.SetResponseHandler(t.handle)
+		err = t.client.send(request, func(retry *http.Request) error {
+			t.setRange(retry)
+			return nil
+		})
+		if !errors.Is(err, errInterrupted) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *transfer) setRange(request *http.Request) {
+	request.Header = request.Header.Clone() // the transport may still hold an earlier try's
+	request.Header.Del("Range")
+	if t.have > 0 {
+		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", t.have))
+	}
+}
+
+// handle takes one response, and ends the series of tries if it failed after bringing new bytes.
+func (t *transfer) handle(response *http.Response) error {
+	err := t.receive(response)
+	if err == nil && t.have < t.file.Size {
+		err = fmt.Errorf("only %d of %d bytes came", t.have, t.file.Size)
+	}
+	if retryable(err) && t.have > t.furthest {
+		t.furthest = t.have
+		return permanent{errInterrupted}
+	}
+	return err
+}
+
+// receive appends a response's body to partial.
+func (t *transfer) receive(response *http.Response) error {
+	switch {
+	case response.StatusCode == http.StatusRequestedRangeNotSatisfiable && t.have > 0:
+		return nil // nothing is left to send, and verify judges what is here
+	case response.StatusCode >= 300:
+		return &StatusError{response.StatusCode, response.Header}
+	case response.StatusCode != http.StatusPartialContent: // the server sends the whole file
+		if err := t.restart(); err != nil {
+			return err
+		}
+	case !strings.HasPrefix(response.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", t.have)):
 		return errors.Join(errors.New("the server sent the wrong part of the file"), t.restart())
 	}
 	if t.bar == nil {
@@ -128,16 +156,16 @@ func (t *transfer) receive(ctx context.Context) error {
 	}
 	buffer := make([]byte, 1<<18)
 	for t.file.Size == 0 || t.have <= t.file.Size {
-		watchdog.Reset(t.client.Stall)
 		count, readErr := response.Body.Read(buffer)
 		if _, err := t.partial.Write(buffer[:count]); err != nil {
-			return final{err}
+			return permanent{err}
 		}
 		t.have += int64(count)
 		t.bar.Add(count)
-		if readErr == io.EOF {
+		if errors.Is(readErr, io.EOF) {
 			break
-		} else if readErr != nil {
+		}
+		if readErr != nil {
 			return readErr
 		}
 	}
@@ -150,7 +178,7 @@ func (t *transfer) restart() error {
 	}
 	t.have = 0
 	if err := t.partial.Truncate(0); err != nil {
-		return final{err}
+		return permanent{err}
 	}
 	return nil
 }
@@ -163,15 +191,17 @@ func (t *transfer) verify() error {
 	var want string
 	switch {
 	case t.file.SHA256 != "":
-		digest, want = sha256.New(), t.file.SHA256
+		digest = sha256.New()
+		want = t.file.SHA256
 	case t.file.GitSHA1 != "":
-		digest, want = sha1.New(), t.file.GitSHA1
+		digest = sha1.New()
+		want = t.file.GitSHA1
 		_, _ = fmt.Fprintf(digest, "blob %d\x00", t.have) // a hash never fails
 	default:
 		return nil
 	}
 	if _, err := io.Copy(digest, io.NewSectionReader(t.partial, 0, t.have)); err != nil {
-		return final{err}
+		return err
 	}
 	if got := hex.EncodeToString(digest.Sum(nil)); got != want {
 		return fmt.Errorf("%w: its checksum is %s, not %s", errDamaged, got, want)

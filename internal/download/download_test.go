@@ -117,6 +117,29 @@ func TestASilentServerIsDropped(t *testing.T) {
 	assert.ErrorIs(t, Client{Attempts: 1, Stall: 10 * time.Millisecond}.Fetch(t.Context(), file), errStalled)
 }
 
+func TestADownloadThatStallsHalfwayIsResumed(t *testing.T) {
+	file, _ := serve(t, func(request int32, w http.ResponseWriter, r *http.Request) {
+		if request > 1 {
+			assert.Equal(t, "bytes=5-", r.Header.Get("Range"))
+			sendPayload(w, r)
+			return
+		}
+		sendPayload(cutting{w, 5}, r)
+		w.(http.Flusher).Flush()
+		<-r.Context().Done()
+	})
+	requireFetched(t, Client{Attempts: 1, Stall: 500 * time.Millisecond}, file)
+}
+
+func TestALongRetryAfterIsNotWaitedFor(t *testing.T) {
+	file, requests := serve(t, func(_ int32, w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After", "3600")
+		w.WriteHeader(http.StatusTooManyRequests)
+	})
+	assert.ErrorContains(t, eager.Fetch(t.Context(), file), "answered 429")
+	assert.EqualValues(t, 3, requests.Load())
+}
+
 func TestCancellingStopsTheRetries(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	file, requests := serve(t, func(_ int32, _ http.ResponseWriter, r *http.Request) { cancel(); <-r.Context().Done() })
