@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/parquet-go/parquet-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -86,6 +87,17 @@ func TestParquetFromPyArrowKeepsItsListsMessagesAndNulls(t *testing.T) {
 	rows, err = collectRows(strings.NewReader(gzipped(t, string(content))), "stdin", 1)
 	require.NoError(t, err)
 	assert.Equal(t, wanted, jsonLines(t, rows...))
+}
+
+func TestParquetTextMustBeUTF8ButAnImageNeedNot(t *testing.T) {
+	type record struct {
+		Image []byte   `parquet:"image"`
+		Notes []string `parquet:"notes,list"`
+	}
+	var file bytes.Buffer
+	require.NoError(t, parquet.Write(&file, []record{{Image: []byte("\x89PNG")}, {Notes: []string{"caf\xe9"}}}))
+	_, err := collectRows(&file, "f.parquet", 0)
+	requireBadInput(t, err, `f.parquet:2: the text in "notes" is not valid UTF-8`)
 }
 
 func TestOtherTrainersLayoutsBecomeOurs(t *testing.T) {

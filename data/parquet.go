@@ -7,6 +7,8 @@ import (
 	"io"
 	"math"
 	"os"
+	"slices"
+	"unicode/utf8"
 
 	"github.com/parquet-go/parquet-go"
 )
@@ -31,14 +33,20 @@ func readParquet(source, buffered io.Reader, name string, to *sink) (err error) 
 	defer func() { _ = reader.Close() }() // only read from
 	for number := 1; !to.full(); number++ {
 		values := map[string]any{}
-		if err := reader.Read(&values); errors.Is(err, io.EOF) {
+		err := reader.Read(&values)
+		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		row := Row{file: name, line: number}
 		for _, field := range file.Schema().Fields() {
-			row = row.With(field.Name(), withoutNaN(values[field.Name()]))
+			value := values[field.Name()]
+			if hasInvalidText(value) && (!hasNonText(field) || slices.Contains(knownColumns, to.mapping.meaning(field.Name()))) {
+				return row.Errorf("the text in %q is not valid UTF-8; write the file again with that column as UTF-8", field.Name())
+			}
+			row = row.With(field.Name(), withoutNaN(value))
 		}
 		if err := to.take(row); err != nil {
 			return err
@@ -48,13 +56,38 @@ func readParquet(source, buffered io.Reader, name string, to *sink) (err error) 
 }
 
 func randomAccess(source, buffered io.Reader) (io.ReaderAt, int64, error) {
-	if file, is := source.(*os.File); is {
+	if file, ok := source.(*os.File); ok {
 		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
 			return file, info.Size(), nil
 		}
 	}
 	content, err := io.ReadAll(buffered)
 	return bytes.NewReader(content), int64(len(content)), err
+}
+
+// hasNonText reports whether a column holds anything that is not declared to be text, such as an image's bytes.
+func hasNonText(node parquet.Node) bool {
+	if !node.Leaf() {
+		return slices.ContainsFunc(node.Fields(), func(field parquet.Field) bool { return hasNonText(field) })
+	}
+	return node.Type().String() != parquet.String().Type().String()
+}
+
+// hasInvalidText finds the strings that encoding/json would alter by replacing bytes with U+FFFD.
+func hasInvalidText(value any) bool {
+	switch v := value.(type) {
+	case string:
+		return !utf8.ValidString(v)
+	case []any:
+		return slices.ContainsFunc(v, hasInvalidText)
+	case map[string]any:
+		for _, member := range v {
+			if hasInvalidText(member) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // withoutNaN makes a null of pandas' missing number, which JSON has no word for.
