@@ -5,9 +5,14 @@ import "encoding/json"
 // candidateColumns are the names under which other tools list a problem's samples.
 var candidateColumns = []string{"candidates", "responses", "generations", "samples", "completion", "completions"}
 
-// besideCandidates are the lists that may run beside those, and the column that each gives a solution.
-var besideCandidates = [][2]string{{"finish_reason", "finish_reason"}, {"finish_reasons", "finish_reason"},
-	{"step_rewards", "step_rewards"}, {"rewards_list", "step_rewards"}, {"completion_tokens", "completion_tokens"}}
+// parallelLists hold one value for each of those samples, which goes into a column of its row.
+var parallelLists = []struct{ list, column string }{
+	{"finish_reason", "finish_reason"},
+	{"finish_reasons", "finish_reason"},
+	{"step_rewards", "step_rewards"},
+	{"rewards_list", "step_rewards"},
+	{"completion_tokens", "completion_tokens"},
+}
 
 // ListsCandidates names the column in which a row lists several solutions, or is "" if it holds one.
 // Beside one solution's text, labels or rewards, "completions" is its steps, as it is everywhere else.
@@ -29,7 +34,8 @@ func Candidates(row Row) (rows []Row, err error) {
 	name := ListsCandidates(row)
 	if name == "" && row.firstOf("completion", "messages", "completions") == "" {
 		return nil, row.missing("completion", "candidates")
-	} else if name == "" {
+	}
+	if name == "" {
 		return []Row{row}, nil
 	}
 	var texts []*string
@@ -42,16 +48,16 @@ func Candidates(row Row) (rows []Row, err error) {
 		}
 		rows = append(rows, row.Without(name, "completions").With("completion", text))
 	}
-	for _, names := range besideCandidates {
+	for _, parallel := range parallelLists {
 		var values []json.RawMessage
-		if json.Unmarshal(row.raw(names[0]), &values) != nil {
+		if json.Unmarshal(row.raw(parallel.list), &values) != nil {
 			continue // absent, or one value for them all
 		}
 		if len(values) != len(rows) {
-			return nil, row.Errorf("%q has %d values but %q has %d solutions; give one for each", names[0], len(values), name, len(rows))
+			return nil, row.Errorf("%q has %d values but %q has %d solutions; give one for each", parallel.list, len(values), name, len(rows))
 		}
 		for i, value := range values {
-			rows[i] = rows[i].Without(names[0]).With(names[1], value)
+			rows[i] = rows[i].Without(parallel.list).With(parallel.column, value)
 		}
 	}
 	return rows, nil

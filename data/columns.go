@@ -9,7 +9,7 @@ import (
 	"fullstep/internal/progress"
 )
 
-// The columns that the parsers read, by what a table's cell must be taken for.
+// The columns that the parsers read, by the type that a table's cell is converted to.
 var (
 	textColumns = []string{"prompt", "question", "problem", "answer", "solution", "completion", "chosen", "rejected", "first", "second", "prefix",
 		"initial_reason_steps", "finish_reason", "instruction", "input", "output", "system", "text", "title", "contents"}
@@ -36,14 +36,17 @@ func (r Row) renamed(from, to string) Row {
 func WithPlainNames(row Row) (Row, error) {
 	written := row
 	for _, c := range written.columns {
-		switch name := plainName(c.name); {
-		case written.lists(name) || !slices.Contains(knownColumns, name):
-		case slices.Contains(promptColumns, name) && written.firstOf(promptColumns...) != "":
-		case row.lists(name):
-			return row, row.Errorf("%q and another column could both be %q; rename one, or pass --columns %[2]s=NAME", c.name, name)
-		default:
-			row = row.renamed(c.name, name)
+		name := plainName(c.name)
+		if written.lists(name) || !slices.Contains(knownColumns, name) {
+			continue
 		}
+		if slices.Contains(promptColumns, name) && written.firstOf(promptColumns...) != "" {
+			continue // the row has its prompt under another name
+		}
+		if row.lists(name) {
+			return row, row.Errorf("%q and another column could both be %q; rename one, or pass --columns %[2]s=NAME", c.name, name)
+		}
+		row = row.renamed(c.name, name)
 	}
 	return row, nil
 }
@@ -51,20 +54,22 @@ func WithPlainNames(row Row) (Row, error) {
 // Mapping gives a user's columns our names. Each entry is OURS=THEIRS.
 type Mapping []string
 
-// meaning is our name for one of a file's.
+// meaning returns the name under which a file's column is read.
 func (m Mapping) meaning(name string) string {
 	for _, entry := range m {
-		if ours, theirs, _ := strings.Cut(entry, "="); theirs == strings.TrimSpace(name) {
+		ours, theirs, _ := strings.Cut(entry, "=")
+		if theirs == strings.TrimSpace(name) {
 			return ours
 		}
 	}
 	return plainName(name)
 }
 
-// warnOfUnused keeps a slip of the pen from passing unnoticed.
+// warnOfUnused warns of entries that are probably misspelled.
 func (m Mapping) warnOfUnused(row Row) {
 	for _, entry := range m {
-		if ours, theirs, _ := strings.Cut(entry, "="); !row.lists(theirs) && row.lists(ours) {
+		ours, theirs, _ := strings.Cut(entry, "=")
+		if !row.lists(theirs) && row.lists(ours) {
 			progress.Warnf("%s has no %q for --columns, so its own %q is used", row.Place(), theirs, ours)
 		} else if !slices.Contains(knownColumns, ours) {
 			progress.Warnf("--columns makes %q, which is not one of the usual columns; check its spelling", ours)
@@ -80,18 +85,23 @@ func (m Mapping) apply(row Row) (Row, error) {
 		ours, theirs, _ := strings.Cut(entry, "=")
 		if ours == "" || theirs == "" {
 			return row, input.Errorf("--columns %q is not of the form OURS=THEIRS, such as question=body,answer=result", entry)
-		} else if !written.lists(theirs) && !written.lists(ours) {
+		}
+		if !written.lists(theirs) {
+			if written.lists(ours) {
+				continue
+			}
 			return row, written.missing(theirs)
-		} else if !written.lists(theirs) || written.lists(ours) && bytes.Equal(written.raw(ours), written.raw(theirs)) {
-			continue
 		}
-		rivals := []string{ours}
+		if written.lists(ours) && bytes.Equal(written.raw(ours), written.raw(theirs)) {
+			continue // it was mapped before
+		}
+		conflicting := []string{ours}
 		if slices.Contains(promptColumns, ours) {
-			rivals = promptColumns
+			conflicting = promptColumns
 		}
-		for _, rival := range rivals {
-			if row.lists(rival) {
-				row = row.Without("original_"+rival).renamed(rival, "original_"+rival)
+		for _, name := range conflicting {
+			if row.lists(name) {
+				row = row.Without("original_"+name).renamed(name, "original_"+name)
 			}
 		}
 		row = row.With(ours, written.columns[written.index(theirs)].value)

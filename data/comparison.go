@@ -10,7 +10,8 @@ type Comparison struct {
 
 // Swapped shows the same solutions in the other order.
 func (c Comparison) Swapped() Comparison {
-	c.First, c.Second, c.FirstBetter = c.Second, c.First, !c.FirstBetter
+	c.First, c.Second = c.Second, c.First
+	c.FirstBetter = !c.FirstBetter
 	return c
 }
 
@@ -18,7 +19,13 @@ func (c Comparison) Swapped() Comparison {
 func ParseComparison(row Row) (c Comparison, err error) {
 	if row.firstOf("chosen", "rejected") != "" {
 		pair, err := ParsePair(row)
-		return Comparison{row, pair.Prompt, pair.Chosen.Prefix + pair.Chosen.Text(), pair.Rejected.Prefix + pair.Rejected.Text(), true}, err
+		return Comparison{
+			Row:         row,
+			Prompt:      pair.Prompt,
+			First:       pair.Chosen.Prefix + pair.Chosen.Text(),
+			Second:      pair.Rejected.Prefix + pair.Rejected.Text(),
+			FirstBetter: true,
+		}, err
 	}
 	if row.firstOf("first", "second") == "" {
 		return c, row.Errorf(`there is no "first" and "second", and no "chosen" and "rejected"; make comparisons of solutions with "pairs --kind pairwise"`)
@@ -33,5 +40,6 @@ func ParseComparison(row Row) (c Comparison, err error) {
 		return c, err
 	}
 	c.Row = row
-	return c, row.GetAs("first_better", &c.FirstBetter, "true or false")
+	err = row.GetAs("first_better", &c.FirstBetter, "true or false")
+	return c, err
 }

@@ -16,8 +16,9 @@ func (e *Encoder) Follow(prompt Prompt, turns ...string) Prompt {
 	if messages == nil {
 		messages = UserTurn(prompt.Text).Messages
 	}
+	roles := []string{roleAssistant, roleUser}
 	for i, turn := range turns {
-		messages = append(messages, Message{[]string{roleAssistant, roleUser}[i%2], turn})
+		messages = append(messages, Message{roles[i%2], turn})
 	}
 	return Prompt{Messages: messages}
 }

@@ -96,7 +96,8 @@ func (e *Encoder) chooseEnds(configured []int32) bool {
 			return false
 		}
 		// Without an end token a tuned model would never stop.
-		closer, e.tailIDs = len(e.tailIDs), append(e.tailIDs, configured[0])
+		closer = len(e.tailIDs)
+		e.tailIDs = append(e.tailIDs, configured[0])
 	}
 	e.turnEnd = e.tailIDs[closer]
 	ends := append(configured, e.turnEnd)
@@ -135,7 +136,8 @@ func (e *Encoder) encodePrompt(prompt Prompt) (ids []int32, text string, err err
 		}
 		text = rendered.text
 		ids = appendIDs(nil, e.tokenizer.Encode(text, tokenizer.Options{Literal: func(offset int) bool { return rendered.literal[offset] }}))
-	} else if text = prompt.Text; text != "" {
+	} else if prompt.Text != "" {
+		text = prompt.Text
 		ids = appendIDs(nil, e.tokenizer.Encode(text, tokenizer.Options{}))
 		if start := e.tokenizer.StartIDs(); !slices.Equal(start, ids[:min(len(start), len(ids))]) {
 			ids = append(start, ids...)

@@ -149,7 +149,8 @@ func decodedSteps(encoder *Encoder, sequence Sequence) []string {
 	var steps []string
 	start := sequence.Start
 	for _, end := range sequence.StepEnds {
-		steps, start = append(steps, encoder.Decode(sequence.IDs[start:end])), end
+		steps = append(steps, encoder.Decode(sequence.IDs[start:end]))
+		start = end
 	}
 	return steps
 }

@@ -54,20 +54,23 @@ func extensionOf(name string) string {
 type sink struct {
 	limit, rows int
 	visit       func(Row) error
-	refused     error // visit's own
+	visitErr    error // from the mapping or from visit, and so not a failure to read
 	mapping     Mapping
 }
 
 func (s *sink) full() bool { return s.limit > 0 && s.rows == s.limit }
 
 func (s *sink) take(row Row) error {
-	if s.rows++; s.rows == 1 {
+	s.rows++
+	if s.rows == 1 {
 		s.mapping.warnOfUnused(row)
 	}
-	if row, s.refused = s.mapping.apply(row); s.refused == nil {
-		s.refused = s.visit(row)
+	row, err := s.mapping.apply(row)
+	if err == nil {
+		err = s.visit(row)
 	}
-	return s.refused
+	s.visitErr = err
+	return err
 }
 
 func visitRows(path string, to *sink) error {
@@ -77,28 +80,44 @@ func visitRows(path string, to *sink) error {
 	if path == "-" {
 		return readRows(os.Stdin, "stdin", to)
 	}
-	files := []string{path}
-	if entries, err := os.ReadDir(path); err == nil {
-		files = nil
-		for _, entry := range entries {
-			if IsRowFile(entry.Name()) && !strings.HasPrefix(entry.Name(), ".") {
-				files = append(files, filepath.Join(path, entry.Name()))
-			}
-		}
-		if files == nil || slices.ContainsFunc(files, func(file string) bool { return extensionOf(file) != extensionOf(files[0]) }) {
-			return input.Errorf("%s is a folder, but not of one format's data files; name the file", path)
-		}
+	files, err := rowFiles(path)
+	if err != nil {
+		return err
 	}
 	for _, name := range files {
 		file, err := os.Open(name)
 		if err != nil {
 			return unreadable(name, err)
 		}
-		if err := errors.Join(readRows(file, name, to), file.Close()); err != nil || to.full() {
+		err = readRows(file, name, to)
+		if err := errors.Join(err, file.Close()); err != nil {
 			return err
+		}
+		if to.full() {
+			break
 		}
 	}
 	return nil
+}
+
+// rowFiles lists a folder's data files by name. Any other path stands for itself.
+func rowFiles(path string) ([]string, error) {
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return []string{path}, nil
+	}
+	var files []string
+	extensions := map[string]bool{}
+	for _, entry := range entries {
+		if IsRowFile(entry.Name()) && !strings.HasPrefix(entry.Name(), ".") {
+			files = append(files, filepath.Join(path, entry.Name()))
+			extensions[extensionOf(entry.Name())] = true
+		}
+	}
+	if len(extensions) != 1 {
+		return nil, input.Errorf("%s is a folder, but not of one format's data files; name the file", path)
+	}
+	return files, nil
 }
 
 func unreadable(path string, err error) error {
@@ -110,8 +129,9 @@ func unreadable(path string, err error) error {
 
 func readRows(source io.Reader, name string, to *sink) error {
 	before := to.rows
-	switch err := readFormat(source, name, to); {
-	case err != nil && !input.IsBad(err) && to.refused == nil:
+	err := readFormat(source, name, to)
+	switch {
+	case err != nil && !input.IsBad(err) && to.visitErr == nil:
 		return unreadable(name, err)
 	case err == nil && to.rows == before:
 		return input.Errorf("%s: no rows; write one JSON object a line, or a table with a header", name)
@@ -151,7 +171,7 @@ func readText(decoded io.Reader, name string, to *sink) error {
 	return readJSON(text, name, to)
 }
 
-// isTable goes by a file's extension, and by its content if it has no known one, as a pipe has not.
+// isTable goes by a file's extension. Without a known one, as on standard input, it goes by the content.
 func isTable(text *bufio.Reader, name string) bool {
 	if !IsRowFile(name) {
 		return table.Starts(text, Mapping(nil).vocabulary())

@@ -6,18 +6,20 @@ import "cmp"
 
 // withSystem opens a conversation with the row's "system" column, if it has one.
 func withSystem(row Row, messages []Message) ([]Message, error) {
-	var system string
 	if !row.Has("system") || len(messages) > 0 && messages[0].Role == roleSystem {
 		return messages, nil
-	} else if err := row.GetAs("system", &system, "a string"); err != nil || system == "" {
+	}
+	var system string
+	err := row.GetAs("system", &system, "a string")
+	if err != nil || system == "" {
 		return messages, err
 	}
 	return append([]Message{{roleSystem, system}}, messages...), nil
 }
 
-// withReply makes a column's text, or its one ShareGPT turn, the assistant's message in another.
+// withReply moves the text, or the one ShareGPT turn, of the column from to the column to, as an assistant's message.
 func withReply(row Row, from, to string) (Row, error) {
-	var turn sharedTurn
+	var turn shareGPTTurn
 	var err error
 	switch value := row.raw(from); {
 	case value == nil || value[0] == '[':
@@ -57,7 +59,8 @@ func fromAlpaca(row Row) (Row, error) {
 		if written.System != "" { // a problem has no turn for it
 			asked = written.System + "\n\n" + asked
 		}
-		if row = row.With("question", asked); row.Has("output") && !row.lists("solution") {
+		row = row.With("question", asked)
+		if row.Has("output") && !row.lists("solution") {
 			row = row.renamed("output", "solution")
 		}
 		return row, nil
@@ -70,17 +73,19 @@ func fromAlpaca(row Row) (Row, error) {
 	if err != nil {
 		return row, err
 	}
-	if row, err = withReply(row.With("prompt", messages), "output", "completion"); err != nil {
+	row = row.With("prompt", messages)
+	if row, err = withReply(row, "output", "completion"); err != nil {
 		return row, err
 	}
 	return withReplies(row)
 }
 
-type sharedTurn struct{ From, Value, Role, Content string }
+// shareGPTTurn has From and Value, or in some data sets Role and Content.
+type shareGPTTurn struct{ From, Value, Role, Content string }
 
 // fromShareGPT gives "messages", or beside a pair's sides their "prompt".
 func fromShareGPT(row Row) (Row, error) {
-	var turns []sharedTurn
+	var turns []shareGPTTurn
 	if err := row.GetAs("conversations", &turns, `a list of {"from", "value"}`); err != nil {
 		return row, err
 	}
@@ -94,7 +99,8 @@ func fromShareGPT(row Row) (Row, error) {
 		messages = append(messages, Message{roles[plainName(speaker)], cmp.Or(turn.Value, turn.Content)})
 	}
 	messages, err := withSystem(row, messages)
-	if row = row.Without("conversations"); err != nil || !row.Has("chosen") {
+	row = row.Without("conversations")
+	if err != nil || !row.Has("chosen") {
 		return row.With("messages", messages), err
 	}
 	return withReplies(row.With("prompt", messages))
@@ -109,27 +115,29 @@ func fromFullStepDPO(row Row) (rows []Row, err error) {
 	}
 	if err := row.Decode(&written); err != nil {
 		return nil, err
-	} else if len(written.Rewards) != len(written.Responses) || written.Steps != nil && len(written.Steps) != len(written.Responses) {
+	}
+	if len(written.Rewards) != len(written.Responses) || written.Steps != nil && len(written.Steps) != len(written.Responses) {
 		return nil, row.Errorf(`"responses" has %d solutions; give "rewards" and "rewards_list" one value for each`, len(written.Responses))
 	}
 	row = row.Without("responses", "rewards", "rewards_list")
+	withSide := func(pair Row, side string, i int) Row {
+		pair = pair.With(side, written.Responses[i])
+		if written.Steps == nil {
+			return pair
+		}
+		steps := SplitSteps(written.Responses[i])
+		if len(steps) != len(written.Steps[i]) { // the authors' steps are lines
+			steps = LineSteps.Split(written.Responses[i])
+		}
+		return pair.With(side+"_steps", steps).With(side+"_step_rewards", written.Steps[i])
+	}
 	for better := range written.Responses {
 		for worse := range written.Responses {
 			if written.Rewards[better] <= written.Rewards[worse] {
 				continue
 			}
-			pair := row
-			for side, i := range []int{better, worse} {
-				name := []string{"chosen", "rejected"}[side]
-				if pair = pair.With(name, written.Responses[i]); written.Steps == nil {
-					continue
-				}
-				steps := SplitSteps(written.Responses[i])
-				if len(steps) != len(written.Steps[i]) { // the authors' steps are lines
-					steps = LineSteps.Split(written.Responses[i])
-				}
-				pair = pair.With(name+"_steps", steps).With(name+"_step_rewards", written.Steps[i])
-			}
+			pair := withSide(row, "chosen", better)
+			pair = withSide(pair, "rejected", worse)
 			rows = append(rows, pair)
 		}
 	}

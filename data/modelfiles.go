@@ -25,7 +25,7 @@ const (
 	modelConfigFile      = "config.json"
 )
 
-// faithfulClass makes transformers follow tokenizer.json. Its other classes rebuild the pipeline
+// faithfulClass is the tokenizer_class that makes transformers follow tokenizer.json. Its other classes rebuild the pipeline
 // from their own code: GPT2Tokenizer, which SmolLM2 names, drops the rule that splits digits.
 const faithfulClass = "PreTrainedTokenizerFast"
 
@@ -114,7 +114,7 @@ func readModelFiles(dir string) (*modelFiles, error) {
 	var config struct {
 		ChatTemplate templateSource `json:"chat_template"`
 	}
-	var older namedTokens
+	var older namedTokens // from the file that older models name them in
 	var generation, model struct {
 		EndIDs idList `json:"eos_token_id"`
 	}

@@ -36,7 +36,8 @@ func ParsePair(row Row) (Pair, error) {
 		err = row.Errorf(`"chosen" and "rejected" differ before their last turn; cut both after the first turn that differs`)
 	case !chosen.chat && !slices.ContainsFunc(promptColumns, row.lists):
 		pair.Prompt.Text = sharedOpening(chosen.text, rejected.text)
-		chosen.text, rejected.text = chosen.text[len(pair.Prompt.Text):], rejected.text[len(pair.Prompt.Text):]
+		chosen.text = chosen.text[len(pair.Prompt.Text):]
+		rejected.text = rejected.text[len(pair.Prompt.Text):]
 		if pair.Prompt.Text == "" {
 			err = row.missing(promptColumns...)
 		}
@@ -46,10 +47,12 @@ func ParsePair(row Row) (Pair, error) {
 	if err != nil {
 		return Pair{}, err
 	}
-	if pair.Chosen, pair.ChosenRewards, err = parseSide(row, "chosen", chosen); err != nil {
+	pair.Chosen, pair.ChosenRewards, err = parseSide(row, "chosen", chosen)
+	if err != nil {
 		return Pair{}, err
 	}
-	if pair.Rejected, pair.RejectedRewards, err = parseSide(row, "rejected", rejected); err != nil {
+	pair.Rejected, pair.RejectedRewards, err = parseSide(row, "rejected", rejected)
+	if err != nil {
 		return Pair{}, err
 	}
 	return pair, nil
@@ -78,7 +81,8 @@ func parseSide(row Row, side string, found reply) (response Response, rewards []
 	return response, rewards, err
 }
 
-// sharedOpening leaves a last space to the responses, where it joins their first word.
+// sharedOpening returns the common prefix of two texts, in whole characters. A last space is left to
+// the responses, because tokenizers join it to their first word.
 func sharedOpening(a, b string) string {
 	length := 0
 	for length < min(len(a), len(b)) && a[length] == b[length] {

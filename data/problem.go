@@ -11,7 +11,7 @@ type Problem struct {
 	Row    Row
 	Prompt Prompt
 	Answer string // "" where the row leaves it empty or null
-	Worked string // a solution that ends in "The answer is: …", or "" where the row has none
+	Worked string // the reference solution, which ends in "The answer is: …", or "" where the row has none
 }
 
 const answerLead = "The answer is:"
@@ -23,26 +23,28 @@ var (
 )
 
 // ParseProblem reads "prompt", "question" or "problem", and "answer".
-// A worked solution comes from an answer in GSM8K's form, or else from "solution".
+// A reference solution comes from an answer in GSM8K's form, or else from "solution".
 func ParseProblem(row Row) (Problem, error) {
 	prompt, err := parsePrompt(row, true)
 	if err != nil {
 		return Problem{}, err
 	}
-	answer, working, err := parseAnswerColumn(row)
+	answer, reference, err := parseAnswerColumn(row)
 	if err != nil {
 		return Problem{}, err
 	}
-	if working == "" && row.Has("solution") {
-		if err := row.GetAs("solution", &working, "a string, or rename the column"); err != nil {
+	if reference == "" && row.Has("solution") {
+		if err := row.GetAs("solution", &reference, "a string, or rename the column"); err != nil {
 			return Problem{}, err
 		}
-		working, _, _ = cutMarkedAnswer(working)
+		reference, _, _ = cutMarkedAnswer(reference)
 	}
 	problem := Problem{Row: row, Prompt: prompt, Answer: answer}
-	if working = strings.TrimSpace(working); working != "" && answer != "" {
-		problem.Worked = working
-		if lastLine := working[strings.LastIndexByte(working, '\n')+1:]; !strings.HasPrefix(lastLine, answerLead) {
+	reference = strings.TrimSpace(reference)
+	if reference != "" && answer != "" {
+		problem.Worked = reference
+		lastLine := reference[strings.LastIndexByte(reference, '\n')+1:]
+		if !strings.HasPrefix(lastLine, answerLead) {
 			problem.Worked += "\n" + answerLead + " " + answer
 		}
 	}
@@ -64,7 +66,7 @@ func ParseAnswer(row Row) (string, error) {
 	return answer, err
 }
 
-func parseAnswerColumn(row Row) (answer, working string, err error) {
+func parseAnswerColumn(row Row) (answer, reference string, err error) {
 	value := row.raw("answer")
 	switch {
 	case !row.lists("answer"):
@@ -79,13 +81,14 @@ func parseAnswerColumn(row Row) (answer, working string, err error) {
 	if err := row.GetAs("answer", &text, "a string or a number"); err != nil {
 		return "", "", err
 	}
-	if working, answer, found := cutMarkedAnswer(text); found {
-		return answer, working, nil
+	if reference, answer, found := cutMarkedAnswer(text); found {
+		return answer, reference, nil
 	}
 	return strings.TrimSpace(text), "", nil
 }
 
-func cutMarkedAnswer(text string) (working, answer string, found bool) {
+// cutMarkedAnswer cuts a text in GSM8K's form at its "####", and drops the calculator's notes.
+func cutMarkedAnswer(text string) (reference, answer string, found bool) {
 	if !strings.Contains(text, "####") {
 		return text, "", false
 	}
@@ -93,5 +96,7 @@ func cutMarkedAnswer(text string) (working, answer string, found bool) {
 	if match == nil {
 		return text, "", false
 	}
-	return calculatorNote.ReplaceAllString(text[:match[0]], ""), strings.TrimSpace(text[match[2]:match[3]]), true
+	reference = calculatorNote.ReplaceAllString(text[:match[0]], "")
+	answer = strings.TrimSpace(text[match[2]:match[3]])
+	return reference, answer, true
 }

@@ -36,16 +36,19 @@ func (e *Encoder) EncodeSeparated(prompt Prompt, steps []string, separator strin
 func (e *Encoder) EncodeTagged(prompt Prompt, steps []string, tag string) Sequence {
 	var text strings.Builder
 	text.WriteString(prompt.String())
-	ends, before := []int{text.Len()}, " "
+	ends := []int{text.Len()}
+	before := " "
 	for _, step := range steps {
 		text.WriteString(before + strings.TrimSpace(step) + " " + tag)
-		ends, before = append(ends, text.Len()), "\n"
+		ends = append(ends, text.Len())
+		before = "\n"
 	}
 	inTag := func(offset int) bool { // the tag may be a special token, and the user's text may not
 		step := sort.SearchInts(ends, offset+1)
 		return step > 0 && step < len(ends) && offset >= ends[step]-len(tag)
 	}
-	start, tokens := e.tokenizer.StartIDs(), e.tokenizer.Encode(text.String(), tokenizer.Options{Literal: func(offset int) bool { return !inTag(offset) }})
+	start := e.tokenizer.StartIDs()
+	tokens := e.tokenizer.Encode(text.String(), tokenizer.Options{Literal: func(offset int) bool { return !inTag(offset) }})
 	for i, end := range ends {
 		// The bytes of one character may be several tokens with one end, so this takes the last of them.
 		last := sort.Search(len(tokens)-1, func(t int) bool { return tokens[t].End >= end })
@@ -60,7 +63,8 @@ func (e *Encoder) EncodeTagged(prompt Prompt, steps []string, tag string) Sequen
 // Signs gives the ids of the "+" and the "-" that a model of Math-Shepherd's kind writes for a tag.
 func (e *Encoder) Signs() (ids []int32, err error) {
 	for _, sign := range []string{" +", " -"} {
-		if ids = appendIDs(ids, e.tokenizer.Encode(sign, tokenizer.Options{Continues: true})); e.Decode(ids[len(ids)-1:]) != sign {
+		ids = appendIDs(ids, e.tokenizer.Encode(sign, tokenizer.Options{Continues: true}))
+		if e.Decode(ids[len(ids)-1:]) != sign {
 			return nil, input.Errorf("its tokenizer has no one token for %q, so it is not of that kind", sign)
 		}
 	}

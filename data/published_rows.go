@@ -18,17 +18,21 @@ func Standardize(row Row) (_ []Row, err error) {
 	if row.Has("Body") && row.Has("Question") && row.firstOf(promptColumns...) == "" {
 		row, err = fromSVAMP(row)
 		return []Row{row}, err
-	} else if row, err = WithPlainNames(row); err != nil {
+	}
+	if row, err = WithPlainNames(row); err != nil {
 		return nil, err
 	}
-	switch label, posed := row.raw("label"), row.firstOf(promptColumns...) != "" || row.Has("messages"); {
-	case !posed && row.Has("instruction") && (!row.Has("chosen") || row.raw("chosen")[0] != '['):
+	label := row.raw("label")
+	hasPrompt := row.firstOf(promptColumns...) != "" || row.Has("messages")
+	switch {
+	case !hasPrompt && row.Has("instruction") && (!row.Has("chosen") || row.raw("chosen")[0] != '['):
 		row, err = fromAlpaca(row)
-	case !posed && row.Has("conversations"):
+	case !hasPrompt && row.Has("conversations"):
 		row, err = fromShareGPT(row)
 	case row.Has("golden_answers") && !row.lists("answer"):
 		row, err = fromFlashRAG(row)
 	case label == nil || row.firstOf("completion", "completions", "messages", "chosen") != "":
+		// The layouts below have a "label" and no response under one of our names.
 	case label[0] == '{' && row.Has("question") && row.raw("question")[0] == '{':
 		return fromPRM800K(row)
 	case label[0] == '"' && row.Has("input") && row.firstOf(promptColumns...) == "":
@@ -45,7 +49,8 @@ func fromSVAMP(row Row) (Row, error) {
 		return row, err
 	}
 	err := row.GetAs("Question", &question, "a string")
-	if row = row.With("question", strings.TrimSpace(body)+" "+question); row.lists("Answer") && !row.lists("answer") {
+	row = row.With("question", strings.TrimSpace(body)+" "+question)
+	if row.lists("Answer") && !row.lists("answer") {
 		row = row.With("answer", row.raw("Answer"))
 	}
 	return row, err
@@ -53,7 +58,8 @@ func fromSVAMP(row Row) (Row, error) {
 
 func fromFlashRAG(row Row) (Row, error) {
 	var answers []string
-	if err := row.GetAs("golden_answers", &answers, "a list of strings"); err != nil || len(answers) == 0 {
+	err := row.GetAs("golden_answers", &answers, "a list of strings")
+	if err != nil || len(answers) == 0 {
 		return row.With("answer", nil), err
 	}
 	return row.With("answer", answers[0]).With("answer_aliases", answers[1:]), nil
@@ -95,7 +101,8 @@ func fromProcessBench(row Row) (Row, error) {
 // StepTag is what follows each step in Math-Shepherd's rows, and where its model is read.
 const StepTag = "ки"
 
-// fromMathShepherd walks "input" and "label" together, since signs occur in the arithmetic too.
+// fromMathShepherd reads "input", whose steps end in StepTag, and "label", the same text with + or -
+// for each tag. It walks the two together, since those signs occur in the arithmetic too.
 func fromMathShepherd(row Row) (Row, error) {
 	var tagged, signed string
 	if err := row.GetAs("input", &tagged, "a string"); err != nil {
@@ -106,7 +113,9 @@ func fromMathShepherd(row Row) (Row, error) {
 	}
 	var steps []string
 	var labels []*bool
-	for tagged, signed = strings.TrimSpace(tagged), strings.TrimSpace(signed); tagged != "" || signed != "" || steps == nil; {
+	tagged = strings.TrimSpace(tagged)
+	signed = strings.TrimSpace(signed)
+	for tagged != "" || signed != "" || steps == nil {
 		same := 0
 		for same < min(len(tagged), len(signed)) && tagged[same] == signed[same] {
 			same++
@@ -116,14 +125,17 @@ func fromMathShepherd(row Row) (Row, error) {
 		}
 		rest := tagged[same+len(StepTag):]
 		separator := rest[:len(rest)-len(strings.TrimLeft(rest, " \r\n"))]
-		steps, labels = append(steps, strings.TrimRight(tagged[:same], " ")+separator), append(labels, new(signed[same] == '+'))
-		tagged, signed = rest[len(separator):], strings.TrimLeft(signed[same+1:], " \r\n")
+		steps = append(steps, strings.TrimRight(tagged[:same], " ")+separator)
+		labels = append(labels, new(signed[same] == '+'))
+		tagged = rest[len(separator):]
+		signed = strings.TrimLeft(signed[same+1:], " \r\n")
 	}
 	parts := firstStep.FindStringSubmatch(steps[0])
 	if parts == nil {
 		return row, row.Errorf("%w", ErrUnaligned)
 	}
-	row, steps[0] = row.With("question", strings.TrimSpace(parts[1])), parts[2]
+	row = row.With("question", strings.TrimSpace(parts[1]))
+	steps[0] = parts[2]
 	return withSteps(row, steps, labels), nil
 }
 
@@ -163,12 +175,14 @@ func fromPRM800K(row Row) (rows []Row, err error) {
 	}
 	row = row.Without("label").With("question", question.Problem).With("answer", question.Answer)
 	add := func(texts []string, labels []*bool) {
-		steps, reason := make([]string, len(texts)), "length"
+		steps := make([]string, len(texts))
+		reason := "length"
 		for i, text := range texts {
 			steps[i] = text + "\n\n"
 		}
 		if last := len(texts) - 1; strings.Contains(texts[last], "# Answer") {
-			steps[last], reason = texts[last], "stop"
+			steps[last] = texts[last]
+			reason = "stop"
 		}
 		rows = append(rows, withSteps(row, steps, labels).With("finish_reason", reason))
 	}
@@ -195,7 +209,8 @@ func fromPRM800K(row Row) (rows []Row, err error) {
 		if taken == nil {
 			break
 		}
-		path, pathLabels = append(path, taken.Text), append(pathLabels, taken.label())
+		path = append(path, taken.Text)
+		pathLabels = append(pathLabels, taken.label())
 	}
 	if path != nil {
 		add(path, pathLabels)

@@ -30,7 +30,8 @@ func standardized(t *testing.T, row Row) (solutions []Solution, signed [][]strin
 				steps[i] += []string{"-", "+"}[int(label)]
 			}
 		}
-		solutions, signed = append(solutions, solution), append(signed, steps)
+		solutions = append(solutions, solution)
+		signed = append(signed, steps)
 	}
 	return solutions, signed
 }
@@ -87,7 +88,8 @@ func TestPublishedFilesLoadAsTheyAre(t *testing.T) {
 				rows, err := Standardize(row)
 				require.NoError(t, err)
 				problem, err := ParseProblem(rows[0])
-				if require.NoError(t, err); problem.Answer != "" {
+				require.NoError(t, err)
+				if problem.Answer != "" {
 					answered++
 				}
 			}

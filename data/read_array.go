@@ -2,6 +2,7 @@ package data
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 
@@ -76,7 +77,7 @@ func (r *arrayReader) explain(err error) error {
 	case errors.Is(err, errRowTooLong):
 		return tooLong(r.placeOf(row))
 	case !isSyntax:
-		return err
+		return cmp.Or(errors.Unwrap(err), err) // the file's own error, without the decoder's prefix
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return r.placeOf(row).Errorf("the file ends inside its JSON array; was it cut short?")
 	case afterComma && bytes.HasPrefix(row, []byte("]")):

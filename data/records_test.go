@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestProblemsGiveTheirAnswerAndWorkedSolution(t *testing.T) {
+func TestProblemsGiveTheirAnswerAndReferenceSolution(t *testing.T) {
 	for columns, want := range map[string][2]string{
 		`"answer": " 7 "`:                  {"7", ""},
 		`"answer": -123456789012345678901`: {"-123456789012345678901", ""},

@@ -33,7 +33,7 @@ func (r Row) index(name string) int {
 	return slices.IndexFunc(r.columns, func(c column) bool { return c.name == name })
 }
 
-// lists is Has, except that a null counts.
+// lists reports whether the row has the column, even with the value null.
 func (r Row) lists(name string) bool { return r.index(name) >= 0 }
 
 // raw is nil for a column that is absent or null.
@@ -147,14 +147,16 @@ func WriteRows(w io.Writer, rows []Row) error {
 	for _, row := range rows {
 		line = append(line[:0], '{')
 		for i, c := range row.columns {
-			name, err := marshal(c.name)
-			if err = errors.Join(err, c.err); err != nil {
+			name, nameErr := marshal(c.name)
+			if err := errors.Join(nameErr, c.err); err != nil {
 				return errors.Join(fmt.Errorf("%s: cannot write %q: %w", row.Place(), c.name, err), buffered.Flush())
 			}
 			if i > 0 {
 				line = append(line, ',')
 			}
-			line = append(append(append(line, name...), ':'), c.value...)
+			line = append(line, name...)
+			line = append(line, ':')
+			line = append(line, c.value...)
 		}
 		line = append(line, "}\n"...)
 		if _, err := buffered.Write(line); err != nil {

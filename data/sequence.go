@@ -27,15 +27,16 @@ type Sequence struct {
 // An empty response is one step if it is finished, and none otherwise.
 func (e *Encoder) Encode(prompt Prompt, response Response) (Sequence, error) {
 	ids, promptText, err := e.encodePrompt(prompt)
-	if err == nil {
-		err = checkLength("response", len(response.Prefix)+len(response.Text()))
-	}
 	if err != nil {
+		return Sequence{}, err
+	}
+	if err := checkLength("response", len(response.Prefix)+len(response.Text())); err != nil {
 		return Sequence{}, err
 	}
 	messages := e.conversation(prompt)
 	templatedByUser := len(messages) == 0 && !response.Chat
-	prefix, body := response.Prefix, newBody(response.Steps)
+	prefix := response.Prefix
+	body := newBody(response.Steps)
 	if response.Chat && len(messages) > 0 {
 		prefix, body = e.asTemplateWrites(messages, promptText, response)
 	}
@@ -61,29 +62,35 @@ func (e *Encoder) Encode(prompt Prompt, response Response) (Sequence, error) {
 			closing = e.tailIDs
 		case templatedByUser:
 			closing = []int32{e.textEnd}
-			if sequence.Closing = e.ownClosing(ids[sequence.Start:]); sequence.Closing > 0 {
+			sequence.Closing = e.ownClosing(ids[sequence.Start:])
+			if sequence.Closing > 0 {
 				closing = nil
 			}
 		}
-		ids, sequence.Closing = append(ids, closing...), sequence.Closing+len(closing)
+		ids = append(ids, closing...)
+		sequence.Closing += len(closing)
 	}
 	for _, end := range stepEnds {
 		sequence.StepEnds = append(sequence.StepEnds, sequence.Start+end)
 	}
-	sequence.IDs, sequence.StepEnds = ids, append(sequence.StepEnds, len(ids))
+	sequence.IDs = ids
+	sequence.StepEnds = append(sequence.StepEnds, len(ids))
 	return sequence, nil
 }
 
-// Sampled is Encode for ids that the model drew itself, which may not be the ids that their text
+// Sampled is Encode for ids that the model generated, which may not be the ids that their text
 // would get. Steps is their text, and closing the end token if there was one. Where one token holds
 // several steps, they all end with it.
 func (e *Encoder) Sampled(prompt, ids, closing []int32, steps []string) Sequence {
-	b, end, counted := newBody(steps), 0, 0
+	b := newBody(steps)
+	end := 0 // of the text of ids[:counted]
+	counted := 0
 	tokens := make([]tokenizer.Token, len(ids))
 	for i := range ids {
 		// A character may take several tokens, and has no length until its last one.
 		if text := e.Decode(ids[counted : i+1]); !strings.HasSuffix(text, "\uFFFD") {
-			end, counted = min(len(b.text), end+len(text)), i+1
+			end = min(len(b.text), end+len(text))
+			counted = i + 1
 		}
 		tokens[i].End = end
 	}
@@ -111,8 +118,8 @@ func (e *Encoder) ownClosing(ids []int32) int {
 // body is the trained text of a response, without its closing.
 type body struct {
 	text       string
-	boundaries []int // the offsets at which the second and later steps start
-	literal    func(offset int) bool
+	boundaries []int                 // the offsets at which the second and later steps start
+	literal    func(offset int) bool // whether a special token spelled there is plain text
 }
 
 func newBody(steps []string) body {
@@ -143,6 +150,7 @@ func (e *Encoder) asTemplateWrites(messages []Message, promptText string, respon
 	}
 	switch {
 	case strings.HasPrefix(response.Prefix+b.text, e.lead):
+		// It has the template's leading white space already.
 	case response.Prefix != "":
 		return e.lead + response.Prefix, b
 	case b.text != "":
@@ -160,7 +168,8 @@ func (b body) movedTo(text string) (moved body, kept bool) {
 		}
 		return moved, true
 	}
-	rest, end := text, len(b.text)
+	rest := text
+	end := len(b.text)
 	for step := len(b.boundaries); step >= 0; step-- {
 		start := 0
 		if step > 0 {
@@ -171,7 +180,8 @@ func (b body) movedTo(text string) (moved body, kept bool) {
 			return body{}, false
 		}
 		for _, word := range slices.Backward(words) {
-			if rest, kept = strings.CutSuffix(strings.TrimRightFunc(rest, unicode.IsSpace), word); !kept {
+			rest, kept = strings.CutSuffix(strings.TrimRightFunc(rest, unicode.IsSpace), word)
+			if !kept {
 				return body{}, false
 			}
 		}
@@ -190,7 +200,8 @@ func (e *Encoder) encodeSteps(b body, finished bool) (tokens []tokenizer.Token, 
 	edges := slices.Concat([]int{0}, b.boundaries, []int{len(b.text)})
 	cuts := []int{0, len(b.text)}
 	for {
-		tokens, ends = tokens[:0], ends[:0]
+		tokens = tokens[:0]
+		ends = ends[:0]
 		for i := 1; i < len(cuts); i++ {
 			start := cuts[i-1]
 			literal := func(offset int) bool { return b.literal(start + offset) }
@@ -206,7 +217,7 @@ func (e *Encoder) encodeSteps(b body, finished bool) (tokens []tokenizer.Token, 
 			total++ // an empty last step holds the end token
 		}
 		counts := slices.Concat([]int{0}, ends, []int{total})
-		empty := 0
+		empty := 0 // the first step without a token
 		for empty+1 < len(counts) && counts[empty] < counts[empty+1] {
 			empty++
 		}

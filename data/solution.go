@@ -64,12 +64,15 @@ func parseCompletion(row Row) (response Response, context []Message, err error) 
 	if err != nil {
 		return Response{}, nil, err
 	}
-	var found reply
 	if name == "completions" {
-		found, err = parseBareSteps(row)
-	} else if found, err = parseReply(row, name); err == nil {
-		err = found.readSteps(row, name, "completions")
+		found, err := parseBareSteps(row)
+		return found.response(finished), nil, err
 	}
+	found, err := parseReply(row, name)
+	if err != nil {
+		return Response{}, nil, err
+	}
+	err = found.readSteps(row, name, "completions")
 	return found.response(finished), found.context, err
 }
 
@@ -164,7 +167,9 @@ func parseFinished(row Row, name string) (bool, error) {
 	}
 	var reason string
 	err := row.GetAs(name, &reason, `a string, such as "stop" or "length"`)
-	return !slices.Contains([]string{"length", "max_tokens"}, strings.ToLower(strings.TrimSpace(reason))), err
+	reason = strings.ToLower(strings.TrimSpace(reason))
+	truncated := reason == "length" || reason == "max_tokens"
+	return !truncated, err
 }
 
 // ParseLabels reads "labels": one boolean, or one number from 0 to 1, for each step.
@@ -201,17 +206,19 @@ func parseStepValues(row Row, name, owner string, steps int, nullable bool) ([]f
 	}
 	values := make([]float64, steps)
 	for i, value := range written {
-		var err error
 		switch text := string(value); {
 		case text == "true":
 			values[i] = 1
 		case text == "false":
+			values[i] = 0
 		case text == "null" && nullable:
 			values[i] = math.NaN()
 		default:
-			if values[i], err = strconv.ParseFloat(text, 64); err != nil {
+			number, err := strconv.ParseFloat(text, 64)
+			if err != nil {
 				return nil, row.Errorf("value %d of %q is %s; make it a number", i+1, name, excerpt(text))
 			}
+			values[i] = number
 		}
 	}
 	return values, nil

@@ -25,9 +25,11 @@ const (
 	LineSteps      StepRule = "lines"
 )
 
-// RuleOf finds the rule that cuts the most responses as they are cut. Of equals it takes the plainer.
+// RuleOf finds the rule that cuts the most responses as they are cut. A tie goes to
+// ParagraphSteps, and then to LineSteps.
 func RuleOf(responses []Response) StepRule {
-	best, most := AutoSteps, -1
+	best := AutoSteps
+	most := -1
 	for _, rule := range []StepRule{ParagraphSteps, LineSteps, AutoSteps} {
 		matches := 0
 		for _, response := range responses {
@@ -36,7 +38,8 @@ func RuleOf(responses []Response) StepRule {
 			}
 		}
 		if matches > most {
-			best, most = rule, matches
+			best = rule
+			most = matches
 		}
 	}
 	return best
@@ -59,13 +62,15 @@ func (r StepRule) FirstStep(text string) (step string, over bool) {
 	return "", false
 }
 
-func (r StepRule) split(text string, open bool) []string {
+// split cuts a text. growing says that the model is still generating it.
+func (r StepRule) split(text string, growing bool) []string {
 	if text == "" {
 		return nil
 	}
-	blocks := unbreakableBlocks(text, open)
+	blocks := unbreakableBlocks(text, growing)
 	var markers, paragraphs, lines, answers []int
-	afterBlank, afterAnswer := false, false
+	afterBlank := false
+	afterAnswer := false
 	end := 0
 	for line := range strings.Lines(text) {
 		start := end
@@ -101,9 +106,10 @@ func (r StepRule) split(text string, open bool) []string {
 	}
 	switch {
 	case r == LineSteps:
+		return cutAt(text, lines)
 	case markers != nil && r != ParagraphSteps:
 		return cutAt(text, append(markers, answers...))
-	case paragraphs != nil || r == ParagraphSteps || open:
+	case paragraphs != nil || r == ParagraphSteps || growing:
 		return cutAt(text, append(paragraphs, answers...))
 	}
 	return cutAt(text, lines)
@@ -116,7 +122,8 @@ func cutAt(text string, cuts []int) []string {
 	start := 0
 	for _, cut := range cuts {
 		if strings.TrimSpace(text[start:cut]) != "" {
-			steps, start = append(steps, text[start:cut]), cut
+			steps = append(steps, text[start:cut])
+			start = cut
 		}
 	}
 	return append(steps, text[start:])
@@ -132,9 +139,9 @@ func (blocks blockList) contain(offset int) bool {
 	return after > 0 && offset < blocks[after-1].end
 }
 
-// unbreakableBlocks finds the formulas and fences. One left open runs to the end, as in a solution
-// that was cut off, except that in a text that is not open to more, a lone $$ is more often a slip.
-func unbreakableBlocks(text string, open bool) blockList {
+// unbreakableBlocks finds the formulas and fences. One that is never closed runs to the end, as in a
+// truncated solution. The exception is a lone $$ in a text that is not growing, which is more often a typo.
+func unbreakableBlocks(text string, growing bool) blockList {
 	var blocks blockList
 	for i := 0; i < len(text); {
 		rest := text[i:]
@@ -143,7 +150,7 @@ func unbreakableBlocks(text string, open bool) blockList {
 		case strings.HasPrefix(rest, "```"), strings.HasPrefix(rest, "~~~") && (i == 0 || text[i-1] == '\n'):
 			fence := rest[:len(rest)-len(strings.TrimLeft(rest, rest[:1]))]
 			length = blockLength(rest, fence, fence)
-		case strings.HasPrefix(rest, "$$") && (open || strings.Contains(rest[2:], "$$")):
+		case strings.HasPrefix(rest, "$$") && (growing || strings.Contains(rest[2:], "$$")):
 			length = blockLength(rest, "$$", "$$")
 		case strings.HasPrefix(rest, `\[`):
 			length = blockLength(rest, `\[`, `\]`)
@@ -166,7 +173,8 @@ func blockLength(text, opening, closing string) int {
 	depth := 1
 	for i := len(opening); i < len(text); i++ {
 		if strings.HasPrefix(text[i:], closing) {
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i + len(closing)
 			}
 		} else if opening != `\[` && strings.HasPrefix(text[i:], opening) {

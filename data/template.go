@@ -45,7 +45,8 @@ func newChatTemplate(source string, tokens namedTokens, t *tokenizer.Tokenizer) 
 
 // render ends with the opening of the assistant's turn if asked to.
 func (c *chatTemplate) render(messages []Message, openReply bool) (rendering, error) {
-	turns, size := make([]jinja.Value, len(messages)), 0
+	turns := make([]jinja.Value, len(messages))
+	size := 0
 	for i, message := range messages {
 		size += len(message.Content)
 		turns[i] = jinja.NewDict()
@@ -89,17 +90,19 @@ func unmark(marked string) rendering {
 	}
 	var text strings.Builder
 	literal := map[int]bool{}
-	for found := true; found; {
-		var before string
-		before, marked, found = strings.Cut(marked, literalMark)
+	for {
+		before, after, found := strings.Cut(marked, literalMark)
 		text.WriteString(before)
 		literal[text.Len()] = found
-		if rest, doubled := strings.CutPrefix(marked, literalMark); doubled {
-			text.WriteString(literalMark)
-			marked = rest
+		if !found {
+			return rendering{text.String(), literal}
 		}
+		rest, doubled := strings.CutPrefix(after, literalMark)
+		if doubled { // the user wrote the mark itself
+			text.WriteString(literalMark)
+		}
+		marked = rest
 	}
-	return rendering{text.String(), literal}
 }
 
 // replyFrame finds what the template writes around an assistant's message: lead is any white space

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// A chat template is a program from a stranger, and its interpreter has no limits of its own. Real ones
+// A chat template is an untrusted program, and its interpreter has no limits of its own. Real ones
 // take microseconds and kilobytes.
 const (
 	templateTime   = 5 * time.Second
@@ -31,10 +31,12 @@ func guarded(inputBytes int, render func() (string, error)) (string, error) {
 		}()
 		o.text, o.err = render()
 	}()
-	ticks := time.NewTicker(10 * time.Millisecond)
+	const interval = 10 * time.Millisecond
+	ticks := time.NewTicker(interval)
 	defer ticks.Stop()
 	var before int
-	for waited := time.Duration(0); ; waited += 10 * time.Millisecond { // by ticks, which a suspended process does not get
+	// Time is counted in ticks, so that a process that was suspended does not time out.
+	for waited := time.Duration(0); ; waited += interval {
 		select {
 		case o := <-done:
 			return o.text, o.err

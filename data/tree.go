@@ -34,7 +34,9 @@ func NewTree(rows [][]int32) Tree {
 		for _, node := range path {
 			tree.Ends[node] = int32(len(tree.Tokens))
 		}
-		tree.Paths[r], previous, previousPath = path, rows[r], path
+		tree.Paths[r] = path
+		previous = rows[r]
+		previousPath = path
 	}
 	return tree
 }

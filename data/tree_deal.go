@@ -5,19 +5,18 @@ import "slices"
 // Deal divides the examples' indexes among workers, so that their trees are of about one size. A
 // prompt's examples stay together unless they are more than a fair share. A share may be empty.
 func Deal(examples []Example, workers int) (shares [][]int) {
-	type piece struct {
-		members []int
-		size    int
-	}
 	var pieces []piece
 	total := 0
 	for _, group := range GroupByPrompt(examples) {
 		pieces = append(pieces, piece{group, sizeAsTree(examples, group)})
 		total += pieces[len(pieces)-1].size
 	}
+	// Halve each piece until it is at most a fair share. The second halves get their turn later.
 	for i := 0; i < len(pieces); i++ {
-		for p := pieces[i]; len(p.members) > 1 && p.size*workers > total; p = pieces[i] {
-			first, second := p.members[:len(p.members)/2], p.members[len(p.members)/2:]
+		for len(pieces[i].members) > 1 && pieces[i].size*workers > total {
+			members := pieces[i].members
+			first := members[:len(members)/2]
+			second := members[len(members)/2:]
 			pieces[i] = piece{first, sizeAsTree(examples, first)}
 			pieces = append(pieces, piece{second, sizeAsTree(examples, second)})
 		}
@@ -25,10 +24,12 @@ func Deal(examples []Example, workers int) (shares [][]int) {
 
 	// Largest piece first, to whoever has least.
 	slices.SortStableFunc(pieces, func(a, b piece) int { return b.size - a.size })
-	shares, loads := make([][]int, workers), make([]int, workers)
+	shares = make([][]int, workers)
+	loads := make([]int, workers)
 	for _, p := range pieces {
 		lightest := slices.Index(loads, slices.Min(loads))
-		shares[lightest], loads[lightest] = append(shares[lightest], p.members...), loads[lightest]+p.size
+		shares[lightest] = append(shares[lightest], p.members...)
+		loads[lightest] += p.size
 	}
 	for _, share := range shares {
 		slices.Sort(share)

@@ -16,17 +16,26 @@ func GroupByPrompt(examples []Example) (groups [][]int) {
 	groupOf := map[string]int{}
 	for i, example := range examples {
 		prompt := []byte(example[0].Group)
-		for i := 0; i < example[0].Start && example[0].Group == ""; i++ {
-			prompt = binary.AppendUvarint(prompt, uint64(example[0].IDs[i]))
+		if example[0].Group == "" {
+			for _, id := range example[0].IDs[:example[0].Start] {
+				prompt = binary.AppendUvarint(prompt, uint64(id))
+			}
 		}
 		group, seen := groupOf[string(prompt)]
 		if !seen {
 			group = len(groups)
-			groupOf[string(prompt)], groups = group, append(groups, nil)
+			groupOf[string(prompt)] = group
+			groups = append(groups, nil)
 		}
 		groups[group] = append(groups[group], i)
 	}
 	return groups
+}
+
+// A piece is examples that are placed together.
+type piece struct {
+	members []int // indexes of examples
+	size    int   // nodes in their tree
 }
 
 // Pack divides the examples' indexes into micro-batches whose trees have at most budget nodes.
@@ -34,10 +43,6 @@ func GroupByPrompt(examples []Example) (groups [][]int) {
 // An example larger than the budget gets a micro-batch to itself.
 func Pack(examples []Example, budget int) [][]int {
 	size := func(members ...[]int) int { return sizeAsTree(examples, slices.Concat(members...)) }
-	type piece struct {
-		members []int
-		size    int
-	}
 	var pieces []piece
 	for _, group := range GroupByPrompt(examples) {
 		for len(group) > 0 {
@@ -45,7 +50,8 @@ func Pack(examples []Example, budget int) [][]int {
 			for n < len(group) && size(group[:n+1]) <= budget {
 				n++
 			}
-			pieces, group = append(pieces, piece{group[:n], size(group[:n])}), group[n:]
+			pieces = append(pieces, piece{group[:n], size(group[:n])})
+			group = group[n:]
 		}
 	}
 
@@ -55,7 +61,8 @@ func Pack(examples []Example, budget int) [][]int {
 	var batches [][]int
 	for _, piece := range pieces {
 		open := batches[max(0, len(batches)-lookBack):]
-		if fit := slices.IndexFunc(open, func(batch []int) bool { return size(batch, piece.members) <= budget }); fit >= 0 {
+		fit := slices.IndexFunc(open, func(batch []int) bool { return size(batch, piece.members) <= budget })
+		if fit >= 0 {
 			open[fit] = append(open[fit], piece.members...)
 		} else {
 			batches = append(batches, slices.Clone(piece.members))

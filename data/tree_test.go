@@ -91,7 +91,8 @@ func TestDealingGivesEveryExampleOnceAndEvenShares(t *testing.T) {
 		var examples []data.Example
 		var all []int
 		for i := range 1 + random.IntN(20) {
-			examples, all = append(examples, example(random.Int32N(6), int32(i), 1+random.IntN(9))), append(all, i)
+			examples = append(examples, example(random.Int32N(6), int32(i), 1+random.IntN(9)))
+			all = append(all, i)
 		}
 		assert.Equal(t, all, slices.Sorted(slices.Values(slices.Concat(data.Deal(examples, 1+random.IntN(5))...))))
 	}
