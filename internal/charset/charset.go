@@ -64,7 +64,8 @@ type withoutReplacement struct{ transform.Transformer }
 
 func (w withoutReplacement) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err error) {
 	nDst, nSrc, err = w.Transformer.Transform(dst, src, atEOF)
-	decoded, stored := dst[:nDst], src[:nSrc]
+	decoded := dst[:nDst]
+	stored := src[:nSrc]
 	if bytes.HasSuffix(stored, decoded) { // UTF-8 is only copied
 		return nDst, nSrc, err
 	}

@@ -52,12 +52,14 @@ func WriteFile(path string, write func(io.Writer) error) error {
 	if err != nil {
 		return unwritable(path, err)
 	}
-	defer claim(temporary)()
+	release := claim(temporary)
+	defer release()
 	if statErr == nil {
 		_ = file.Chmod(info.Mode().Perm()) // some file systems have no modes
 	}
 	buffered := bufio.NewWriterSize(file, 1<<16)
-	if err = write(buffered); err == nil {
+	err = write(buffered)
+	if err == nil {
 		err = errors.Join(buffered.Flush(), file.Sync())
 	}
 	if err := errors.Join(err, file.Close()); err != nil {
@@ -89,22 +91,29 @@ func WriteDir(path string, fill func(tmp string) error) error {
 	if err := os.Mkdir(temporary, 0o777); err != nil {
 		return unwritable(path, err)
 	}
-	defer claim(temporary)()
+	release := claim(temporary)
+	defer release()
 	if err := fill(temporary); err != nil {
 		return err
 	}
 	if err := flushTree(temporary); err != nil {
 		return err
 	}
-	if _, err = os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
-		err = os.Rename(temporary, path)
-	} else if err = exchange(temporary, path); err != nil {
-		err = exchangeInSteps(temporary, path)
-	}
-	if err != nil {
+	if err := replaceDir(temporary, path); err != nil {
 		return err
 	}
 	return flush(filepath.Dir(path))
+}
+
+// replaceDir moves temporary to path. A folder that was at path gets the temporary name.
+func replaceDir(temporary, path string) error {
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+		return os.Rename(temporary, path)
+	}
+	if err := exchange(temporary, path); err != nil {
+		return exchangeInSteps(temporary, path)
+	}
+	return nil
 }
 
 // exchangeInSteps serves file systems, such as NFS, that cannot swap two names at once.
@@ -173,7 +182,8 @@ func flush(path string) error {
 	if err != nil {
 		return err
 	}
-	if err = file.Sync(); errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+	err = file.Sync()
+	if errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
 		err = nil // some network file systems cannot flush a folder
 	}
 	return errors.Join(err, file.Close())

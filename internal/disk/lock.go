@@ -18,7 +18,8 @@ func Lock(dir string) (unlock func(), err error) {
 		return nil, unwritable(dir, err)
 	}
 	lock := flock.New(filepath.Join(dir, ".lock"), flock.SetFlag(os.O_CREATE|os.O_RDWR), flock.SetPermissions(0o666))
-	switch locked, err := lock.TryLock(); {
+	locked, err := lock.TryLock()
+	switch {
 	case errors.Is(err, errors.ErrUnsupported):
 		progress.Warnf("%s is on a file system without locks; take care that only one run uses it", dir)
 	case err != nil:

@@ -21,14 +21,21 @@ func tidy(dir string) {
 		}
 		path := filepath.Join(dir, entry.Name())
 		if target, ok := strings.CutSuffix(name, previousMark); ok {
-			if _, err := os.Lstat(filepath.Join(dir, target)); errors.Is(err, fs.ErrNotExist) {
-				_ = os.Rename(path, filepath.Join(dir, target))
-			} else if err == nil {
-				_ = os.RemoveAll(path)
-			}
+			restoreOrRemove(path, filepath.Join(dir, target))
 		} else if strings.Contains(name, temporaryMark) && abandoned(path) {
 			_ = os.RemoveAll(path)
 		}
+	}
+}
+
+// restoreOrRemove puts a previous version back if its replacement never arrived, and deletes it if that did.
+func restoreOrRemove(previous, target string) {
+	_, err := os.Lstat(target)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		_ = os.Rename(previous, target)
+	case err == nil:
+		_ = os.RemoveAll(previous)
 	}
 }
 
@@ -46,7 +53,7 @@ func abandoned(path string) bool {
 	lock := flock.New(path, flock.SetFlag(os.O_RDONLY))
 	defer func() { _ = lock.Close() }()
 	free, err := lock.TryLock()
-	if err != nil {
+	if err != nil { // the file system has no locks
 		return age > time.Hour
 	}
 	return free

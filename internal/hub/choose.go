@@ -36,9 +36,11 @@ func (r *repository) choose(get getter) error {
 		return err
 	}
 	files := optionalFiles
-	if found, err := get("tokenizer.json"); err != nil {
+	found, err := get("tokenizer.json")
+	if err != nil {
 		return err
-	} else if !found {
+	}
+	if !found {
 		files = slices.Concat(files, tokenizerParts)
 	}
 	for _, file := range files {

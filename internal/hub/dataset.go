@@ -36,11 +36,13 @@ func ResolveDataSet(ctx context.Context, value string) (dir string, err error) {
 	}
 	selectors := strings.Split(value, ":")
 	r := &repository{settings: settings, name: selectors[0], revision: "main"}
-	root, api := filepath.Join(settings.cache, ".fullstep", "datasets--"+strings.ReplaceAll(r.name, "/", "--")), settings.endpoint+"/api/datasets/"+r.name+"/parquet"
+	root := filepath.Join(settings.cache, ".fullstep", "datasets--"+strings.ReplaceAll(r.name, "/", "--"))
+	api := settings.endpoint + "/api/datasets/" + r.name + "/parquet"
 	fetch := func(address, path string) error {
 		if exists(path) {
 			return nil
-		} else if settings.offline {
+		}
+		if settings.offline {
 			return input.Errorf("there is no file %s, and no such data set in the cache while HF_HUB_OFFLINE is set; check the path, or unset that", value)
 		}
 		unlock, err := download.Lock(ctx, root+".lock", r.name)
@@ -56,23 +58,28 @@ func ResolveDataSet(ctx context.Context, value string) (dir string, err error) {
 		}
 		return err
 	}
-	var listed map[string]map[string][]string
+	var listed map[string]map[string][]string // the shards' addresses, by config and split
 	if err := fetch(api, filepath.Join(root, "splits.json")); err != nil {
 		return "", err
-	} else if err := disk.ReadJSON(filepath.Join(root, "splits.json"), &listed); err != nil {
+	}
+	if err := disk.ReadJSON(filepath.Join(root, "splits.json"), &listed); err != nil {
 		return "", err
 	}
 	config, split, err := chooseSplit(r.name, listed, selectors[1:])
 	if err != nil {
 		return "", err
-	} else if strings.HasPrefix(split, "partial-") || slices.ContainsFunc(listed[config][split], func(address string) bool { return strings.Contains(address, "/partial-") }) {
+	}
+	isPartial := func(address string) bool { return strings.Contains(address, "/partial-") }
+	if strings.HasPrefix(split, "partial-") || slices.ContainsFunc(listed[config][split], isPartial) {
 		return "", input.Errorf("the hub has only the start of %s as Parquet; download its own files, and name those", value)
 	}
 	// The addresses and paths are made here, so that the listing can send neither the token nor a file elsewhere.
 	part := url.PathEscape(config) + "/" + url.PathEscape(split)
 	dir = filepath.Join(root, "split--"+url.QueryEscape(config+"--"+split))
 	for shard := range listed[config][split] {
-		if err := fetch(fmt.Sprintf("%s/%s/%d.parquet", api, part, shard), filepath.Join(dir, fmt.Sprintf("%05d.parquet", shard))); err != nil {
+		address := fmt.Sprintf("%s/%s/%d.parquet", api, part, shard)
+		path := filepath.Join(dir, fmt.Sprintf("%05d.parquet", shard))
+		if err := fetch(address, path); err != nil {
 			return "", err
 		}
 	}
@@ -87,7 +94,9 @@ func chooseSplit(name string, listed map[string]map[string][]string, selectors [
 		for _, s := range slices.Sorted(maps.Keys(listed[c])) {
 			all = append(all, name+":"+c+":"+s)
 			if !slices.ContainsFunc(selectors, func(selector string) bool { return selector != c && selector != s }) {
-				config, split, matches = c, s, matches+1
+				config = c
+				split = s
+				matches++
 			}
 		}
 	}

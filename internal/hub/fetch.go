@@ -27,14 +27,11 @@ func (r *repository) address(file string) string {
 // fetch is the getter that asks the hub. Its first answer fixes the commit for all later files.
 func (r *repository) fetch(ctx context.Context, file string) (found bool, err error) {
 	header, err := r.client.Head(ctx, r.address(file), r.token)
-	if status, ok := errors.AsType[*download.StatusError](err); ok && status.Code == http.StatusNotFound {
-		// Mirrors give no error code, but the repository exists if some file of it has come.
-		if status.Header.Get("X-Error-Code") == "EntryNotFound" || status.Header.Get("X-Error-Code") == "" && r.commit != "" && exists(r.snapshot()) {
-			if r.commit == "" {
-				return false, nil
-			}
-			return false, r.noteAbsent(file)
+	if r.lacksFile(err) {
+		if r.commit == "" {
+			return false, nil
 		}
+		return false, r.noteAbsent(file)
 	}
 	if err != nil {
 		return false, r.explain(file, err)
@@ -52,6 +49,19 @@ func (r *repository) fetch(ctx context.Context, file string) (found bool, err er
 	}
 	size, _ := strconv.ParseInt(cmp.Or(header.Get("X-Linked-Size"), header.Get("Content-Length")), 10, 64) // 0 is unknown
 	return true, r.fetchBlob(ctx, file, blob, max(size, 0))
+}
+
+// lacksFile reports whether err says that the repository exists and the file does not.
+func (r *repository) lacksFile(err error) bool {
+	status, ok := errors.AsType[*download.StatusError](err)
+	if !ok || status.Code != http.StatusNotFound {
+		return false
+	}
+	if code := status.Header.Get("X-Error-Code"); code != "" {
+		return code == "EntryNotFound"
+	}
+	// Mirrors give no error code, but the repository exists if some file of it has come.
+	return r.commit != "" && exists(r.snapshot())
 }
 
 func (r *repository) fetchBlob(ctx context.Context, file, blob string, size int64) error {
@@ -79,6 +89,7 @@ func (r *repository) explain(file string, err error) error {
 	status, ok := errors.AsType[*download.StatusError](err)
 	switch {
 	case !ok:
+		// The hub did not answer at all.
 	case status.Code == http.StatusUnauthorized && r.token == "":
 		return input.Errorf("%s does not exist on the hub, or is private or gated (401); check the name, or set HF_TOKEN to a token that can read it", r.name)
 	case status.Code == http.StatusUnauthorized:

@@ -47,7 +47,8 @@ func Resolve(ctx context.Context, nameOrFolder string, want Files) (dir string, 
 	if nameOrFolder == "" {
 		return "", input.Errorf("no model is named; give a folder or a hub name such as HuggingFaceTB/SmolLM2-135M-Instruct")
 	}
-	switch info, err := os.Stat(nameOrFolder); {
+	info, err := os.Stat(nameOrFolder)
+	switch {
 	case err == nil && info.IsDir():
 		return nameOrFolder, nil
 	case err == nil:
@@ -72,7 +73,8 @@ func Resolve(ctx context.Context, nameOrFolder string, want Files) (dir string, 
 	r := &repository{settings: settings, name: name, revision: revision, want: want}
 	dir, err = r.resolve(ctx)
 	// A folder named like an owner is common, so runs/final may be either until the hub has answered.
-	if parent := filepath.Dir(name); err != nil && ctx.Err() == nil && r.commit == "" && parent != "." && exists(parent) {
+	parent := filepath.Dir(name)
+	if err != nil && ctx.Err() == nil && r.commit == "" && parent != "." && exists(parent) {
 		return "", input.Errorf("there is no folder %s; check the path. Taken as a hub name: %w", nameOrFolder, err)
 	}
 	return dir, err

@@ -21,9 +21,9 @@ import (
 	"fullstep/internal/input"
 )
 
-// Options says where a server is, and how patient to be with it.
+// Options says where a server is, and the limits on requests to it.
 type Options struct {
-	Flag        string // that named it, for messages
+	Flag        string // the flag that named the server, for messages
 	URL         string
 	KeyVariable string // the environment variable that may hold its key
 	Concurrency int
@@ -34,10 +34,10 @@ type Options struct {
 // Client is safe for concurrent use.
 type Client struct {
 	Options
-	key     string
-	http    *retryablehttp.Client
-	warning sync.Once
-	singles atomic.Bool // the server has shown that it gives one choice to a request
+	key       string
+	http      *retryablehttp.Client
+	warning   sync.Once
+	oneChoice atomic.Bool // the server has ignored or refused "n", so each request asks for one choice
 }
 
 // CheckURL refuses an address that could carry a secret, since addresses are shown and saved.
@@ -57,9 +57,13 @@ func New(o Options) (*Client, error) {
 	if err := CheckURL(o.Flag, o.URL); err != nil {
 		return nil, err
 	}
-	o.URL, o.Concurrency = strings.TrimRight(o.URL, "/"), max(1, o.Concurrency)
+	o.URL = strings.TrimRight(o.URL, "/")
+	o.Concurrency = max(1, o.Concurrency)
 	client := retryablehttp.NewClient()
-	client.Logger, client.ErrorHandler, client.RetryMax, client.RetryWaitMin = nil, retryablehttp.PassthroughErrorHandler, o.Retries, time.Second/2
+	client.Logger = nil
+	client.ErrorHandler = retryablehttp.PassthroughErrorHandler
+	client.RetryMax = o.Retries
+	client.RetryWaitMin = time.Second / 2
 	client.HTTPClient.Timeout = o.Timeout
 	client.HTTPClient.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse } // the key goes nowhere else
 	return &Client{Options: o, key: strings.TrimSpace(os.Getenv(o.KeyVariable)), http: client}, nil
@@ -78,19 +82,22 @@ func (r refusal) Error() string {
 // Call posts a request to a path, or gets the path if the request is nil, and decodes the reply.
 // A reply that breaks off is tried again.
 func (c *Client) Call(ctx context.Context, path string, request, reply any) error {
-	method, body := http.MethodGet, any(nil)
+	method := http.MethodGet
+	var body any
 	if request != nil {
 		encoded, err := json.Marshal(request)
 		if err != nil {
 			return err
 		}
-		method, body = http.MethodPost, encoded
+		method = http.MethodPost
+		body = encoded
 	}
 	call, err := retryablehttp.NewRequestWithContext(ctx, method, c.URL+path, body)
 	if err != nil {
 		return err
 	}
-	if call.Header.Set("Content-Type", "application/json"); c.key != "" {
+	call.Header.Set("Content-Type", "application/json")
+	if c.key != "" {
 		call.Header.Set("Authorization", "Bearer "+c.key)
 	}
 	const longestReply = 256 << 20
@@ -129,7 +136,8 @@ func (c *Client) excerpt(body []byte) string {
 
 func (c *Client) explain(ctx context.Context, path string, err error) error {
 	refused, answered := errors.AsType[refusal](err)
-	switch place := c.Flag + " " + c.URL + path; {
+	place := c.Flag + " " + c.URL + path
+	switch {
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:

@@ -38,7 +38,7 @@ type Request struct {
 // Reply is one continuation.
 type Reply struct {
 	Text   string
-	CutOff bool
+	CutOff bool // it was truncated
 	NoRoom bool // the server refused it as too long for its context
 }
 
@@ -69,16 +69,19 @@ func (c *Client) generate(ctx context.Context, path string, request any) (replie
 	err = c.Call(ctx, c.v1(path), request, &r)
 	if refused, _ := errors.AsType[refusal](err); refused.code == http.StatusBadRequest && tooLong.MatchString(refused.text) {
 		c.warning.Do(func() {
-			progress.Warnf("%s has no room for some prompts, whose replies count as cut off: %q", c.Flag, refused.text)
+			progress.Warnf("%s has no room for some prompts, whose replies count as truncated: %q", c.Flag, refused.text)
 		})
 		return []Reply{{CutOff: true, NoRoom: true}}, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
-	} else if len(r.Choices) == 0 {
+	}
+	if len(r.Choices) == 0 {
 		return nil, c.explain(ctx, c.v1(path), c.unexpected([]byte(`it has no "choices"`)))
 	}
-	for _, choice := range r.Choices { // "length", "abort" and "content_filter" all leave a text unfinished
-		replies = append(replies, Reply{Text: choice.Text + choice.Message.Content, CutOff: choice.FinishReason != "stop" && choice.FinishReason != ""})
+	for _, choice := range r.Choices {
+		truncated := choice.FinishReason != "stop" && choice.FinishReason != "" // "length", "abort" or "content_filter"
+		replies = append(replies, Reply{Text: choice.Text + choice.Message.Content, CutOff: truncated})
 	}
 	return replies, nil
 }
@@ -88,7 +91,8 @@ func (c *Client) Model(ctx context.Context) (string, error) {
 	var listed struct{ Data []struct{ ID string } }
 	if err := c.Call(ctx, c.v1("/models"), nil, &listed); err != nil {
 		return "", err
-	} else if len(listed.Data) != 1 {
+	}
+	if len(listed.Data) != 1 {
 		return "", input.Errorf("%s %s serves %d models; name one with %[1]s-model", c.Flag, c.URL, len(listed.Data))
 	}
 	return listed.Data[0].ID, nil
@@ -112,15 +116,12 @@ func seed(n uint64) uint64 { return n % (1 << 31) }
 func (c *Client) Complete(ctx context.Context, requests []Request) ([][]Reply, error) {
 	replies := make([][]Reply, len(requests))
 	for {
-		var owners []int
+		var owners []int // for each call, the index of its request
 		var calls []Request
 		for i, request := range requests {
-			for next, singles := len(replies[i]), c.singles.Load(); next < request.N; {
-				call := request
-				if call.N, call.Seed, call.TopK = request.N-next, seed(request.Seed+uint64(next)), cmp.Or(request.TopK, -1); singles {
-					call.N = 1
-				}
-				owners, calls, next = append(owners, i), append(calls, call), next+call.N
+			for _, call := range c.remainingCalls(request, len(replies[i])) {
+				owners = append(owners, i)
+				calls = append(calls, call)
 			}
 		}
 		if calls == nil {
@@ -136,6 +137,23 @@ func (c *Client) Complete(ctx context.Context, requests []Request) ([][]Reply, e
 	}
 }
 
+// remainingCalls asks for a request's continuations after the first done: in one call, or in one call each.
+func (c *Client) remainingCalls(request Request, done int) []Request {
+	perCall := request.N - done
+	if c.oneChoice.Load() {
+		perCall = 1
+	}
+	var calls []Request
+	for next := done; next < request.N; next += perCall {
+		call := request
+		call.N = perCall
+		call.Seed = seed(request.Seed + uint64(next))
+		call.TopK = cmp.Or(request.TopK, -1) // the servers' value for all tokens
+		calls = append(calls, call)
+	}
+	return calls
+}
+
 func (c *Client) complete(ctx context.Context, request Request) ([]Reply, error) {
 	replies, err := c.generate(ctx, "/completions", struct {
 		Request
@@ -147,9 +165,11 @@ func (c *Client) complete(ctx context.Context, request Request) ([]Reply, error)
 		return slices.Repeat(replies, request.N), nil
 	}
 	refused, _ := errors.AsType[refusal](err)
-	if request.N > 1 && (err == nil && len(replies) < request.N || refused.code == http.StatusBadRequest || refused.code == http.StatusInternalServerError) {
-		c.singles.Store(true)
-		return replies, nil
+	ignoresN := err == nil && len(replies) < request.N
+	mayRefuseN := refused.code == http.StatusBadRequest || refused.code == http.StatusInternalServerError
+	if request.N > 1 && (ignoresN || mayRefuseN) {
+		c.oneChoice.Store(true)
+		return replies, nil // Complete asks again for the rest
 	}
 	return replies[:min(len(replies), request.N)], err
 }
@@ -181,9 +201,10 @@ func Each[In, Out any](ctx context.Context, c *Client, calls []In, do func(conte
 	group.SetLimit(c.Concurrency)
 	for i, call := range calls {
 		group.Go(func() (err error) {
-			if err = context.Cause(ctx); err == nil {
-				results[i], err = do(ctx, call)
+			if err := context.Cause(ctx); err != nil {
+				return err
 			}
+			results[i], err = do(ctx, call)
 			return err
 		})
 	}

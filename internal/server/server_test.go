@@ -124,7 +124,8 @@ func TestLastingFaultsAreNamedAndTheKeyNeverIs(t *testing.T) {
 func TestAPromptTooLongForTheServerCostsOnlyItself(t *testing.T) {
 	replies, err := fake(t, func(_ int, w http.ResponseWriter, r *http.Request) {
 		var request Request
-		if assert.NoError(t, json.NewDecoder(r.Body).Decode(&request)); request.N == 2 {
+		assert.NoError(t, json.NewDecoder(r.Body).Decode(&request))
+		if request.N == 2 {
 			http.Error(w, "request (9000 tokens) exceeds the available context size", http.StatusBadRequest)
 		} else {
 			say(w, oneChoice)
