@@ -68,9 +68,11 @@ func WriteAdapterConfig(dir string, config AdapterConfig) error {
 func ReadAdapterConfig(dir string) (AdapterConfig, error) {
 	path := filepath.Join(dir, adapterConfigFile)
 	stored := peftConfig{Rank: 8, Alpha: 8} // peft's defaults
-	if err := disk.ReadJSON(path, &stored); errors.Is(err, fs.ErrNotExist) {
+	err := disk.ReadJSON(path, &stored)
+	if errors.Is(err, fs.ErrNotExist) {
 		return AdapterConfig{}, input.Errorf("%s is not an adapter: %w", dir, err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return AdapterConfig{}, err
 	}
 	if stored.PeftType != "LORA" {
@@ -115,11 +117,11 @@ func refuseVariants(path string) error {
 			return input.Errorf("%s: %q is %s, which is not supported; %s", path, name, value, mergeAdvice)
 		}
 	}
-	// These starts subtract from the base's weights, so the adapter does not fit the published base.
-	start := bytes.ToLower(bytes.Trim(options["init_lora_weights"], `"`))
+	// These initializations subtract from the base's weights, so the adapter does not fit the published base.
+	initialization := bytes.ToLower(bytes.Trim(options["init_lora_weights"], `"`))
 	for _, method := range []string{"pissa", "olora", "corda", "loftq", "lora_ga"} {
-		if bytes.HasPrefix(start, []byte(method)) {
-			return input.Errorf(`%s: "init_lora_weights" is %q, which alters the base model; %s`, path, start, mergeAdvice)
+		if bytes.HasPrefix(initialization, []byte(method)) {
+			return input.Errorf(`%s: "init_lora_weights" is %q, which alters the base model; %s`, path, initialization, mergeAdvice)
 		}
 	}
 	return nil

@@ -72,10 +72,12 @@ func (r *Reader) addFolder(dir string) (err error) {
 		WeightMap map[string]string `json:"weight_map"`
 	}
 	indexPath := single + ".index.json"
-	if err := disk.ReadJSON(indexPath, &index); errors.Is(err, fs.ErrNotExist) {
+	err = disk.ReadJSON(indexPath, &index)
+	if errors.Is(err, fs.ErrNotExist) {
 		return input.Errorf("%s has neither model.safetensors nor model.safetensors.index.json; "+
 			"weights in another format must be saved again as safetensors (save_pretrained in transformers does that)", dir)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	if len(index.WeightMap) == 0 {
@@ -84,7 +86,7 @@ func (r *Reader) addFolder(dir string) (err error) {
 	shards := map[string]map[string]storedTensor{}
 	for _, name := range slices.Sorted(maps.Keys(index.WeightMap)) {
 		shard := index.WeightMap[name]
-		// Only the name is judged: in the hub's cache every file is a link out of its folder.
+		// Only the name is checked: in the hub's cache every file is a link out of its folder.
 		if !filepath.IsLocal(shard) {
 			return input.Errorf("%s: shard %q is outside the model's folder; use a model from a source you trust", indexPath, shard)
 		}
@@ -170,8 +172,8 @@ func checkLayout(tensors map[string]storedTensor, available int64) error {
 			return fmt.Errorf("%q lies at bytes %v, but the tensor before it ends at %d", name, tensor.Offsets, end)
 		}
 		// Other types, such as an integer buffer, are harmless until someone reads them.
-		size, ok := byteSize(tensor.Shape, tensor.DType.width())
-		if !ok || tensor.DType.width() > 0 && size != tensor.Offsets[1]-end {
+		size, ok := byteSize(tensor.Shape, tensor.DType.size())
+		if !ok || tensor.DType.size() > 0 && size != tensor.Offsets[1]-end {
 			return fmt.Errorf("%q has %d bytes, which is not %s of shape %v", name, tensor.Offsets[1]-end, tensor.DType, tensor.Shape)
 		}
 		end = tensor.Offsets[1]
@@ -201,7 +203,7 @@ func (r *Reader) Read(name string) (Tensor, error) {
 	if !ok {
 		return Tensor{}, input.Errorf("%s has no tensor %q; check that the weights belong to this configuration", r.path, name)
 	}
-	if stored.DType.width() == 0 {
+	if stored.DType.size() == 0 {
 		return Tensor{}, input.Errorf("%s: %q has type %q; use a model that is not quantized (BF16, F16, F32 or F64)",
 			stored.file.Name(), name, stored.DType)
 	}

@@ -1,5 +1,8 @@
-// Package checkpoints has the files that weights are kept in: safetensors, peft adapters and a run's
-// numbered checkpoints. Each is written whole or not at all.
+// Package checkpoints reads and writes the files that weights are kept in. Each is written whole or not at all.
+//
+// [Write] saves a safetensors file, and [Open] reads one, or a model folder's shards. [AdapterConfig] is
+// a LoRA adapter's configuration in peft's format. [StepDir], [Steps] and [Prune] manage a run's
+// numbered checkpoints.
 //
 // Weights pass through as a [Tensor] of raw bytes, one at a time, so that loading or saving a model
 // needs memory only for its largest tensor.
@@ -22,8 +25,8 @@ const (
 	F64  DType = "F64"
 )
 
-// width is the bytes in one value, or 0 for a format that is not computed with.
-func (d DType) width() int {
+// size is the bytes in one value, or 0 for a format that is not computed with.
+func (d DType) size() int {
 	switch d {
 	case BF16, F16:
 		return 2
@@ -49,7 +52,7 @@ func FromFloats(dtype DType, values []float64, shape ...int) Tensor {
 	if size, ok := byteSize(shape, 1); !ok || size != int64(len(values)) {
 		panic(fmt.Sprintf("checkpoints: %d values do not fill shape %v", len(values), shape))
 	}
-	t := Tensor{dtype, shape, make([]byte, len(values)*dtype.width())}
+	t := Tensor{dtype, shape, make([]byte, len(values)*dtype.size())}
 	for i, value := range values {
 		t.set(i, value)
 	}
@@ -71,16 +74,17 @@ func (t Tensor) To(dtype DType) Tensor {
 		return t
 	}
 	count := t.count()
-	result := Tensor{dtype, t.Shape, make([]byte, count*dtype.width())}
+	result := Tensor{dtype, t.Shape, make([]byte, count*dtype.size())}
 	// Whole models go through the first two cases, where bf16 is just the upper half of f32.
-	switch from, to := t.Data, result.Data; {
+	from, to := t.Data, result.Data
+	switch {
 	case t.DType == BF16 && dtype == F32:
 		for ; len(from) >= 2 && len(to) >= 4; from, to = from[2:], to[4:] {
 			little.PutUint32(to, uint32(little.Uint16(from))<<16)
 		}
 	case t.DType == F32 && dtype == BF16:
 		for ; len(from) >= 4 && len(to) >= 2; from, to = from[4:], to[2:] {
-			little.PutUint16(to, upperHalf(little.Uint32(from)))
+			little.PutUint16(to, toBF16(little.Uint32(from)))
 		}
 	default:
 		for i := range count {
@@ -94,7 +98,7 @@ func (t Tensor) count() int {
 	if len(t.Data) == 0 {
 		return 0
 	}
-	return len(t.Data) / t.DType.width()
+	return len(t.Data) / t.DType.size()
 }
 
 func (t Tensor) at(i int) float64 {
@@ -102,7 +106,7 @@ func (t Tensor) at(i int) float64 {
 	case BF16:
 		return float64(math.Float32frombits(uint32(little.Uint16(t.Data[2*i:])) << 16))
 	case F16:
-		return widenHalf(little.Uint16(t.Data[2*i:]))
+		return fromF16(little.Uint16(t.Data[2*i:]))
 	case F32:
 		return float64(math.Float32frombits(little.Uint32(t.Data[4*i:])))
 	default:
@@ -113,9 +117,9 @@ func (t Tensor) at(i int) float64 {
 func (t Tensor) set(i int, value float64) {
 	switch t.DType {
 	case BF16:
-		little.PutUint16(t.Data[2*i:], narrow(value, 7))
+		little.PutUint16(t.Data[2*i:], roundTo16Bits(value, 7))
 	case F16:
-		little.PutUint16(t.Data[2*i:], narrow(value, 10))
+		little.PutUint16(t.Data[2*i:], roundTo16Bits(value, 10))
 	case F32:
 		little.PutUint32(t.Data[4*i:], math.Float32bits(float32(value)))
 	case F64:
@@ -125,15 +129,15 @@ func (t Tensor) set(i int, value float64) {
 	}
 }
 
-// upperHalf rounds the bits of an f32 to bf16.
-func upperHalf(bits uint32) uint16 {
+// toBF16 rounds the bits of an f32 to bf16.
+func toBF16(bits uint32) uint16 {
 	if bits&0x7fffffff > 0x7f800000 {
 		return uint16(bits>>16) | 0x40 // rounding could carry a NaN into infinity
 	}
 	return uint16((bits + 0x7fff + bits>>16&1) >> 16)
 }
 
-func widenHalf(bits uint16) float64 {
+func fromF16(bits uint16) float64 {
 	exponent, fraction := uint64(bits>>10&0x1f), uint64(bits&0x3ff)
 	sign := uint64(bits>>15) << 63
 	switch exponent {
@@ -145,9 +149,9 @@ func widenHalf(bits uint16) float64 {
 	return math.Float64frombits(sign | (exponent-15+1023)<<52 | fraction<<42)
 }
 
-// narrow rounds to a 16-bit format with the given number of fraction bits. It goes there in one
+// roundTo16Bits rounds to a 16-bit format with the given number of fraction bits. It goes there in one
 // step, because rounding to f32 first would break some ties the wrong way.
-func narrow(value float64, fractionBits int) uint16 {
+func roundTo16Bits(value float64, fractionBits int) uint16 {
 	bits := math.Float64bits(value)
 	sign := uint16(bits>>63) << 15
 	infinity := uint64(0x7fff) >> fractionBits << fractionBits
@@ -155,9 +159,11 @@ func narrow(value float64, fractionBits int) uint16 {
 		return sign | uint16(infinity) | 1<<(fractionBits-1)
 	}
 	exponent := int(bits>>52&0x7ff) - 1023 + (1<<(14-fractionBits) - 1)
-	significand, dropped := bits&(1<<52-1)|1<<52, 52-fractionBits
+	significand := bits&(1<<52-1) | 1<<52
+	dropped := 52 - fractionBits
 	if exponent < 1 { // subnormal
-		dropped, exponent = dropped+1-exponent, 1
+		dropped += 1 - exponent
+		exponent = 1
 	}
 	if dropped > 53 {
 		return sign
@@ -168,8 +174,8 @@ func narrow(value float64, fractionBits int) uint16 {
 }
 
 // byteSize is the size of an array, and false if the shape is negative or overflows.
-func byteSize(shape []int, width int) (int64, bool) {
-	size := int64(width)
+func byteSize(shape []int, valueBytes int) (int64, bool) {
+	size := int64(valueBytes)
 	for _, length := range shape {
 		if length < 0 || length > 0 && size > math.MaxInt64/int64(length) {
 			return 0, false

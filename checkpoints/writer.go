@@ -24,7 +24,7 @@ type Entry struct {
 func Write(path string, entries []Entry) error {
 	// Widest first keeps every tensor aligned, for readers that map the file.
 	entries = slices.SortedFunc(slices.Values(entries), func(a, b Entry) int {
-		return cmp.Or(b.DType.width()-a.DType.width(), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(b.DType.size()-a.DType.size(), cmp.Compare(a.Name, b.Name))
 	})
 	header, err := encodeHeader(entries)
 	if err != nil {
@@ -48,8 +48,8 @@ func writeTensor(w io.Writer, entry Entry) error {
 	if err != nil {
 		return err
 	}
-	size, _ := byteSize(entry.Shape, tensor.DType.width())
-	if !slices.Equal(tensor.Shape, entry.Shape) || tensor.DType.width() == 0 || int64(len(tensor.Data)) != size {
+	size, _ := byteSize(entry.Shape, tensor.DType.size())
+	if !slices.Equal(tensor.Shape, entry.Shape) || tensor.DType.size() == 0 || int64(len(tensor.Data)) != size {
 		return fmt.Errorf("got %d bytes of %s in shape %v, expected shape %v", len(tensor.Data), tensor.DType, tensor.Shape, entry.Shape)
 	}
 	_, err = w.Write(tensor.To(entry.DType).Data)
@@ -62,8 +62,8 @@ func encodeHeader(entries []Entry) ([]byte, error) {
 	header := map[string]json.RawMessage{metadataKey: json.RawMessage(`{"format":"pt"}`)}
 	var offset int64
 	for _, entry := range entries {
-		size, ok := byteSize(entry.Shape, entry.DType.width())
-		if !ok || entry.DType.width() == 0 {
+		size, ok := byteSize(entry.Shape, entry.DType.size())
+		if !ok || entry.DType.size() == 0 {
 			return nil, fmt.Errorf("%q cannot have type %q and shape %v", entry.Name, entry.DType, entry.Shape)
 		}
 		if header[entry.Name] != nil {
