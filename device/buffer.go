@@ -119,7 +119,8 @@ func Overwrite(buffers []*Buffer, data []byte) {
 	for _, b := range buffers {
 		fresh := b.device.upload(data[:b.shape.Memory()], b.shape)
 		Free(b)
-		*b, data = *fresh, data[b.shape.Memory():]
+		*b = *fresh
+		data = data[b.shape.Memory():]
 	}
 }
 
@@ -133,20 +134,21 @@ func (b *Buffer) Ints() []int32 {
 	return values
 }
 
-// Free releases buffers. Nil ones and those already freed are passed over.
+// Free releases buffers. Nil ones and those already freed are skipped.
 func Free(buffers ...*Buffer) {
 	for _, b := range buffers {
 		if b == nil || b.device == nil {
 			continue
 		}
-		if b.device.held.Add(-int64(b.shape.Memory())); b.data != nil {
+		b.device.held.Add(-int64(b.shape.Memory()))
+		if b.data != nil {
 			check(b.data.Destroy())
 		}
 		b.data, b.device = nil, nil
 	}
 }
 
-// Scope collects buffers that end their lives together.
+// Scope collects buffers that are freed together.
 type Scope []*Buffer
 
 // Keep adds a buffer to the scope and returns it.

@@ -16,7 +16,8 @@ type Kernels map[string]string
 
 // UseKernels sets the kernels that later programs are built with. Package kernels knows the names.
 func (d *Device) UseKernels(kernels Kernels) {
-	d.kernels, d.kernelsKey = maps.Clone(kernels), fmt.Sprint(kernels)
+	d.kernels = maps.Clone(kernels)
+	d.kernelsKey = fmt.Sprint(kernels)
 }
 
 // Kernels is what UseKernels was last given.
@@ -60,19 +61,19 @@ func callText(text string, operands []*graph.Node, resultShapes []shapes.Shape) 
 
 // function is the call's text, from its signature on.
 func (c CustomCall) function(operands []*graph.Node) string {
-	var parameters, arguments, argumentTypes, results, resultTypes []string
+	var parameters, arguments, argumentTypes, operandLayouts []string
 	for i, operand := range operands {
-		argument, kind := fmt.Sprintf("%%a%d", i), xla.ShapeToXLA(operand.Shape()).ToStableHLO()
-		parameters, arguments, argumentTypes = append(parameters, argument+": "+kind), append(arguments, argument), append(argumentTypes, kind)
-	}
-	for i, shape := range c.Results {
-		results, resultTypes = append(results, fmt.Sprintf("%%r%d", i)), append(resultTypes, xla.ShapeToXLA(shape).ToStableHLO())
-	}
-	var operandLayouts, resultLayouts []string
-	for _, operand := range operands {
+		argument := fmt.Sprintf("%%a%d", i)
+		argumentType := xla.ShapeToXLA(operand.Shape()).ToStableHLO()
+		parameters = append(parameters, argument+": "+argumentType)
+		arguments = append(arguments, argument)
+		argumentTypes = append(argumentTypes, argumentType)
 		operandLayouts = append(operandLayouts, rowMajor(operand.Rank()))
 	}
-	for _, shape := range c.Results {
+	var results, resultTypes, resultLayouts []string
+	for i, shape := range c.Results {
+		results = append(results, fmt.Sprintf("%%r%d", i))
+		resultTypes = append(resultTypes, xla.ShapeToXLA(shape).ToStableHLO())
 		resultLayouts = append(resultLayouts, rowMajor(shape.Rank()))
 	}
 	alias := ""
@@ -107,8 +108,9 @@ func withCustomCalls(text []byte, placeholders map[string]*graph.Function) []byt
 	}
 	text = placeholder.ReplaceAllFunc(text, func(function []byte) []byte {
 		name := string(placeholder.FindSubmatch(function)[1])
-		defer delete(calls, name)
-		return []byte("func.func private @" + name + calls[name])
+		call := calls[name]
+		delete(calls, name)
+		return []byte("func.func private @" + name + call)
 	})
 	if len(calls) > 0 {
 		panic(errOtherGoMLX)

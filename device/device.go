@@ -4,6 +4,9 @@
 // from nodes to nodes. [Device.Run] compiles it the first time it meets a set of shapes, and
 // [Device.Update] does the same for a program that overwrites some of its inputs.
 //
+// Arithmetic is in mixed precision. [Product] is a matmul whose operands are in bf16 or f32, as the
+// [Precision] says, and whose result is in f32. [Narrow] casts to the operand type, and [Widen] to f32.
+//
 // Like GoMLX's graph code, the methods here panic when they fail. Functions that return errors
 // start with "defer device.Recover(&err)".
 //
@@ -30,7 +33,7 @@ import (
 	"fullstep/internal/ranks"
 )
 
-// Precision names the number format of matrix products' operands.
+// Precision names the number format of matmul operands.
 type Precision string
 
 // Sums, activations between layers, gradients and trained weights are float32 under both BF16 and F32.
@@ -84,13 +87,18 @@ func (c Choice) Open(ctx context.Context, precision Precision) (_ *Device, err e
 	switch precision {
 	case BF16, F32, F64:
 	case Auto:
-		if d.precision = F32; d.HasBF16() {
+		d.precision = F32
+		if d.HasBF16() {
 			d.precision = BF16
 		}
 	default:
 		return nil, input.Errorf("unknown --dtype %q; use auto, bf16 or f32", precision)
 	}
-	err = ranks.Alike(fmt.Sprintf("%d %s devices in %s", len(d.all), map[bool]string{true: "cuda", false: "cpu"}[d.IsGPU()], d.precision),
+	kind := "cpu"
+	if d.IsGPU() {
+		kind = "cuda"
+	}
+	err = ranks.Alike(fmt.Sprintf("%d %s devices in %s", len(d.all), kind, d.precision),
 		"give every rank the same, with --device, --devices and --dtype")
 	if err != nil {
 		return nil, err
@@ -135,7 +143,8 @@ func (d *Device) Close() {
 			_ = p.executable.Destroy() // nothing can be done about a failure on the way out
 		}
 	}
-	if d.programs = nil; d.recorder != nil {
+	d.programs = nil
+	if d.recorder != nil {
 		d.recorder.close()
 	}
 	d.backend.Finalize()
@@ -147,7 +156,7 @@ func (d *Device) IsGPU() bool { return d.gpu != nil }
 // Precision is the precision in use, never Auto.
 func (d *Device) Precision() Precision { return d.precision }
 
-// Float is the type of sums, gradients and trained weights.
+// Float is the type of sums, gradients and trained weights: f32, unless the precision is F64.
 func (d *Device) Float() dtypes.DType {
 	if d.precision == F64 {
 		return dtypes.Float64
@@ -155,7 +164,7 @@ func (d *Device) Float() dtypes.DType {
 	return dtypes.Float32
 }
 
-// Operand is the type of products' operands, and so of frozen matrices and cached keys and values.
+// Operand is the type of matmul operands, bf16 or f32, and so of frozen matrices and the KV cache.
 func (d *Device) Operand() dtypes.DType {
 	if d.precision == BF16 {
 		return dtypes.BFloat16

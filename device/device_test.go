@@ -14,7 +14,8 @@ import (
 )
 
 func TestUpdateOverwritesStateAndCompilesOnceForEachShape(t *testing.T) {
-	d, builds := testmodel.Device(t, device.F32), 0
+	d := testmodel.Device(t, device.F32)
+	builds := 0
 	add := func(sum, term *device.Buffer) {
 		d.Update(device.Name{Program: "add"}, []*device.Buffer{nil, sum}, []*device.Buffer{term}, func(state, in []*graph.Node) []*graph.Node {
 			builds++
@@ -33,7 +34,7 @@ func TestUpdateOverwritesStateAndCompilesOnceForEachShape(t *testing.T) {
 	assert.Equal(t, 3, d.Profile()["add"].Runs)
 }
 
-func TestAProductRoundsItsOperandsButNotItsSum(t *testing.T) {
+func TestAMatmulRoundsItsOperandsButNotItsSum(t *testing.T) {
 	d := testmodel.Device(t, device.BF16)
 	inputs := []*device.Buffer{d.Floats([]float64{256, 1.001}, 1, 2), d.Floats([]float64{1, 1}, 1, 2)}
 	product := d.Run(device.Name{Program: "product"}, inputs, func(in []*graph.Node) []*graph.Node {

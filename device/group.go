@@ -31,7 +31,7 @@ func (d *Device) OnEach(work func(*Device) error) error {
 	return workers.Wait()
 }
 
-// Copy makes this device a copy of another's buffer.
+// Copy copies another device's buffer to this one.
 func (d *Device) Copy(b *Buffer) *Buffer {
 	if d.recorder != nil {
 		return d.hold(nil, b.shape)
@@ -39,8 +39,8 @@ func (d *Device) Copy(b *Buffer) *Buffer {
 	return d.hold(must(b.data.CopyToDevice(d.client.AddressableDevices()[d.index])), b.shape)
 }
 
-// Split is one array of the Float type, of which each device holds a part. The parts are equal stretches
-// of its elements, the last ones padded with zeros. A lone device's part has the array's own shape.
+// Split is an array of the Float type that is sharded among the devices. The parts are equal ranges
+// of its elements, the last ones padded with zeros. With one device, the part has the array's own shape.
 type Split struct {
 	Parts      []*Buffer
 	Dimensions []int
@@ -70,18 +70,21 @@ func (s Split) Set(tensor checkpoints.Tensor) {
 	}
 	checkDimensions(tensor, s.Dimensions)
 	shape := s.Parts[0].shape
-	size, rest := int(shape.Memory()), tensor.To(storedTypes[shape.DType]).Data
+	size := int(shape.Memory())
+	rest := tensor.To(storedTypes[shape.DType]).Data
 	for _, part := range s.Parts {
 		own := rest[:min(size, len(rest))]
 		rest = rest[len(own):]
-		part.Set(checkpoints.Tensor{DType: storedTypes[shape.DType], Shape: shape.Dimensions, Data: append(slices.Clip(own), make([]byte, size-len(own))...)})
+		padded := append(slices.Clip(own), make([]byte, size-len(own))...)
+		part.Set(checkpoints.Tensor{DType: storedTypes[shape.DType], Shape: shape.Dimensions, Data: padded})
 	}
 }
 
 // Tensor joins the parts on the host.
 func (s Split) Tensor() checkpoints.Tensor {
 	shape := s.Parts[0].shape
-	return checkpoints.Tensor{DType: storedTypes[shape.DType], Shape: s.Dimensions, Data: Fetch(s.Parts)[:shapes.Make(shape.DType, s.Dimensions...).Memory()]}
+	unpadded := shapes.Make(shape.DType, s.Dimensions...).Memory()
+	return checkpoints.Tensor{DType: storedTypes[shape.DType], Shape: s.Dimensions, Data: Fetch(s.Parts)[:unpadded]}
 }
 
 // Entry describes the array for a safetensors file, which fetches it when its turn comes.
@@ -93,27 +96,27 @@ func (s Split) Entry(name string) checkpoints.Entry {
 		}}
 }
 
-// Spread is an array of which every device has a whole one, with its Split.
+// Spread pairs a whole array on every device with a sharded array of the same dimensions.
 type Spread struct {
 	Wholes []*Buffer
 	Split
 }
 
-// SumInto sets each Split to the sum of its Wholes, and those to zero.
+// SumInto is a reduce-scatter: it sets each Split to the sum of its Wholes. Then it clears the Wholes.
 func (d *Device) SumInto(arrays []Spread) {
 	const addition = `({
     ^bb0(%x: tensor<f32>, %y: tensor<f32>):
       %sum = "stablehlo.add"(%x, %y) : (tensor<f32>, tensor<f32>) -> tensor<f32>
       "stablehlo.return"(%sum) : (tensor<f32>) -> ()
     })`
-	d.together("reduce_scatter", arrays, func(whole, part *graph.Node) (_, _ *graph.Node) {
+	d.updateOnAll("reduce_scatter", arrays, func(whole, part *graph.Node) (_, _ *graph.Node) {
 		flat := graph.Reshape(whole, -1)
 		if padding := len(d.all)*part.Shape().Size() - flat.Shape().Size(); padding > 0 {
 			flat = graph.Concatenate([]*graph.Node{flat, graph.Zeros(flat.Graph(), shapes.Make(flat.DType(), padding))}, 0)
 		}
 		return whole, d.collective(`"stablehlo.reduce_scatter"(%a0) `+addition+` {scatter_dimension = 0 : i64`, flat, part.Shape())
 	})
-	// In the same program, XLA would first copy them for the collective to read.
+	// Clearing is a separate program. In the same one, XLA would first copy the arrays for the collective to read.
 	check(d.OnEach(func(each *Device) error {
 		var wholes []*Buffer
 		for _, array := range arrays {
@@ -129,17 +132,17 @@ func (d *Device) SumInto(arrays []Spread) {
 	}))
 }
 
-// CopyOut sets all the Wholes to their Split, in their own type.
+// CopyOut is an all-gather: it sets all the Wholes to their Split, in their own type.
 func (d *Device) CopyOut(arrays []Spread) {
-	d.together("all_gather", arrays, func(whole, part *graph.Node) (_, _ *graph.Node) {
+	d.updateOnAll("all_gather", arrays, func(whole, part *graph.Node) (_, _ *graph.Node) {
 		flat := d.collective(`"stablehlo.all_gather"(%a0) {all_gather_dim = 0 : i64`, graph.ConvertDType(part, whole.DType()),
 			shapes.Make(whole.DType(), len(d.all)*part.Shape().Size()))
 		return graph.Reshape(graph.Slice(flat, graph.AxisRange(0, whole.Shape().Size())), whole.Shape().Dimensions...), part
 	})
 }
 
-// together updates arrays by one program that all devices run at once.
-func (d *Device) together(name string, arrays []Spread, update func(whole, part *graph.Node) (_, _ *graph.Node)) {
+// updateOnAll updates arrays by one program that all devices run at once.
+func (d *Device) updateOnAll(name string, arrays []Spread, update func(whole, part *graph.Node) (_, _ *graph.Node)) {
 	var state []*Buffer // a device's, and then the next one's
 	for index := range d.all {
 		for _, array := range arrays {

@@ -17,7 +17,8 @@ func TestDevicesAddUpAnArrayInPartsAndGetItBackWhole(t *testing.T) {
 	require.NoError(t, err)
 	defer d.Close()
 	free := d.All()[2].FreeMemory()
-	gradient, weight := Spread{Split: d.SplitZeros(2, 2)}, Spread{}
+	gradient := Spread{Split: d.SplitZeros(2, 2)}
+	weight := Spread{}
 	for i, each := range d.All() { // four values leave the last device nothing but padding
 		scale := float64(i + 1)
 		gradient.Wholes = append(gradient.Wholes, each.Floats([]float64{scale, 2 * scale, 3 * scale, 4.001 * scale}, 2, 2))

@@ -23,7 +23,7 @@ type Choice struct {
 	Memory int64  // bytes that each may use; 0 takes what is free
 }
 
-// allotment is what a Choice comes to on this machine.
+// allotment is the hardware that a Choice resolves to on this machine.
 type allotment struct {
 	gpu     *plugin.GPU // the first; nil on the CPU
 	count   int
@@ -42,41 +42,48 @@ func (c Choice) allot(ctx context.Context) (allotment, error) {
 	case c.Kind == "cuda" && gpus == nil:
 		return allotment{}, input.Errorf("--device cuda: no NVIDIA GPU is visible; check nvidia-smi and CUDA_VISIBLE_DEVICES, or use --device cpu")
 	}
-	seen, _ := os.Hostname() // without one, the ranks are taken for neighbours
+	machine, _ := os.Hostname() // without one, the ranks are assumed to share a machine
 	for _, gpu := range gpus {
-		seen += " " + gpu.UUID
+		machine += " " + gpu.UUID
 	}
-	place, neighbours, err := ranks.Among(seen)
+	localRank, localRanks, err := ranks.Among(machine)
 	if err != nil {
 		return allotment{}, err
 	}
 	if gpus != nil {
-		return c.ofGPUs(gpus, place, neighbours)
+		return c.ofGPUs(gpus, localRank, localRanks)
 	}
 	// By default the CPU plugin shows four devices, and starts a thread for each even on two cores.
 	count := max(1, c.Count)
-	return allotment{count: count, memory: cmp.Or(c.Memory, hostMemory(os.DirFS("/"))/int64(neighbours*count)),
+	return allotment{count: count, memory: cmp.Or(c.Memory, hostMemory(os.DirFS("/"))/int64(localRanks*count)),
 		options: pjrt.NamedValuesMap{"cpu_device_count": int64(count)}}, nil
 }
 
-// ofGPUs deals the GPUs out among the ranks that see them. Left alone, XLA takes most of every one at once.
-func (c Choice) ofGPUs(gpus []plugin.GPU, place, neighbours int) (allotment, error) {
-	const share, smallestSlice = 0.9, 9 << 30 // of the free memory; of a card that MIG has divided
-	count := cmp.Or(c.Count, max(1, len(gpus)/neighbours))
-	if count*neighbours > len(gpus) {
+// ofGPUs divides the GPUs among the ranks that see them. By default XLA would preallocate most of every GPU.
+func (c Choice) ofGPUs(gpus []plugin.GPU, localRank, localRanks int) (allotment, error) {
+	const share = 0.9             // of the free memory
+	const smallestSlice = 9 << 30 // bytes in the smallest MIG instance
+	count := cmp.Or(c.Count, max(1, len(gpus)/localRanks))
+	if count*localRanks > len(gpus) {
 		return allotment{}, input.Errorf("%d GPUs are visible, and %d are asked for, %d by each process here; lower --devices, or start fewer ranks on a machine",
-			len(gpus), count*neighbours, count)
+			len(gpus), count*localRanks, count)
 	}
-	a := allotment{gpu: &gpus[place*count], count: count, memory: int64(share * float64(gpus[place*count].FreeBytes))}
+	first := localRank * count
+	a := allotment{gpu: &gpus[first], count: count, memory: int64(share * float64(gpus[first].FreeBytes))}
 	var visible []int64
-	for index := place * count; index < (place+1)*count; index++ {
-		visible, a.memory = append(visible, int64(index)), min(a.memory, int64(share*float64(gpus[index].FreeBytes)))
+	for index := first; index < first+count; index++ {
+		visible = append(visible, int64(index))
+		a.memory = min(a.memory, int64(share*float64(gpus[index].FreeBytes)))
 	}
 	fraction := share
-	if a.gpu.TotalBytes > 0 {
+	switch {
+	case a.gpu.TotalBytes > 0:
 		a.memory = cmp.Or(c.Memory, a.memory)
 		fraction = min(1, float64(a.memory)/float64(a.gpu.TotalBytes))
-	} else if a.memory = cmp.Or(c.Memory, smallestSlice); c.Memory == 0 {
+	case c.Memory != 0:
+		a.memory = c.Memory
+	default:
+		a.memory = smallestSlice
 		progress.Warnf("nvidia-smi does not give this GPU's memory, so it is taken for %d GiB; --memory says otherwise", a.memory>>30)
 	}
 	a.options = pjrt.NamedValuesMap{"visible_devices": visible, "preallocate": false, "memory_fraction": float32(fraction)}

@@ -61,10 +61,17 @@ func hostMemory(root fs.FS) int64 {
 	groups, _ := fs.ReadFile(root, "proc/self/cgroup")
 	for line := range strings.Lines(string(groups)) {
 		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
-		tree, limitFile, inUse := "sys/fs/cgroup", "memory.max", "anon " // cached files give way
-		if len(fields) == 3 && fields[1] == "memory" {
+		if len(fields) < 3 {
+			continue
+		}
+		// Only anonymous memory counts as in use, since the kernel evicts cached files.
+		var tree, limitFile, inUse string
+		switch controller := fields[1]; controller {
+		case "": // cgroup v2
+			tree, limitFile, inUse = "sys/fs/cgroup", "memory.max", "anon "
+		case "memory": // cgroup v1
 			tree, limitFile, inUse = "sys/fs/cgroup/memory", "memory.limit_in_bytes", "total_rss "
-		} else if len(fields) < 3 || fields[1] != "" {
+		default:
 			continue
 		}
 		for dir := path.Join(tree, path.Clean(fields[2])); strings.HasPrefix(dir, tree); dir = path.Dir(dir) {

@@ -15,7 +15,11 @@ func (d *Device) Profile() map[string]Cost {
 	costs := map[string]Cost{}
 	for key, p := range d.programs {
 		c := costs[key.name.Program]
-		costs[key.name.Program] = Cost{c.Compilations + 1, c.CompileSeconds + p.compileTime.Seconds(), c.Runs + int(p.runs.Load()), c.RunSeconds + time.Duration(p.runTime.Load()).Seconds()}
+		c.Compilations++
+		c.CompileSeconds += p.compileTime.Seconds()
+		c.Runs += int(p.runs.Load())
+		c.RunSeconds += time.Duration(p.runTime.Load()).Seconds()
+		costs[key.name.Program] = c
 	}
 	return costs
 }

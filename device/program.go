@@ -75,18 +75,20 @@ func (d *Device) execute(name string, p *program, state, inputs []*Buffer) []*Bu
 
 	for _, buffer := range state {
 		if buffer != nil {
-			buffer.data, produced = produced[0], produced[1:]
+			buffer.data = produced[0]
+			produced = produced[1:]
 		}
 	}
 	return d.holdResults(p, produced)
 }
 
-// programFor compiles a program on first use, with nothing else running, so that its time can be told apart.
+// programFor compiles a program on first use, with nothing else running, so that compiling and running are timed apart.
 func (d *Device) programFor(name Name, arguments []*Buffer, stateCount, replicas int, build func(state, inputs []*graph.Node) []*graph.Node) *program {
 	key := programKey{name, signature(arguments), d.kernelsKey}
 	d.compiling.RLock()
 	p := d.programs[key]
-	if d.compiling.RUnlock(); p != nil {
+	d.compiling.RUnlock()
+	if p != nil {
 		return p
 	}
 	d.compiling.Lock()
@@ -94,7 +96,8 @@ func (d *Device) programFor(name Name, arguments []*Buffer, stateCount, replicas
 	if d.programs[key] == nil {
 		started := time.Now()
 		p := d.compile(name.Program, arguments, stateCount, replicas, build)
-		d.programs[key], p.compileTime = p, time.Since(started)
+		p.compileTime = time.Since(started)
+		d.programs[key] = p
 	}
 	return d.programs[key]
 }
@@ -103,7 +106,8 @@ func (d *Device) holdResults(p *program, produced []*pjrt.Buffer) []*Buffer {
 	results := make([]*Buffer, len(p.results))
 	for i, shape := range p.results {
 		if shape.Ok() {
-			results[i], produced = d.hold(produced[0], shape), produced[1:]
+			results[i] = d.hold(produced[0], shape)
+			produced = produced[1:]
 		}
 	}
 	return results
@@ -144,13 +148,15 @@ func (d *Device) compile(name string, arguments []*Buffer, stateCount, replicas 
 	for i, node := range state {
 		if node != nil {
 			node.Shape().Assert(arguments[i].shape.DType, arguments[i].shape.Dimensions...)
-			outputs, inPlace = append(outputs, node), append(inPlace, fmt.Sprintf("in%d", i))
+			outputs = append(outputs, node)
+			inPlace = append(inPlace, fmt.Sprintf("in%d", i))
 		}
 	}
 	p := &program{results: make([]shapes.Shape, len(results))}
 	for i, node := range results {
 		if node != nil {
-			outputs, p.results[i] = append(outputs, node), node.Shape()
+			outputs = append(outputs, node)
+			p.results[i] = node.Shape()
 		}
 	}
 	g.Compile(outputs...)

@@ -21,7 +21,8 @@ func OpenRecorder(ctx context.Context, dir string, count int) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.gpu, d.recorder = &plugin.GPU{Name: "recorded H100", TotalBytes: 80 << 30, FreeBytes: 80 << 30, ComputeCapability: 9}, &recorder{dir: dir}
+	d.gpu = &plugin.GPU{Name: "recorded H100", TotalBytes: 80 << 30, FreeBytes: 80 << 30, ComputeCapability: 9}
+	d.recorder = &recorder{dir: dir}
 	return d, nil
 }
 
