@@ -1,10 +1,16 @@
-// Package kernels has the hot operations of training and sampling. Each is defined by a plain GoMLX
-// graph, which is also what runs when the device has no kernel for it. cpu.go and cuda.go put a
-// kernel's custom call in the graph's place; [Choose] decides which, and [Try] compares the two.
-// A custom call has no gradient, so each backward pass is written out, and tested against autodiff.
+// Package kernels has the hot operations of training and sampling: matmuls ([Product] and [Sum]), attention
+// over a prefix tree and over a KV cache, log-probabilities, sampling, RMSNorm, RoPE and SwiGLU. Call them
+// within a program that a device runs.
+//
+// Each is defined by a plain GoMLX graph, which is also what runs when the device has no kernel for it.
+// cpu.go and cuda.go put a kernel's custom call in the graph's place; [Choose] decides which, and [Try]
+// compares the two. A custom call has no gradient, so each backward pass is written out, and tested
+// against autodiff.
+//
+// "Narrow" in a name means the matmul operand type, bf16 or f32; see [device.Narrow].
 //
 // In equations and shapes: t and q count tokens or queries, k keys, h key-value heads, g the query
-// heads that share one of those, d a head's width, r rows being decoded, and v the vocabulary.
+// heads that share one of those, d the head dimension, r rows being decoded, and v the vocabulary.
 package kernels
 
 import (
@@ -26,7 +32,7 @@ type Tree struct {
 	Window       int   // a token sees this many, itself included; 0 for no limit
 }
 
-// span is a block of queries. Ancestors come first in a tree, so it needs only keys [0, end).
+// span is a block of consecutive queries. Ancestors come first in a tree, so it needs only keys [0, end).
 type span struct{ start, end int }
 
 func queryBlocks(tokens int) (blocks []span) {
@@ -38,9 +44,9 @@ func queryBlocks(tokens int) (blocks []span) {
 	return blocks
 }
 
-// AttentionScores is how many scores a head may hold at once, which with a kernel is next to none.
-func AttentionScores(d *device.Device, headWidth, tokens int) (scores float64) {
-	if implementation := d.Kernels()[treeAttentionName]; implementation != "" && (implementation != onGPU || cuda.HasWidth(headWidth)) {
+// AttentionScores is how many scores of one head are in memory at once. With a fused kernel it counts none.
+func AttentionScores(d *device.Device, headDim, tokens int) (scores float64) {
+	if implementation := d.Kernels()[treeAttentionName]; implementation != "" && (implementation != onGPU || cuda.HasWidth(headDim)) {
 		return 0
 	}
 	for _, block := range queryBlocks(tokens) {
@@ -78,19 +84,19 @@ func (t Tree) scores(block span, query, key *Node) *Node {
 	if t.Window > 0 {
 		visible = And(visible, LessThan(ofQuery(t.Depths), AddScalar(ofKey(t.Depths), t.Window)))
 	}
-	return hide(scores, visible)
+	return applyMask(scores, visible)
 }
 
 func scoreScale(key *Node) float64 { return 1 / math.Sqrt(float64(key.Shape().Dim(-1))) }
 
-func hide(scores, visible *Node) *Node {
+func applyMask(scores, visible *Node) *Node {
 	return Where(BroadcastToDims(visible, scores.Shape().Dimensions...), scores, Scalar(scores.Graph(), scores.DType(), masked))
 }
 
 // TreeAttention lets every token attend to itself and its ancestors. Query is [t, h, g, d]; key and
-// value are [t, h, d]. It also returns the log of each softmax's denominator, [t, h, g, 1].
+// value are [t, h, d]. It also returns each softmax's log-sum-exp, [t, h, g, 1].
 func TreeAttention(tree Tree, query, key, value *Node) (attended, logSum *Node) {
-	if even(query) && onCPU(query, treeAttentionName) {
+	if hasEvenRows(query) && onCPU(query, treeAttentionName) {
 		return cpuTreeAttention(tree, query, key, value)
 	}
 	if attendsOnCUDA(query, treeAttentionName) {
@@ -111,7 +117,7 @@ func TreeAttention(tree Tree, query, key, value *Node) (attended, logSum *Node) 
 // TreeAttentionBackward takes TreeAttention's arguments and results, and the gradient of attended.
 // It computes the attention weights again, so nothing of size t × t is kept between the passes.
 func TreeAttentionBackward(tree Tree, query, key, value, attended, logSum, dAttended *Node) (dQuery, dKey, dValue *Node) {
-	if even(query) && onCPU(query, treeAttentionName) {
+	if hasEvenRows(query) && onCPU(query, treeAttentionName) {
 		return cpuTreeAttentionBackward(tree, query, key, value, attended, logSum, dAttended)
 	}
 	// The softmax's gradient is p·(dp − Σ p·dp), and that sum equals attended · dAttended.
@@ -121,7 +127,9 @@ func TreeAttentionBackward(tree Tree, query, key, value, attended, logSum, dAtte
 	}
 	var dQueries []*Node
 	for _, block := range queryBlocks(query.Shape().Dim(0)) {
-		queries, keys, dOutput := block.queries(query), block.keys(key), block.queries(dAttended)
+		queries := block.queries(query)
+		keys := block.keys(key)
+		dOutput := block.queries(dAttended)
 		weights := Exp(Sub(tree.scores(block, queries, keys), block.queries(logSum)))
 		dWeights := device.Product("hqd,hkd->hqk", dOutput, block.keys(value))
 		dScores := MulScalar(Mul(weights, Sub(dWeights, block.queries(expected))), scoreScale(key))
@@ -129,7 +137,10 @@ func TreeAttentionBackward(tree Tree, query, key, value, attended, logSum, dAtte
 		dKey = addToFront(dKey, device.Product("hqd,hqk->hdk", queries, dScores))
 		dValue = addToFront(dValue, device.Product("hqd,hqk->hdk", dOutput, weights))
 	}
-	return device.Narrow(Concatenate(dQueries, 0)), device.Narrow(TransposeAllAxes(dKey, 2, 0, 1)), device.Narrow(TransposeAllAxes(dValue, 2, 0, 1))
+	dQuery = device.Narrow(Concatenate(dQueries, 0))
+	dKey = device.Narrow(TransposeAllAxes(dKey, 2, 0, 1))
+	dValue = device.Narrow(TransposeAllAxes(dValue, 2, 0, 1))
+	return dQuery, dKey, dValue
 }
 
 // addToFront adds sum, which covers fewer keys, to the first keys of term [h, d, k].

@@ -16,7 +16,7 @@ import (
 
 // The operations that have kernels, as device.Kernels names them.
 const (
-	productName         = "product"
+	matmulName          = "product"
 	treeAttentionName   = "tree-attention"
 	logProbsName        = "log-probs"
 	decodeAttentionName = "decode-attention"
@@ -24,7 +24,8 @@ const (
 	rowwiseName         = "rowwise"
 )
 
-func setOf(implementation string, operations ...string) device.Kernels {
+// kernelSet names one implementation for the four operations that every one has, and for the given ones.
+func kernelSet(implementation string, operations ...string) device.Kernels {
 	set := device.Kernels{}
 	for _, operation := range append(operations, treeAttentionName, logProbsName, decodeAttentionName, sampleName) {
 		set[operation] = implementation
@@ -35,7 +36,7 @@ func setOf(implementation string, operations ...string) device.Kernels {
 // Available lists the sets of kernels that can run on a device, fastest first. It may be empty.
 func Available(d *device.Device) (sets []device.Kernels, err error) {
 	if d.IsGPU() && d.HasBF16() && d.Precision() == device.BF16 {
-		return []device.Kernels{setOf(onGPU)}, nil
+		return []device.Kernels{kernelSet(onGPU)}, nil
 	}
 	if d.IsGPU() || d.Precision() == device.F64 {
 		return nil, nil
@@ -44,13 +45,13 @@ func Available(d *device.Device) (sets []device.Kernels, err error) {
 		if err := cpu.Register(d.PluginPath()); err != nil {
 			return nil, err
 		}
-		sets = append(sets, setOf(instructions, productName, rowwiseName))
+		sets = append(sets, kernelSet(instructions, matmulName, rowwiseName))
 	}
 	return sets, nil
 }
 
-// Choose makes a device use its best kernels. On a GPU those are the ones that win their trials,
-// which are held on first use and remembered, so that a resumed run makes the same choice.
+// Choose makes a device use its best kernels. On a GPU those are the ones that agree with XLA's own code
+// and beat it in a [Trial]. The trials run on first use and are saved, so that a resumed run makes the same choice.
 func Choose(ctx context.Context, d *device.Device) error {
 	sets, err := Available(d)
 	if err != nil {

@@ -18,15 +18,15 @@ func onCPU(x *Node, operation string) bool {
 	return implementation == cpu.AVX512 || implementation == cpu.AVX2
 }
 
-// Team tells the CPU's kernels of a caller that runs programs beside others, so that each takes only its
-// share of the cores, until leave is called.
+// Team registers a caller that runs programs at the same time as others. Until it calls leave,
+// the CPU kernels divide their threads among all such callers.
 func Team() (leave func()) {
 	cpu.AddTeams(1)
 	return func() { cpu.AddTeams(-1) }
 }
 
-// even reports whether x's rows are whole 32-bit words in bf16, as the CPU kernels read them.
-func even(x *Node) bool { return x.Shape().Dim(-1)%2 == 0 }
+// hasEvenRows reports whether x's rows are whole 32-bit words in bf16, as the CPU kernels read them.
+func hasEvenRows(x *Node) bool { return x.Shape().Dim(-1)%2 == 0 }
 
 func cpuCall(x *Node, operation string, kernel cpu.Kernel, results []shapes.Shape, settings ...float64) device.CustomCall {
 	d := device.Of(x)
@@ -36,17 +36,18 @@ func cpuCall(x *Node, operation string, kernel cpu.Kernel, results []shapes.Shap
 
 func floats(dimensions ...int) shapes.Shape { return shapes.Make(dtypes.Float32, dimensions...) }
 
-func narrowLike(x *Node) shapes.Shape {
+func operandLike(x *Node) shapes.Shape {
 	return shapes.Make(device.Of(x).Operand(), x.Shape().Dimensions...)
 }
 
-// oneEach is the shape of one float for each of x's rows.
-func oneEach(x *Node) shapes.Shape {
+// floatPerRow is the shape of one float for each of x's rows.
+func floatPerRow(x *Node) shapes.Shape {
 	return floats(append(slices.Clone(x.Shape().Dimensions[:x.Rank()-1]), 1)...)
 }
 
-// productForm finds the kernel's name for the terms' equations, if they all have the same one.
-func productForm(terms []Term) (form int, fits bool) {
+// matmulForm finds the operand layout, such as cpu.MKxNK, of the terms' equations. They fit one kernel call
+// only if all have the same layout.
+func matmulForm(terms []Term) (form int, fits bool) {
 	for i, term := range terms {
 		operands, result, _ := strings.Cut(term.equation, "->")
 		if len(operands) != len("mk,nk") || len(result) != 2 {
@@ -54,8 +55,21 @@ func productForm(terms []Term) (form int, fits bool) {
 		}
 		summed := strings.Trim(operands[:2], result)
 		axes := strings.NewReplacer(result[:1], "m", result[1:], "n", summed, "k").Replace(operands)
-		own, known := map[string]int{"mk,nk": cpu.MKxNK, "mk,kn": cpu.MKxKN, "km,kn": cpu.KMxKN}[axes]
-		if !known || i > 0 && own != form || own != cpu.KMxKN && !even(term.lhs) {
+		var own int
+		switch axes {
+		case "mk,nk":
+			own = cpu.MKxNK
+		case "mk,kn":
+			own = cpu.MKxKN
+		case "km,kn":
+			own = cpu.KMxKN
+		default:
+			return 0, false
+		}
+		if i > 0 && own != form {
+			return 0, false
+		}
+		if own != cpu.KMxKN && !hasEvenRows(term.lhs) {
 			return 0, false
 		}
 		form = own
@@ -85,10 +99,11 @@ func cpuSum(base *Node, terms []Term, form int, dtype dtypes.DType) *Node {
 	case cpu.KMxKN:
 		m = operands[0].Shape().Dim(1)
 	}
-	call := cpuCall(operands[0], productName, cpu.Product, []shapes.Shape{shapes.Make(dtype, m, n)}, settings...)
+	call := cpuCall(operands[0], matmulName, cpu.Product, []shapes.Shape{shapes.Make(dtype, m, n)}, settings...)
 	if base != nil {
+		operands = append(operands, BroadcastToDims(base, m, n))
 		// Only a weight's gradient is worth overwriting. XLA would first copy a base that is read again.
-		operands, call.InPlace = append(operands, BroadcastToDims(base, m, n)), form == cpu.KMxKN && dtype == base.DType()
+		call.InPlace = form == cpu.KMxKN && dtype == base.DType()
 	}
 	return call.Apply(operands...)[0]
 }
@@ -98,36 +113,37 @@ func (t Tree) operands(query, key, value *Node) []*Node {
 }
 
 func cpuTreeAttention(tree Tree, query, key, value *Node) (attended, logSum *Node) {
-	results := cpuCall(query, treeAttentionName, cpu.TreeAttention, []shapes.Shape{narrowLike(query), oneEach(query)},
+	results := cpuCall(query, treeAttentionName, cpu.TreeAttention, []shapes.Shape{operandLike(query), floatPerRow(query)},
 		float64(tree.Window)).Apply(tree.operands(query, key, value)...)
 	return results[0], results[1]
 }
 
 func cpuTreeAttentionBackward(tree Tree, query, key, value, attended, logSum, dAttended *Node) (dQuery, dKey, dValue *Node) {
 	size := query.Shape().Dimensions
-	wanted := []shapes.Shape{narrowLike(query), narrowLike(key), narrowLike(value), floats(2, size[1], size[2], size[0], size[3])}
+	wanted := []shapes.Shape{operandLike(query), operandLike(key), operandLike(value), floats(2, size[1], size[2], size[0], size[3])}
 	results := cpuCall(query, treeAttentionName, cpu.TreeAttentionBackward, wanted, float64(tree.Window)).
 		Apply(append(tree.operands(query, key, value), logSum, Narrow(attended), Narrow(dAttended))...)
 	return results[0], results[1], results[2]
 }
 
-// cpuLogProbs never holds more than a few hundred logits a token. The slope is the target's
-// embedding less the softmax's mean embedding.
-func cpuLogProbs(hidden, embedding, targets *Node, slopes bool) (s Scored) {
+// cpuLogProbs never holds more than a few hundred logits a token. The gradient with respect to a hidden
+// state is the target's embedding minus the mean embedding under the softmax.
+func cpuLogProbs(hidden, embedding, targets *Node, withGradients bool) (s Scored) {
 	const mostParts, fewestIDs = 8, 4096
-	hidden, embedding = Narrow(hidden), Narrow(embedding)
-	tokens, width := hidden.Shape().Dim(0), hidden.Shape().Dim(1)
+	hidden = Narrow(hidden)
+	embedding = Narrow(embedding)
+	tokens, hiddenSize := hidden.Shape().Dim(0), hidden.Shape().Dim(1)
 	parts := min(mostParts, 1+embedding.Shape().Dim(0)/fewestIDs)
 	wanted := []shapes.Shape{floats(parts, tokens)}
-	if slopes {
-		wanted = append(wanted, floats(parts, tokens, width))
+	if withGradients {
+		wanted = append(wanted, floats(parts, tokens, hiddenSize))
 	}
 	results := cpuCall(hidden, logProbsName, cpu.VocabularySoftmax, wanted).Apply(hidden, embedding)
 
 	targetRows := TakeRows(embedding, targets)
 	s.LogSum = logSumExp(results[0], 0)
 	s.LogProbs = Sub(ReduceSum(Mul(device.Widen(hidden), targetRows), 1), s.LogSum)
-	if slopes {
+	if withGradients {
 		shares := InsertAxes(Exp(Sub(results[0], InsertAxes(s.LogSum, 0))), -1)
 		s.Slopes = Sub(targetRows, ReduceSum(Mul(shares, results[1]), 0))
 	}
@@ -139,7 +155,7 @@ func (s Seating) operands(query *Node, prompts, own Cache) []*Node {
 }
 
 func cpuDecodeAttention(seating Seating, query *Node, prompts, own Cache) *Node {
-	return cpuCall(query, decodeAttentionName, cpu.DecodeAttention, []shapes.Shape{narrowLike(query), floats(query.Shape().Dimensions...), oneEach(query)},
+	return cpuCall(query, decodeAttentionName, cpu.DecodeAttention, []shapes.Shape{operandLike(query), floats(query.Shape().Dimensions...), floatPerRow(query)},
 		float64(seating.Window), float64(seating.Rows.Shape().Dim(1))).Apply(seating.operands(query, prompts, own)...)[0]
 }
 
@@ -161,6 +177,6 @@ func cpuInPlace(kernel cpu.Kernel, values, places, target *Node) *Node {
 }
 
 func cpuSwiGLUBackward(gate, up, dy *Node) (dGate, dUp, y *Node) {
-	results := cpuCall(gate, rowwiseName, cpu.SwiGLUBackward, slices.Repeat([]shapes.Shape{narrowLike(gate)}, 3)).Apply(gate, up, dy)
+	results := cpuCall(gate, rowwiseName, cpu.SwiGLUBackward, slices.Repeat([]shapes.Shape{operandLike(gate)}, 3)).Apply(gate, up, dy)
 	return results[0], results[1], results[2]
 }

@@ -17,7 +17,7 @@ const onGPU = "cuda"
 // onCUDA reports whether x's device runs an operation with a CUDA kernel.
 func onCUDA(x *Node, operation string) bool { return device.Of(x).Kernels()[operation] == onGPU }
 
-// attendsOnCUDA also asks that the kernel was built for the query's heads.
+// attendsOnCUDA also asks that the kernel was built for the query's head dimension.
 func attendsOnCUDA(query *Node, operation string) bool {
 	return onCUDA(query, operation) && cuda.HasWidth(query.Shape().Dim(-1))
 }
@@ -47,13 +47,14 @@ func (t Tree) launch(kernel string, results []shapes.Shape, query, key, value *N
 }
 
 func cudaTreeAttention(tree Tree, query, key, value *Node) (attended, logSum *Node) {
-	results := tree.launch("tree_attention", []shapes.Shape{narrowLike(query), oneEach(query)}, query, key, value)
+	results := tree.launch("tree_attention", []shapes.Shape{operandLike(query), floatPerRow(query)}, query, key, value)
 	return results[0], results[1]
 }
 
 func cudaTreeAttentionBackward(tree Tree, query, key, value, logSum, expected, dAttended *Node) (dQuery, dKey, dValue *Node) {
-	given, shares := []*Node{logSum, expected, Narrow(dAttended)}, floats(query.Shape().Dimensions...)
-	dQuery = tree.launch("tree_attention_queries", []shapes.Shape{narrowLike(query)}, query, key, value, given...)[0]
+	given := []*Node{logSum, expected, Narrow(dAttended)}
+	shares := floats(query.Shape().Dimensions...) // each query head's part of a key's or a value's gradient
+	dQuery = tree.launch("tree_attention_queries", []shapes.Shape{operandLike(query)}, query, key, value, given...)[0]
 	results := tree.launch("tree_attention_keys", []shapes.Shape{shares, shares}, query, key, value, given...)
 	return dQuery, Narrow(ReduceSum(results[0], 2)), Narrow(ReduceSum(results[1], 2))
 }
@@ -87,7 +88,7 @@ func cudaLogProbs(logits, targets *Node) (logProbs, logSum *Node) {
 }
 
 func cudaLogitGradients(logits, targets, logSum, dLogProbs *Node) *Node {
-	return launchByRow("logit_gradients", []shapes.Shape{narrowLike(logits)}, settings(logits, logits.Shape().Dim(1)), logits, targets, logSum, dLogProbs)[0]
+	return launchByRow("logit_gradients", []shapes.Shape{operandLike(logits)}, settings(logits, logits.Shape().Dim(1)), logits, targets, logSum, dLogProbs)[0]
 }
 
 func cudaSample(s Sampling, logits, uniform *Node) *Node {

@@ -65,10 +65,12 @@ func (m emulator) results(e exercise, name, operation string) ([][]float64, erro
 		var next cuda.Launch
 		var wanted []shapes.Shape
 		fetched := m.device.Run(device.Name{Program: "emulated", Settings: fmt.Sprint(m.program, name)}, slices.Concat(e.inputs, computed), func(in []*graph.Node) []*graph.Node {
-			known, pending := in[len(e.inputs):], []*graph.Node(nil)
+			known := in[len(e.inputs):]
+			var pending []*graph.Node
 			launch = func(l cuda.Launch, results []shapes.Shape, operands ...*graph.Node) (nodes []*graph.Node) {
 				if len(known) > 0 {
-					nodes, known = known[:len(results)], known[len(results):]
+					nodes = known[:len(results)]
+					known = known[len(results):]
 					return nodes
 				}
 				if pending == nil {
@@ -79,7 +81,8 @@ func (m emulator) results(e exercise, name, operation string) ([][]float64, erro
 				}
 				return nodes
 			}
-			if results := e.build(in); pending == nil {
+			results := e.build(in)
+			if pending == nil {
 				return results
 			}
 			return pending
@@ -89,7 +92,8 @@ func (m emulator) results(e exercise, name, operation string) ([][]float64, erro
 			return fetch(fetched), nil
 		}
 		results, err := m.launch(next, fetched, wanted)
-		if computed = append(computed, results...); err != nil {
+		computed = append(computed, results...)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -99,7 +103,8 @@ func (m emulator) launch(l cuda.Launch, operands []*device.Buffer, wanted []shap
 	defer device.Free(operands...)
 	require.Contains(m, l.Attributes(), ".visible .entry "+l.Kernel+"(")
 	require.Equal(m, len(operands)+len(wanted), strings.Count(l.Attributes(), ".param .u64 "), "the PTX's parameters")
-	dir, files := m.TempDir(), []string(nil)
+	dir := m.TempDir()
+	var files []string
 	add := func(content []byte) {
 		files = append(files, filepath.Join(dir, strconv.Itoa(len(files))))
 		require.NoError(m, os.WriteFile(files[len(files)-1], content, 0o644))
@@ -134,10 +139,10 @@ func (m emulator) launch(l cuda.Launch, operands []*device.Buffer, wanted []shap
 }
 
 var emulatedSizes = []sizes{
-	{tokens: 5, keyHeads: 1, group: 1, headWidth: 128, width: 8, vocabulary: 23, prompts: 1, lanes: 1, columns: 5},
-	{tokens: 211, keyHeads: 1, group: 2, headWidth: 64, width: 8, vocabulary: 301, prompts: 2, lanes: 2, columns: 150},
-	{tokens: 70, keyHeads: 2, group: 1, headWidth: 128, window: 9, width: 8, vocabulary: 2501, prompts: 2, lanes: 2, columns: 70},
-	{tokens: 17, keyHeads: 2, group: 7, headWidth: 64, width: 8, vocabulary: 601, prompts: 1, lanes: 10, columns: 20},
+	{tokens: 5, keyHeads: 1, group: 1, headDim: 128, width: 8, vocabulary: 23, prompts: 1, lanes: 1, columns: 5},
+	{tokens: 211, keyHeads: 1, group: 2, headDim: 64, width: 8, vocabulary: 301, prompts: 2, lanes: 2, columns: 150},
+	{tokens: 70, keyHeads: 2, group: 1, headDim: 128, window: 9, width: 8, vocabulary: 2501, prompts: 2, lanes: 2, columns: 70},
+	{tokens: 17, keyHeads: 2, group: 7, headDim: 64, width: 8, vocabulary: 601, prompts: 1, lanes: 10, columns: 20},
 }
 
 func (m emulator) check(operation string, index int) error {
@@ -152,8 +157,9 @@ func (m emulator) check(operation string, index int) error {
 }
 
 func TestEveryCUDAKernelGivesWhatItsGraphGivesUnderEmulation(t *testing.T) {
-	program, d := buildEmulator(t), open(t, device.BF16)
-	for operation := range setOf(onGPU) {
+	program := buildEmulator(t)
+	d := open(t, device.BF16)
+	for operation := range kernelSet(onGPU) {
 		for index := range emulatedSizes {
 			t.Run(fmt.Sprint(operation, "/", index), func(t *testing.T) {
 				assert.NoError(t, emulator{t, program, d}.check(operation, index))

@@ -13,9 +13,9 @@ import (
 
 // sizes is the dimensions that an operation is tried at.
 type sizes struct {
-	tokens, keyHeads, group, headWidth, window int
-	width, vocabulary                          int
-	prompts, lanes, columns                    int // of decoding
+	tokens, keyHeads, group, headDim, window int
+	width, vocabulary                        int
+	prompts, lanes, columns                  int // of decoding
 }
 
 // exercise is random inputs, and a graph that puts them through an operation.
@@ -26,7 +26,7 @@ type exercise struct {
 
 // exercises has one for each operation. Tests and trials both compare kernels on them.
 var exercises = map[string]func(maker) exercise{
-	productName:         maker.product,
+	matmulName:          maker.matmul,
 	treeAttentionName:   maker.treeAttention,
 	logProbsName:        maker.logProbs,
 	decodeAttentionName: maker.decodeAttention,
@@ -34,7 +34,7 @@ var exercises = map[string]func(maker) exercise{
 	rowwiseName:         maker.rowwise,
 }
 
-// maker draws an exercise's inputs.
+// maker generates an exercise's inputs.
 type maker struct {
 	sizes
 	device *device.Device
@@ -51,11 +51,12 @@ func (m maker) normal(deviation float64, dimensions ...int) checkpoints.Tensor {
 	return checkpoints.FromFloats(checkpoints.F32, values, dimensions...)
 }
 
-func (m maker) narrow(dimensions ...int) *device.Buffer {
+// operands is standard normal values in the matmul operand type.
+func (m maker) operands(dimensions ...int) *device.Buffer {
 	return m.device.Upload(m.normal(1, dimensions...), m.device.Operand())
 }
 
-func (m maker) wide(deviation float64, dimensions ...int) *device.Buffer {
+func (m maker) floats(deviation float64, dimensions ...int) *device.Buffer {
 	return m.device.Upload(m.normal(deviation, dimensions...), m.device.Float())
 }
 
@@ -67,16 +68,17 @@ func (m maker) ids(count, limit int) *device.Buffer {
 	return m.device.Ints(ids, count)
 }
 
-// product has each form, with a base, with a second term, with a narrow result, and with quantized weights.
-func (m maker) product() exercise {
+// matmul has each form, with a base, with a second term, with a result in the operand type, and with quantized weights.
+func (m maker) matmul() exercise {
 	const rank = 6
-	t, in, out := m.tokens, m.width, m.keyHeads*m.group*m.headWidth
+	t, in, out := m.tokens, m.width, m.keyHeads*m.group*m.headDim
 	blocks := (in + Block - 1) / Block * Block
-	return exercise{[]*device.Buffer{m.narrow(t, in), m.narrow(out, in), m.narrow(t, out), m.wide(1, t, rank), m.wide(1, out, rank), m.wide(9, t, out), m.wide(9, out, in),
-		m.narrow(t, blocks), m.narrow(out, blocks)},
+	return exercise{[]*device.Buffer{m.operands(t, in), m.operands(out, in), m.operands(t, out), m.floats(1, t, rank), m.floats(1, out, rank), m.floats(9, t, out), m.floats(9, out, in),
+		m.operands(t, blocks), m.operands(out, blocks)},
 		func(in []*Node) []*Node {
 			x, weight, dy, low, loraB := in[0], in[1], in[2], in[3], in[4]
-			int8s, nf4s := Int8.Quantize(in[8]), NF4.Quantize(in[8])
+			int8s := Int8.Quantize(in[8])
+			nf4s := NF4.Quantize(in[8])
 			return []*Node{
 				Sum(in[5], Product("ti,oi->to", in[7], int8s), Product("ti,oi->to", in[7], nf4s), Product("tr,or->to", low, loraB)),
 				Sum(nil, Product("to,oi->ti", dy, nf4s), Product("to,oi->ti", dy, int8s)),
@@ -93,15 +95,18 @@ func (m maker) treeAttention() exercise {
 	for id := int32(0); int(id) < m.tokens; {
 		row := rows[len(rows)-1]
 		row = slices.Clone(row[:m.random.IntN(len(row)+1)*min(1, m.random.IntN(4))])
-		for length := 1 + m.random.IntN(m.tokens/3+1); length > 0 && int(id) < m.tokens; length, id = length-1, id+1 {
+		length := 1 + m.random.IntN(m.tokens/3+1)
+		for range min(length, m.tokens-int(id)) {
 			row = append(row, id)
+			id++
 		}
 		rows = append(rows, row)
 	}
-	tree, t := data.NewTree(rows), m.tokens
-	query := []int{t, m.keyHeads, m.group, m.headWidth}
-	return exercise{[]*device.Buffer{m.device.Ints(tree.Depths, t), m.device.Ints(tree.Ends, t), m.narrow(query...),
-		m.narrow(t, m.keyHeads, m.headWidth), m.narrow(t, m.keyHeads, m.headWidth), m.narrow(query...)},
+	tree := data.NewTree(rows)
+	t := m.tokens
+	query := []int{t, m.keyHeads, m.group, m.headDim}
+	return exercise{[]*device.Buffer{m.device.Ints(tree.Depths, t), m.device.Ints(tree.Ends, t), m.operands(query...),
+		m.operands(t, m.keyHeads, m.headDim), m.operands(t, m.keyHeads, m.headDim), m.operands(query...)},
 		func(in []*Node) []*Node {
 			tree := Tree{in[0], in[1], m.window}
 			attended, logSum := TreeAttention(tree, in[2], in[3], in[4])
@@ -112,7 +117,7 @@ func (m maker) treeAttention() exercise {
 
 func (m maker) logProbs() exercise {
 	t := min(m.tokens, 512)
-	return exercise{[]*device.Buffer{m.wide(0.1, t, m.width), m.narrow(m.vocabulary, m.width), m.ids(t, m.vocabulary), m.wide(1, t)},
+	return exercise{[]*device.Buffer{m.floats(0.1, t, m.width), m.operands(m.vocabulary, m.width), m.ids(t, m.vocabulary), m.floats(1, t)},
 		func(in []*Node) []*Node {
 			s := LogProbs(in[0], in[1], in[2], true)
 			dEmbedding := AddEmbeddingGradient(nil, in[0], in[1], in[2], s.LogSum, in[3])
@@ -123,12 +128,16 @@ func (m maker) logProbs() exercise {
 // decodeAttention leaves a seat empty, and gives prompts and rows all manner of lengths.
 func (m maker) decodeAttention() exercise {
 	rows := max(1, m.prompts*m.lanes-1)
-	seated, seats := make([]int32, m.prompts*m.lanes), make([]int32, rows)
-	promptAges, ownAges := slices.Repeat([]int32{-1}, rows*m.columns), slices.Repeat([]int32{-1}, rows*m.columns)
+	seated := make([]int32, m.prompts*m.lanes)
+	seats := make([]int32, rows)
+	promptAges := slices.Repeat([]int32{-1}, rows*m.columns)
+	ownAges := slices.Repeat([]int32{-1}, rows*m.columns)
 	cursor := m.random.IntN(m.columns)
 	for r, seat := range m.random.Perm(len(seated))[:rows] {
-		seated[seat], seats[r] = int32(r), int32(seat)
-		shared, written := (seat/m.lanes*37+m.columns)%(m.columns+1), m.random.IntN(m.columns)
+		seated[seat] = int32(r)
+		seats[r] = int32(seat)
+		shared := (seat/m.lanes*37 + m.columns) % (m.columns + 1)
+		written := m.random.IntN(m.columns)
 		for column := range shared {
 			promptAges[r*m.columns+column] = int32(shared + written - column)
 		}
@@ -136,10 +145,10 @@ func (m maker) decodeAttention() exercise {
 			ownAges[r*m.columns+(cursor-age+m.columns)%m.columns] = int32(age)
 		}
 	}
-	cache := func(slots int) *device.Buffer { return m.narrow(slots, m.keyHeads, m.columns, m.headWidth) }
+	cache := func(slots int) *device.Buffer { return m.operands(slots, m.keyHeads, m.columns, m.headDim) }
 	ints := m.device.Ints
 	return exercise{[]*device.Buffer{ints(seated, m.prompts, m.lanes), ints(seats, rows), ints(promptAges, rows, m.columns), ints(ownAges, rows, m.columns),
-		m.narrow(rows, m.keyHeads, m.group, m.headWidth), cache(m.prompts), cache(m.prompts), cache(rows), cache(rows)},
+		m.operands(rows, m.keyHeads, m.group, m.headDim), cache(m.prompts), cache(m.prompts), cache(rows), cache(rows)},
 		func(in []*Node) []*Node {
 			return []*Node{DecodeAttention(Seating{in[0], in[1], in[2], in[3], m.window}, in[4], Cache{in[5], in[6]}, Cache{in[7], in[8]})}
 		}}
@@ -147,15 +156,16 @@ func (m maker) decodeAttention() exercise {
 
 // sample returns a hash of each id, so that a neighbouring one does not pass for nearly right.
 func (m maker) sample() exercise {
-	rows, spread := m.prompts*m.lanes, 4.0
+	rows := m.prompts * m.lanes
+	spread := 4.0
 	if m.vocabulary > 10000 {
-		spread = 12 // with thousands of likely ids, the order of a sum would now and then move a draw
+		spread = 12 // with thousands of likely ids, the order of a sum would now and then change a sampled id
 	}
 	uniform := make([]float64, rows)
 	for r := range uniform {
 		uniform[r] = m.random.Float64()
 	}
-	return exercise{[]*device.Buffer{m.wide(spread, rows, m.vocabulary), m.device.Floats(uniform, rows)}, func(in []*Node) (hashes []*Node) {
+	return exercise{[]*device.Buffer{m.floats(spread, rows, m.vocabulary), m.device.Floats(uniform, rows)}, func(in []*Node) (hashes []*Node) {
 		for _, s := range []Sampling{{}, {Temperature: 0.8}, {Temperature: 1.5, TopK: 20, TopP: 0.9}} {
 			hashes = append(hashes, Sin(device.Widen(Sample(s, in[0], in[1]))))
 		}
@@ -164,12 +174,13 @@ func (m maker) sample() exercise {
 }
 
 func (m maker) rowwise() exercise {
-	t, half := m.tokens, m.headWidth/2
-	return exercise{[]*device.Buffer{m.wide(3, t, m.width), m.wide(1, m.width), m.narrow(t, m.width), m.narrow(t, m.width), m.ids(t, t),
-		m.narrow(t, m.keyHeads, m.headWidth), m.wide(1, t, half), m.wide(1, t, half), m.narrow(t, m.keyHeads, 3, m.headWidth), m.device.Ints([]int32{1})},
+	t, half := m.tokens, m.headDim/2
+	return exercise{[]*device.Buffer{m.floats(3, t, m.width), m.floats(1, m.width), m.operands(t, m.width), m.operands(t, m.width), m.ids(t, t),
+		m.operands(t, m.keyHeads, m.headDim), m.floats(1, t, half), m.floats(1, t, half), m.operands(t, m.keyHeads, 3, m.headDim), m.device.Ints([]int32{1})},
 		func(in []*Node) []*Node {
 			const epsilon = 0.5 // large, so that leaving it out shows
-			x, gain, a, b, indexes, heads, rotation := in[0], in[1], in[2], in[3], in[4], in[5], Rotation{in[6], in[7]}
+			x, gain, a, b, indexes, heads := in[0], in[1], in[2], in[3], in[4], in[5]
+			rotation := Rotation{in[6], in[7]}
 			dGate, dUp, y := SwiGLUBackward(x, a, b)
 			return []*Node{NarrowScaled(x, 0.3), TakeRows(a, indexes), AddRows(x, indexes, Neg(x)), SetColumn(in[8], in[9], heads),
 				RMSNorm(x, gain, epsilon), RMSNormBackward(x, x, gain, epsilon, a), RMSNormBackward(nil, a, gain, epsilon, x),

@@ -7,22 +7,22 @@ import (
 	"fullstep/device"
 )
 
-// Logits multiplies hidden states [t, width] by the output embedding [v, width].
+// Logits multiplies hidden states [t, hidden size] by the output embedding [v, hidden size].
 func Logits(hidden, embedding *Node) *Node { return Sum(nil, Product("tw,vw->tv", hidden, embedding)) }
 
 // Scored is what LogProbs finds for each hidden state.
 type Scored struct {
 	LogProbs *Node // [t]: of the target id
-	LogSum   *Node // [t]: the log of the softmax's denominator
-	Slopes   *Node // [t, width]: the gradient of the log-probability by the hidden state
+	LogSum   *Node // [t]: the log-sum-exp of the logits
+	Slopes   *Node // [t, hidden size]: the gradient of the log-probability with respect to the hidden state
 }
 
 // LogProbs scores each hidden state's target id. Callers pass a chunk of tokens at a time, which
-// bounds the logits' memory. Slopes, if asked for, are found now while the logits are at hand, so
-// that the backward pass of a frozen embedding need not compute those again.
-func LogProbs(hidden, embedding, targets *Node, slopes bool) (s Scored) {
-	if even(hidden) && onCPU(hidden, logProbsName) {
-		return cpuLogProbs(hidden, embedding, targets, slopes)
+// bounds the logits' memory. The gradients (Slopes), if asked for, are computed while the logits exist, so
+// that the backward pass of a frozen embedding need not compute the logits again.
+func LogProbs(hidden, embedding, targets *Node, withGradients bool) (s Scored) {
+	if hasEvenRows(hidden) && onCPU(hidden, logProbsName) {
+		return cpuLogProbs(hidden, embedding, targets, withGradients)
 	}
 	logits := Logits(hidden, embedding)
 	if onCUDA(logits, logProbsName) {
@@ -31,7 +31,7 @@ func LogProbs(hidden, embedding, targets *Node, slopes bool) (s Scored) {
 		s.LogSum = logSumExp(logits, 1)
 		s.LogProbs = Sub(Gather(logits, Stack([]*Node{Iota(targets.Graph(), targets.Shape(), 0), targets}, 1)), s.LogSum)
 	}
-	if slopes {
+	if withGradients {
 		s.Slopes = Sum(nil, Product("tv,vw->tw", logitGradients(logits, targets, s.LogSum, OnesLike(s.LogSum)), embedding))
 	}
 	return s

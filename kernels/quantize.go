@@ -8,7 +8,7 @@ import (
 	"fullstep/device"
 )
 
-// Quantizer is a small form for a frozen matrix [out, in], which [Product] takes in its place.
+// Quantizer is a quantization format for a frozen matrix [out, in], which [Product] takes in its place.
 //
 // Each block of 64 weights in a row is a float32 scale and then their codes, all in 32-bit words:
 // [out, in/64, 1 + n]. Weight e has the code in word e mod n, counted from the low bits, so that
@@ -43,7 +43,8 @@ func isQuantized(matrix *Node) bool { return matrix.DType() == dtypes.Int32 }
 
 // Quantize gives each weight the nearest level, with the largest of its block at the outermost one.
 func (q Quantizer) Quantize(matrix *Node) *Node {
-	rows, words := matrix.Shape().Dim(0), Block*q.bits()/32
+	rows := matrix.Shape().Dim(0)
+	words := Block * q.bits() / 32
 	blocks := Reshape(ConvertDType(matrix, dtypes.Float32), rows, -1, Block)
 	scales := ReduceAndKeep(Abs(blocks), ReduceMax, 2)
 	if q == Int8 {
@@ -68,17 +69,19 @@ func (q Quantizer) nearest(x *Node) *Node {
 	return code
 }
 
-// expand gives the narrow matrix that a quantized one stands for, and any other matrix as it is.
+// dequantize converts a quantized matrix to the matmul operand type. It returns any other matrix as it is.
 //
-// Left alone, XLA expands all of a program's matrices at its start, which would undo the saving. So the scales
-// get a zero added that is computed from the matrix's other operand.
-func expand(matrix, operand *Node) *Node {
+// XLA would dequantize all of a program's matrices at its start, which would undo the saving. To make it wait,
+// the scales get a zero added that is computed from the matmul's other operand.
+func dequantize(matrix, operand *Node) *Node {
 	if !isQuantized(matrix) {
 		return matrix
 	}
-	g, size := matrix.Graph(), matrix.Shape().Dimensions
+	g := matrix.Graph()
+	size := matrix.Shape().Dimensions
 	words := size[2] - 1
-	bits, spread := 32*words/Block, shapes.Make(dtypes.Int32, size[0], size[1], Block/words, words)
+	bits := 32 * words / Block
+	spread := shapes.Make(dtypes.Int32, size[0], size[1], Block/words, words)
 	packed := BroadcastToShape(InsertAxes(Slice(matrix, AxisRange(), AxisRange(), AxisRangeToEnd(1)), 2), spread)
 	topmost := BitwiseShiftLeft(packed, AddScalar(MulScalar(Iota(g, spread, 2), -bits), 32-bits))
 	levels := ConvertDType(BitwiseShiftRightArithmeticScalar(topmost, 32-bits), dtypes.Float32)

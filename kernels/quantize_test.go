@@ -42,7 +42,7 @@ func TestAQuantizedWeightIsTheNearestLevelOfItsBlock(t *testing.T) {
 			}
 		}
 		results := d.Run(device.Name{Program: string(q)}, []*device.Buffer{matrix}, func(in []*graph.Node) []*graph.Node {
-			return []*graph.Node{q.Quantize(in[0]), expand(q.Quantize(in[0]), in[0])}
+			return []*graph.Node{q.Quantize(in[0]), dequantize(q.Quantize(in[0]), in[0])}
 		})
 		assert.InDeltaSlice(t, wanted, results[1].Floats(), 1e-7, q)
 		assert.Equal(t, q.BytesPerWeight()*float64(len(weights)), float64(results[0].Shape().Memory()))

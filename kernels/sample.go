@@ -6,14 +6,14 @@ import (
 	"github.com/gomlx/gomlx/pkg/core/shapes"
 )
 
-// Sampling shapes the distribution that a token is drawn from.
+// Sampling shapes the distribution that a token is sampled from.
 type Sampling struct {
 	Temperature float64 // 0 takes the likeliest token
 	TopK        int     // keep this many tokens; 0 keeps all
 	TopP        float64 // then keep the fewest that hold this share of the probability; 0 or 1 keeps all
 }
 
-// Sample draws an id for each row of logits [r, v], given one uniform number in [0, 1) a row.
+// Sample picks an id for each row of logits [r, v], given one uniform number in [0, 1) a row.
 // It inverts the cumulative distribution, so it needs neither a sort nor v random numbers.
 func Sample(s Sampling, logits, uniform *Node) *Node {
 	if onCPU(logits, sampleName) {
@@ -36,7 +36,8 @@ func Sample(s Sampling, logits, uniform *Node) *Node {
 
 	// First a block of ids, then an id within it: two short running sums in place of a long one.
 	const blockSize = 256
-	g, rows := weights.Graph(), weights.Shape().Dim(0)
+	g := weights.Graph()
+	rows := weights.Shape().Dim(0)
 	if missing := -weights.Shape().Dim(1) & (blockSize - 1); missing > 0 {
 		weights = Concatenate([]*Node{weights, Zeros(g, shapes.Make(weights.DType(), rows, missing))}, 1)
 	}
@@ -47,10 +48,11 @@ func Sample(s Sampling, logits, uniform *Node) *Node {
 	return Add(MulScalar(block, blockSize), offset)
 }
 
-// locate finds the entry of weights [r, n] whose stretch of the running sum holds point [r, 1], and
-// how far into that stretch the point lies. However sums round, it never picks a weight of zero.
+// locate finds the entry of weights [r, n] whose interval of the running sum holds point [r, 1], and
+// how far into that interval the point lies. However sums round, it never picks a weight of zero.
 func locate(weights, point *Node) (index, rest *Node) {
-	g, zero := weights.Graph(), ScalarZero(weights.Graph(), weights.DType())
+	g := weights.Graph()
+	zero := ScalarZero(g, weights.DType())
 	before := Sub(CumSum(weights, 1), weights)
 	reached := And(GreaterThan(weights, zero), LessOrEqual(before, point))
 	indexes := Iota(g, shapes.Make(dtypes.Int32, weights.Shape().Dimensions...), 1)
@@ -58,13 +60,14 @@ func locate(weights, point *Node) (index, rest *Node) {
 	return index, Sub(point, ReduceAndKeep(Where(reached, before, zero), ReduceMax, 1))
 }
 
-// keepTop zeroes the weights below the highest threshold at which the kept tokens' measure still
-// adds up to enough. It finds that threshold by halving; tokens that tie are kept together.
+// keepTop is top-k, with a measure of 1 a token, or top-p, with the weights as the measure. It zeroes the
+// weights below the highest threshold at which the kept tokens' measure still adds up to enough.
+// It finds that threshold by binary search; tokens that tie are kept together.
 func keepTop(logWeights, weights, measure, enough *Node) *Node {
-	const lowestLogWeight, halvings = -64, 24
+	const lowestLogWeight, searchSteps = -64, 24
 	zero := ScalarZero(weights.Graph(), weights.DType())
 	threshold := AddScalar(ZerosLike(ReduceAndKeep(weights, ReduceMax, 1)), lowestLogWeight)
-	for i := 1; i <= halvings; i++ {
+	for i := 1; i <= searchSteps; i++ {
 		higher := AddScalar(threshold, -lowestLogWeight/float64(int(1)<<i))
 		kept := ReduceAndKeep(Where(GreaterOrEqual(logWeights, higher), measure, zero), ReduceSum, 1)
 		threshold = Where(GreaterOrEqual(kept, enough), higher, threshold)

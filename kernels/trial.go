@@ -32,14 +32,14 @@ func (t Trial) Verdict() string {
 	return fmt.Sprintf("right, %.2f ms against XLA's %.2f ms", 1e3*t.Kernel.Seconds(), 1e3*t.Graph.Seconds())
 }
 
-// trialSizes are like those of small models. Each width of head is a build of its own on a GPU.
+// trialSizes are like those of small models. Each head dimension is a build of its own on a GPU.
 func trialSizes(d *device.Device) []sizes {
 	if !d.IsGPU() {
-		return []sizes{{tokens: 640, keyHeads: 3, group: 3, headWidth: 64, width: 576, vocabulary: 16384, prompts: 4, lanes: 8, columns: 128}}
+		return []sizes{{tokens: 640, keyHeads: 3, group: 3, headDim: 64, width: 576, vocabulary: 16384, prompts: 4, lanes: 8, columns: 128}}
 	}
 	return []sizes{
-		{tokens: 4096, keyHeads: 2, group: 7, headWidth: 64, width: 256, vocabulary: 151936, prompts: 8, lanes: 8, columns: 512},
-		{tokens: 2000, keyHeads: 4, group: 4, headWidth: 128, window: 300, width: 256, vocabulary: 32000, prompts: 8, lanes: 8, columns: 500},
+		{tokens: 4096, keyHeads: 2, group: 7, headDim: 64, width: 256, vocabulary: 151936, prompts: 8, lanes: 8, columns: 512},
+		{tokens: 2000, keyHeads: 4, group: 4, headDim: 128, window: 300, width: 256, vocabulary: 32000, prompts: 8, lanes: 8, columns: 500},
 	}
 }
 
@@ -51,9 +51,11 @@ func Try(ctx context.Context, d *device.Device, kernels device.Kernels) (trials 
 			if err := context.Cause(ctx); err != nil {
 				return nil, err
 			}
-			if err := trial.run(d, s); err != nil && strings.Contains(strings.ToLower(err.Error()), "out of memory") {
+			err := trial.run(d, s)
+			if err != nil && strings.Contains(strings.ToLower(err.Error()), "out of memory") {
 				return nil, fmt.Errorf("trying the %s kernel: %w; free some of the device's memory, or use --kernels off", operation, err)
-			} else if err != nil {
+			}
+			if err != nil {
 				trial.Failure = fmt.Sprintf("%.200s", err)
 				break
 			}
@@ -71,7 +73,8 @@ func (t *Trial) run(d *device.Device, s sizes) (err error) {
 	name := device.Name{Program: "trial", Settings: fmt.Sprint(t.Operation, s)}
 	measure := func(kernels device.Kernels, total *time.Duration) [][]float64 {
 		d.UseKernels(kernels)
-		results, best := fetch(d.Run(name, e.inputs, e.build)), time.Hour
+		results := fetch(d.Run(name, e.inputs, e.build)) // compiles it, and so is not timed
+		best := time.Hour
 		for range 5 {
 			started := time.Now()
 			device.Free(d.Run(name, e.inputs, e.build)...)
@@ -80,7 +83,9 @@ func (t *Trial) run(d *device.Device, s sizes) (err error) {
 		*total += best
 		return results
 	}
-	return compare(d, measure(nil, &t.Graph), measure(device.Kernels{t.Operation: t.Implementation}, &t.Kernel))
+	wanted := measure(nil, &t.Graph)
+	found := measure(device.Kernels{t.Operation: t.Implementation}, &t.Kernel)
+	return compare(d, wanted, found)
 }
 
 func fetch(buffers []*device.Buffer) (values [][]float64) {
@@ -91,7 +96,7 @@ func fetch(buffers []*device.Buffer) (values [][]float64) {
 	return values
 }
 
-// compare allows each value an error of a share of its own size, its neighbours' and its array's.
+// compare allows each value an error in proportion to its own size plus the RMS of its neighbours and of its array.
 // Rounding errors follow the size of a whole row, and rows differ: a root's gradient is the largest.
 func compare(d *device.Device, wanted, found [][]float64) error {
 	const neighbours = 64
@@ -100,12 +105,14 @@ func compare(d *device.Device, wanted, found [][]float64) error {
 		share = 0.025
 	}
 	for result, values := range wanted {
-		typical, local := rootMeanSquare(values), 0.0
+		typical := rootMeanSquare(values)
+		local := 0.0
 		for i, value := range values {
 			if i%neighbours == 0 {
 				local = rootMeanSquare(values[i:min(len(values), i+neighbours)])
 			}
-			if near := math.Abs(found[result][i]-value) <= share*(math.Abs(value)+local+typical)+1e-5; !near {
+			near := math.Abs(found[result][i]-value) <= share*(math.Abs(value)+local+typical)+1e-5 // false for a NaN
+			if !near {
 				return fmt.Errorf("value %d of result %d is %.5g where the graph gives %.5g", i, result, found[result][i], value)
 			}
 		}

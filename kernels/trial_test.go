@@ -18,7 +18,8 @@ func TestAKernelThatIsWrongOrCannotRunLosesItsTrialOnce(t *testing.T) {
 	real, launches := launch, 0
 	defer func() { launch = real }()
 	launch = func(l cuda.Launch, results []shapes.Shape, operands ...*graph.Node) []*graph.Node {
-		if launches++; l.Kernel != "sample" {
+		launches++
+		if l.Kernel != "sample" {
 			return real(l, results, operands...) // the CPU plugin cannot run PTX
 		}
 		return []*graph.Node{graph.Zeros(operands[0].Graph(), results[0])}

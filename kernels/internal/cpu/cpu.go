@@ -45,7 +45,7 @@ const (
 	SwiGLUBackward        Kernel = C.SWIGLU_BACKWARD
 )
 
-// The forms of a product [m, n], by its operands' axes.
+// The forms of a matmul [m, n], by its operands' axes.
 const (
 	MKxNK = C.MK_NK
 	MKxKN = C.MK_KN
@@ -72,9 +72,16 @@ func InstructionSets(bf16 bool) (sets []string) {
 
 // Attributes is the custom call's configuration, in MLIR's syntax.
 func Attributes(instructionSet string, bf16 bool, kernel Kernel, settings ...float64) string {
-	variant := map[bool]int{true: C.AVX2_BF16, false: C.AVX2_F32}[bf16]
-	if instructionSet == AVX512 {
-		variant = map[bool]int{true: C.AVX512_BF16, false: C.AVX512_F32}[bf16]
+	var variant int
+	switch {
+	case instructionSet == AVX512 && bf16:
+		variant = C.AVX512_BF16
+	case instructionSet == AVX512:
+		variant = C.AVX512_F32
+	case bf16:
+		variant = C.AVX2_BF16
+	default:
+		variant = C.AVX2_F32
 	}
 	var numbers []string
 	for _, number := range append([]float64{float64(variant), float64(kernel)}, settings...) {

@@ -23,11 +23,11 @@ var compiled embed.FS
 // Launch is one run of a kernel. Its parameters are the call's operands and then its results.
 type Launch struct {
 	Kernel string
-	Width  int // of an attention kernel's heads; 0 for the others
+	Width  int // an attention kernel's head dimension; 0 for the others
 	Grid   [3]int
 }
 
-// HasWidth reports whether the attention kernels are built for heads of this width.
+// HasWidth reports whether the attention kernels are built for this head dimension.
 func HasWidth(width int) bool { return width == 64 || width == 128 }
 
 // Name tells the builds of a kernel apart.

@@ -39,7 +39,11 @@ func TestATokenAttendsToItsAncestorsWithinTheWindow(t *testing.T) {
 			for row := range slices.Chunk(attended, 8) {
 				line := ""
 				for _, weight := range row[:7] {
-					line += map[bool]string{true: "x", false: "."}[weight > 0]
+					if weight > 0 {
+						line += "x"
+					} else {
+						line += "."
+					}
 				}
 				drawn = append(drawn, line)
 			}
@@ -50,7 +54,7 @@ func TestATokenAttendsToItsAncestorsWithinTheWindow(t *testing.T) {
 
 func TestWrittenBackwardPassesMatchAutodiff(t *testing.T) {
 	d := open(t, device.F64)
-	m := newMaker(d, sizes{tokens: 140, keyHeads: 2, group: 2, headWidth: 4, window: 20, width: 6, vocabulary: 11})
+	m := newMaker(d, sizes{tokens: 140, keyHeads: 2, group: 2, headDim: 4, window: 20, width: 6, vocabulary: 11})
 	push := func(result, gradient *Node, by ...*Node) []*Node {
 		return Gradient(ReduceAllSum(Mul(result, gradient)), by...)
 	}

@@ -1,0 +1,36 @@
+package kernels
+
+import (
+	. "github.com/gomlx/gomlx/pkg/core/graph"
+
+	"fullstep/device"
+)
+
+// Term is one matmul in mixed precision, to be computed by [Sum]; see [device.Product].
+type Term struct {
+	equation string
+	lhs, rhs *Node
+}
+
+// Product describes a matmul by an einsum equation such as "ti,oi->to". The rhs may be quantized.
+func Product(equation string, lhs, rhs *Node) Term { return Term{equation, lhs, rhs} }
+
+// Sum adds matmuls to base, which may be nil. The result is in f32. A kernel accumulates them all in
+// one pass, where separate matmuls would each write a whole result.
+func Sum(base *Node, terms ...Term) *Node {
+	if form, fits := matmulForm(terms); fits && onCPU(terms[0].lhs, matmulName) {
+		return cpuSum(base, terms, form, device.Of(terms[0].lhs).Float())
+	}
+	for _, term := range terms {
+		base = addTo(base, device.Product(term.equation, term.lhs, dequantize(term.rhs, term.lhs)))
+	}
+	return base
+}
+
+// NarrowSum is Sum with its result in the matmul operand type.
+func NarrowSum(base *Node, terms ...Term) *Node {
+	if form, fits := matmulForm(terms); fits && onCPU(terms[0].lhs, matmulName) {
+		return cpuSum(base, terms, form, device.Of(terms[0].lhs).Operand())
+	}
+	return device.Narrow(Sum(base, terms...))
+}
