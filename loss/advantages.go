@@ -13,7 +13,7 @@ type Episode struct {
 	Rewards []float64
 }
 
-// Whole is the episode as one step, with one reward at its last token.
+// Whole is the episode with an outcome reward: one step, with the reward at its last token.
 func (e Episode) Whole(reward float64) Episode {
 	e.Row.StepEnds = []int{len(e.Row.IDs)}
 	return Episode{e.Row, []float64{reward}}
@@ -28,12 +28,15 @@ func (e Episode) TokenRewards() []float64 {
 	return rewards
 }
 
-// Drops charges each step for how far it lowers the lowest score so far, which starts at 1. The
-// charges add up to the lowest score less 1, so unlike summed scores they never pay for another step.
+// Drops turns step scores into step rewards. A step's reward is minus the amount by which it lowers the
+// running minimum, which starts at 1. The rewards add up to the lowest score minus 1, so unlike summed
+// scores they never pay for another step.
 func Drops(scores []float64) []float64 {
-	drops, lowest := make([]float64, len(scores)), 1.0
+	drops := make([]float64, len(scores))
+	lowest := 1.0
 	for i, score := range scores {
-		drops[i], lowest = min(0, score-lowest), min(lowest, score)
+		drops[i] = min(0, score-lowest)
+		lowest = min(lowest, score)
 	}
 	return drops
 }
@@ -42,28 +45,31 @@ func Drops(scores []float64) []float64 {
 //
 //	Aₜ = δₜ + γλ·Aₜ₊₁     δₜ = rₜ + γ·Vₜ₊₁ − Vₜ     Rₜ = Aₜ + Vₜ
 func GAE(rewards, values []float64, discount, lambda float64) (advantages, returns []float64) {
-	advantages, returns = make([]float64, len(rewards)), make([]float64, len(rewards))
+	advantages = make([]float64, len(rewards))
+	returns = make([]float64, len(rewards))
 	advantage, nextValue := 0.0, 0.0
 	for t, reward := range slices.Backward(rewards) {
 		advantage = reward + discount*nextValue - values[t] + discount*lambda*advantage
-		advantages[t], returns[t], nextValue = advantage, advantage+values[t], values[t]
+		advantages[t] = advantage
+		returns[t] = advantage + values[t]
+		nextValue = values[t]
 	}
 	return advantages, returns
 }
 
-// Whiten moves the numbers of all the lists, taken together, to mean 0 and deviation 1.
+// Whiten normalizes the numbers of all the lists, taken together, to mean 0 and standard deviation 1.
 func Whiten(lists [][]float64) {
-	const floor = 1e-4 // so that equal numbers give zeros
+	const epsilon = 1e-4 // so that equal numbers give zeros
 	all := slices.Concat(lists...)
 	mean, deviation := stats.Mean(all), stats.Deviation(all)
 	for _, list := range lists {
 		for i := range list {
-			list[i] = (list[i] - mean) / (deviation + floor)
+			list[i] = (list[i] - mean) / (deviation + epsilon)
 		}
 	}
 }
 
-// GroupAdvantages is GRPO's, for the episodes of one problem. Their rewards are whitened together,
+// GroupAdvantages gives GRPO's advantages for the episodes of one problem. Their rewards are whitened together,
 // and a token's advantage is the sum of those at or after it.
 func GroupAdvantages(group []Episode) (advantages [][]float64) {
 	var rewards [][]float64
@@ -73,8 +79,8 @@ func GroupAdvantages(group []Episode) (advantages [][]float64) {
 	Whiten(rewards)
 	for i, episode := range group {
 		tokens := Episode{episode.Row, rewards[i]}.TokenRewards()
-		toGo, _ := GAE(tokens, make([]float64, len(tokens)), 1, 1)
-		advantages = append(advantages, toGo)
+		rewardsToGo, _ := GAE(tokens, make([]float64, len(tokens)), 1, 1)
+		advantages = append(advantages, rewardsToGo)
 	}
 	return advantages
 }

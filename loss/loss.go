@@ -1,6 +1,11 @@
 // Package loss holds the objectives: pure graph functions from tokens' log-probabilities to one
 // loss an example. They know nothing of models, trees or batches.
 //
+// A [Response] is a batch's log-probabilities with its mask. [SFT] takes one, and [DPO], [IPO], [Hinge] and
+// [FullStep] take a chosen and a rejected one. For reinforcement learning, [ClippedPolicy], [ClippedValue]
+// and [KL] are the terms of PPO's and GRPO's losses. What needs no gradient is computed on plain slices:
+// advantages by [GAE] and [GroupAdvantages], and Full-Step-DPO's weights by [TokenWeights].
+//
 // In the equations w is the chosen response and l the rejected one, σ is the logistic function,
 // sg holds a value constant under differentiation, and ρ(y) = log π(y) − log π_ref(y).
 package loss
@@ -23,7 +28,7 @@ func (r Response) LogRatio() *Node { return r.sum(Sub(r.LogProbs, r.Reference)) 
 // SFT is −log π(y). The caller divides by the number of tokens in the whole batch.
 func SFT(r Response) *Node { return Neg(r.sum(r.LogProbs)) }
 
-// MeanNLL is −log π(y) over y's number of tokens. Added to a preference loss, it keeps the chosen
+// MeanNLL is −log π(y) divided by y's number of tokens. Added to a preference loss, it keeps the chosen
 // response from growing less likely along with the rejected one.
 func MeanNLL(r Response) *Node { return Div(SFT(r), MaxScalar(ReduceSum(r.Mask, 1), 1)) }
 
@@ -36,7 +41,7 @@ func margin(chosen, rejected Response, beta float64) *Node {
 	return MulScalar(Sub(chosen.LogRatio(), rejected.LogRatio()), beta)
 }
 
-// Smoothed is a logistic loss for pairs of which a share ε is the wrong way round: (1 − ε)·L(w, l) + ε·L(l, w).
+// Smoothed is label smoothing, for pairs of which a share ε is the wrong way round: (1 − ε)·L(w, l) + ε·L(l, w).
 func Smoothed(logistic func(chosen, rejected Response, beta float64) *Node, chosen, rejected Response, beta, epsilon float64) *Node {
 	return Add(MulScalar(logistic(chosen, rejected, beta), 1-epsilon), MulScalar(logistic(rejected, chosen, beta), epsilon))
 }
@@ -47,29 +52,29 @@ func (r Response) perToken() Response {
 	return r
 }
 
-// NormalizedDPO is DPO with each ρ over its response's length.
+// NormalizedDPO is DPO with each ρ divided by its response's length.
 func NormalizedDPO(chosen, rejected Response, beta float64) *Node {
 	return DPO(chosen.perToken(), rejected.perToken(), beta)
 }
 
-// IPO is (ρ(w) − ρ(l) − 1/2β)², with each ρ over its response's length as in TRL.
+// IPO is (ρ(w) − ρ(l) − 1/2β)², with each ρ divided by its response's length as in TRL.
 func IPO(chosen, rejected Response, beta float64) *Node {
 	return Square(AddScalar(margin(chosen.perToken(), rejected.perToken(), 1), -1/(2*beta)))
 }
 
 // Hinge is max(0, 1 − β(ρ(w) − ρ(l))).
 func Hinge(chosen, rejected Response, beta float64) *Node {
-	short := OneMinus(margin(chosen, rejected, beta))
-	return Where(GreaterThan(short, ZerosLike(short)), short, ZerosLike(short))
+	shortfall := OneMinus(margin(chosen, rejected, beta))
+	return Where(GreaterThan(shortfall, ZerosLike(shortfall)), shortfall, ZerosLike(shortfall))
 }
 
 // FullStep has the gradient of Full-Step-DPO, with α the steps' weights:
 //
 //	−β · σ(β(ρ(l) − ρ(w))) · (Σᵢ αᵢ ∇log π(step i of w) − Σᵢ αᵢ ∇log π(step i of l))
 //
-// Its value means nothing: report DPO's.
+// Only its gradient is meaningful. As a metric, report DPO's value.
 func FullStep(chosen, rejected Response, beta float64) *Node {
-	return MulScalar(weightedPush(chosen, rejected, beta), beta)
+	return MulScalar(stepWeightedLoss(chosen, rejected, beta), beta)
 }
 
 // FullStepReleased has the gradient of the code that the authors released. It lacks FullStep's
@@ -78,10 +83,11 @@ func FullStep(chosen, rejected Response, beta float64) *Node {
 func FullStepReleased(chosen, rejected Response, beta float64) *Node {
 	chosen.Weights = Mul(chosen.Weights, Sigmoid(Sub(chosen.Reference, chosen.LogProbs)))
 	rejected.Weights = Mul(rejected.Weights, Sigmoid(Sub(rejected.LogProbs, rejected.Reference)))
-	return weightedPush(chosen, rejected, beta)
+	return stepWeightedLoss(chosen, rejected, beta)
 }
 
-func weightedPush(chosen, rejected Response, beta float64) *Node {
+// stepWeightedLoss is sg(σ(β(ρ(l) − ρ(w)))) · (Σ α log π(l) − Σ α log π(w)), summed over tokens.
+func stepWeightedLoss(chosen, rejected Response, beta float64) *Node {
 	weighted := func(r Response) *Node { return r.sum(Mul(StopGradient(r.Weights), r.LogProbs)) }
 	misranked := StopGradient(Sigmoid(Neg(margin(chosen, rejected, beta))))
 	return Mul(misranked, Sub(weighted(rejected), weighted(chosen)))

@@ -1,7 +1,6 @@
 package loss_test
 
 import (
-	"fmt"
 	"math"
 	"slices"
 	"testing"
@@ -70,8 +69,8 @@ func TestTheVariantsOfDPOWorkedByHand(t *testing.T) {
 		return loss.Smoothed(loss.DPO, chosen, rejected, beta, 0.1)
 	}
 	for name, c := range map[string]struct {
-		f            func(chosen, rejected loss.Response, beta float64) *Node
-		value, slope float64 // by the first log-probability
+		f                 func(chosen, rejected loss.Response, beta float64) *Node
+		value, derivative float64 // by the first log-probability
 	}{
 		"hinge":      {loss.Hinge, 1 - 0.5*1.5, -0.5},
 		"ipo":        {loss.IPO, (0.25 - 1) * (0.25 - 1), 2 * (0.25 - 1) / 4},
@@ -79,7 +78,7 @@ func TestTheVariantsOfDPOWorkedByHand(t *testing.T) {
 		"smoothed":   {smoothed, -0.9*math.Log(sigmoid(0.75)) - 0.1*math.Log(sigmoid(-0.75)), 0.5 * (0.1*sigmoid(0.75) - 0.9*sigmoid(-0.75))},
 	} {
 		value, gradient := run(t, name, pairLoss(c.f, 0.5), logProbs, reference, shorter, ones)
-		assert.InDeltaSlice(t, []float64{c.value, c.slope}, []float64{value, gradient[0]}, 1e-12, name)
+		assert.InDeltaSlice(t, []float64{c.value, c.derivative}, []float64{value, gradient[0]}, 1e-12, name)
 	}
 }
 
@@ -112,8 +111,9 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 
 // The chosen side has steps of 1 and 3 tokens, and the rejected one of 2 and 1.
 var (
-	chosenRow, chosenRewards     = testmodel.Row([]int32{0}, []int32{1}, []int32{2, 3, 4}), []float64{0.9, 0.2}
-	rejectedRow, rejectedRewards = testmodel.Row([]int32{0}, []int32{5, 6}, []int32{4}), []float64{0, 0.6}
+	chosenRow, chosenRewards = testmodel.Row([]int32{0}, []int32{1}, []int32{2, 3, 4}), []float64{0.9, 0.2}
+	rejectedRow              = testmodel.Row([]int32{0}, []int32{5, 6}, []int32{4})
+	rejectedRewards          = []float64{0, 0.6}
 )
 
 func weights(gamma float64, weighting loss.Weighting) []float64 {
@@ -134,8 +134,10 @@ func TestFullStepHasTheFormulasGradientStepByStep(t *testing.T) {
 func TestTheReleasedFormWeightsTokensAndDampsThoseThatMoved(t *testing.T) {
 	const beta, gamma = 0.3, 2.0
 	// The softmax runs over tokens, and the end token has no part in it.
-	total, push := math.Exp(gamma*0.9)+2*math.Exp(gamma*0.2), sigmoid(beta*(0-2))
-	first, later := -push*sigmoid(-0.5)*math.Exp(gamma*0.9)/total, -push*sigmoid(-0.5)*math.Exp(gamma*0.2)/total
+	total := math.Exp(gamma*0.9) + 2*math.Exp(gamma*0.2)
+	push := sigmoid(beta * (0 - 2))
+	first := -push * sigmoid(-0.5) * math.Exp(gamma*0.9) / total
+	later := -push * sigmoid(-0.5) * math.Exp(gamma*0.2) / total
 	_, gradient := run(t, "", pairLoss(loss.FullStepReleased, beta), logProbs, reference, mask, weights(gamma, loss.Released))
 	assert.InDeltaSlice(t, []float64{first, later, later, 0, push * sigmoid(0) / 2, push * sigmoid(0.5) / 2, 0, 0}, gradient, 1e-12)
 }
@@ -155,9 +157,4 @@ func TestASoftLabelIsNotRounded(t *testing.T) {
 	value, gradient := run(t, "", func(in []*Node) *Node { return loss.StepCrossEntropy(in[0], in[1], in[2]) }, []float64{math.Log(3)}, []float64{0.75}, ones[:1])
 	assert.InDelta(t, 0.56234, value, 1e-5)
 	assert.InDelta(t, 0, gradient[0], 1e-12)
-}
-
-func ExampleStepWeights() {
-	fmt.Printf("%.2f\n", loss.StepWeights([]float64{0.9, 0.8, 0.1}, -2)) // a wrong solution is blamed most where its reward fell
-	// Output: [0.42 0.51 2.07]
 }

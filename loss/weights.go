@@ -45,10 +45,12 @@ func spread(row data.Sequence, values []float64) (tokens []float64) {
 
 // softmax is softmax(γx), scaled to add up to total.
 func softmax(x []float64, gamma, total float64) []float64 {
-	weights, peak, sum := make([]float64, len(x)), math.Inf(-1), 0.0
+	peak := math.Inf(-1)
 	for _, value := range x {
 		peak = max(peak, gamma*value)
 	}
+	weights := make([]float64, len(x))
+	sum := 0.0
 	for i, value := range x {
 		weights[i] = math.Exp(gamma*value - peak)
 		sum += weights[i]
