@@ -9,14 +9,15 @@ import (
 	"fullstep/device"
 )
 
-// cache holds every layer's keys and values, two buffers a layer, each [slots, h, columns, d].
+// cache is the KV cache. It has two buffers a layer, keys and values, each [slots, h, columns, d].
 //
-// A prompt is stored once, however many samples read it. What the samples write goes in a ring:
+// A prompt is stored once, however many samples read it. Generated tokens go in a ring buffer:
 // at each step all rows write the same column, which is one small update in place, and a row sees
-// as many columns back as it has tokens. Keys are already rotated, so their order does not matter.
+// as many columns back as it has tokens. RoPE is already applied to the keys, so their order does not matter.
 type cache struct {
 	device        *device.Device
-	prompts, own  []*device.Buffer
+	prompts       []*device.Buffer // a slot for each prompt
+	own           []*device.Buffer // a slot for each row, with the tokens that it has generated
 	promptColumns int
 	columns       int
 	cursor        int // the column of own that the next step writes
@@ -40,7 +41,8 @@ func (c *cache) grow(columns int) {
 		order[column] = int32((c.cursor + column) % c.columns)
 	}
 	c.take(c.own, 2, order)
-	c.cursor, c.columns = c.columns, columns
+	c.cursor = c.columns // the first of the new columns
+	c.columns = columns
 }
 
 // take replaces each buffer with the given entries of one of its axes.
@@ -62,9 +64,11 @@ func (s *sampler) prefill(slots []int) {
 	slices.SortStableFunc(slots, func(a, b int) int { return slices.Compare(cached(a), cached(b)) })
 	for len(slots) > 0 {
 		rows := [][]int32{cached(slots[0])}
-		for tokens := len(rows[0]); len(rows) < len(slots); {
+		tokens := len(rows[0])
+		for len(rows) < len(slots) {
 			next := cached(slots[len(rows)])
-			if tokens += len(next) - data.SharedLength(rows[len(rows)-1], next); tokens > 2*MicroBatchTokens(s.device) {
+			tokens += len(next) - data.SharedLength(rows[len(rows)-1], next)
+			if tokens > 2*MicroBatchTokens(s.device) {
 				break
 			}
 			rows = append(rows, next)

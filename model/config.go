@@ -14,7 +14,8 @@ import (
 // ConfigFile is the name of the file that describes a model's architecture.
 const ConfigFile = "config.json"
 
-// Config is what we read of a transformers config.json, with its defaults filled in.
+// Config is the part of a transformers config.json that is used, with its defaults filled in.
+// Width is the hidden size, MLPWidth the intermediate size, and HeadWidth the head dimension.
 type Config struct {
 	Family           string   `json:"model_type"`
 	Architectures    []string `json:"architectures"`
@@ -49,9 +50,11 @@ var families = []string{"llama", "mistral", "qwen2", "qwen3"}
 func ReadConfig(path string) (Config, error) {
 	c := Config{NormEpsilon: 1e-6, Activation: "silu", InitializerRange: 0.02, RopeTheta: 10000,
 		MaxPositions: 2048, SlidingWindow: new(4096), FullLayers: 28}
-	if err := disk.ReadJSON(path, &c); errors.Is(err, fs.ErrNotExist) {
+	err := disk.ReadJSON(path, &c)
+	if errors.Is(err, fs.ErrNotExist) {
 		return c, input.Errorf("%s does not exist; --model takes a hub name, or a folder that transformers, peft or this program saved", path)
-	} else if err != nil {
+	}
+	if err != nil {
 		return c, err
 	}
 	refuse := func(format string, args ...any) (Config, error) {
@@ -99,7 +102,7 @@ func (c Config) IsTokenClassifier() bool {
 	return slices.ContainsFunc(c.Architectures, func(name string) bool { return strings.HasSuffix(name, "ForTokenClassification") })
 }
 
-// window is how many positions a token sees in a layer, or 0 for all.
+// window is a layer's sliding window: how many positions a token sees, or 0 for all.
 func (c Config) window(layer int) int {
 	slides := c.Family == "mistral"
 	if c.Family == "qwen2" || c.Family == "qwen3" {

@@ -22,27 +22,27 @@ func (s *step[T]) slots() []*T {
 	return []*T{&s.cos, &s.sin, &s.rows, &s.seats, &s.promptAges, &s.ownAges, &s.cursor, &s.uniform}
 }
 
-// decodePart is a stretch of a decoding step that runs as one program.
+// decodePart is a part of a decoding step that runs as one program.
 type decodePart struct {
 	embeds   bool // it starts from token ids, not hidden states
 	from, to int  // its layers
-	draws    bool // it ends in token ids
+	samples  bool // it ends in token ids
 }
 
-// decodeParts makes a step one program, since every call waits for the device. Only on a CPU
-// without kernels is that too slow to compile, and there all layers share one small program.
+// decodeParts makes a whole step one program, since every call waits for the device. On a CPU without
+// kernels that program is too slow to compile, so there the layers run one by one, sharing a small program.
 func (m *Model) decodeParts() []decodePart {
 	if !compilesEveryOperation(m.device) {
-		return []decodePart{{embeds: true, to: len(m.layers), draws: true}}
+		return []decodePart{{embeds: true, to: len(m.layers), samples: true}}
 	}
 	parts := []decodePart{{embeds: true}}
 	for index := range m.layers {
 		parts = append(parts, decodePart{from: index, to: index + 1})
 	}
-	return append(parts, decodePart{draws: true})
+	return append(parts, decodePart{samples: true})
 }
 
-// decode feeds every row its newest token, and draws the next.
+// decode feeds every row its newest token, and samples the next.
 func (s *sampler) decode() []int32 {
 	var scope device.Scope
 	defer scope.Free()
@@ -56,20 +56,30 @@ func (s *sampler) decode() []int32 {
 	return x.Ints()
 }
 
+// describeStep uploads each row's newest token, and what attention needs to find the row's context.
 func (s *sampler) describeStep() (newest *device.Buffer, _ step[*device.Buffer]) {
-	d, c, rows := s.device, &s.cache, len(s.rows)
-	tokens, positions, seats, uniform := make([]int32, rows), make([]int32, rows), make([]int32, rows), make([]float64, rows)
-	seated, lanesTaken := make([]int32, len(s.slots)*s.lanes), make([]int, len(s.slots))
-	promptAges, ownAges := slices.Repeat([]int32{-1}, rows*c.promptColumns), slices.Repeat([]int32{-1}, rows*c.columns)
+	d := s.device
+	c := &s.cache
+	rows := len(s.rows)
+	tokens := make([]int32, rows)
+	positions := make([]int32, rows)
+	uniform := make([]float64, rows)
+	seats := make([]int32, rows)
+	seated := make([]int32, len(s.slots)*s.lanes)
+	lanesTaken := make([]int, len(s.slots))
+	promptAges := slices.Repeat([]int32{-1}, rows*c.promptColumns)
+	ownAges := slices.Repeat([]int32{-1}, rows*c.columns)
 	for r, row := range s.rows {
 		if row == nil {
 			continue
 		}
 		shared, written := len(row.prompt.cached()), len(row.ids)
-		if tokens[r] = row.prompt.Prompt[shared]; written > 0 {
+		tokens[r] = row.prompt.Prompt[shared]
+		if written > 0 {
 			tokens[r] = row.ids[written-1]
 		}
-		positions[r], uniform[r] = int32(shared+written), row.random.Float64()
+		positions[r] = int32(shared + written)
+		uniform[r] = row.random.Float64()
 
 		slot := slices.Index(s.slots, row.prompt)
 		seats[r] = int32(slot*s.lanes + lanesTaken[slot])
@@ -98,16 +108,17 @@ func (s *sampler) runPart(part decodePart, x *device.Buffer, given step[*device.
 	var layers []layerSettings
 	for index := part.from; index < part.to; index++ {
 		layers = append(layers, s.layerSettings(index))
-		inputs = append(append(inputs, Values(list(s.layers[index].slots()))...), s.cache.prompts[2*index:2*index+2]...)
+		inputs = append(inputs, Values(list(s.layers[index].slots()))...)
+		inputs = append(inputs, s.cache.prompts[2*index:2*index+2]...)
 	}
 	settings := struct {
-		embeds, draws bool
-		layers        string
-		normEpsilon   float64
-		sampling      kernels.Sampling
-	}{part.embeds, part.draws, fmt.Sprint(layers), s.Config.NormEpsilon, kernels.Sampling{}}
-	if part.draws {
-		settings.sampling = s.Sampling
+		embeds, samples bool
+		layers          string
+		normEpsilon     float64
+		sampling        kernels.Sampling
+	}{part.embeds, part.samples, fmt.Sprint(layers), s.Config.NormEpsilon, kernels.Sampling{}}
+	if part.samples {
+		settings.sampling = s.settings.Sampling
 	}
 
 	name := device.Name{Program: "decode", Settings: settings}
@@ -119,12 +130,12 @@ func (s *sampler) runPart(part decodePart, x *device.Buffer, given step[*device.
 			x = kernels.TakeRows(embedding, x)
 		}
 		for i, settings := range layers {
-			b := &block{layerSettings: settings, rotation: kernels.Rotation{Cos: step.cos, Sin: step.sin}}
+			b := &block{settings: settings, rotation: kernels.Rotation{Cos: step.cos, Sin: step.sin}}
 			var prompts kernels.Cache
 			inputs = fill(inputs, append(b.weights.slots(), &prompts.Keys, &prompts.Values)...)
 			x = b.forward(x, b.overCache(step, prompts, own[2*i:2*i+2]))
 		}
-		if part.draws {
+		if part.samples {
 			x = kernels.Sample(settings.sampling, kernels.Logits(kernels.RMSNorm(x, norm, settings.normEpsilon), output), step.uniform)
 		}
 		return []*Node{x}
@@ -134,8 +145,9 @@ func (s *sampler) runPart(part decodePart, x *device.Buffer, given step[*device.
 // overCache writes the new key and value into own, and attends to the cache.
 func (b *block) overCache(step step[*Node], prompts kernels.Cache, own []*Node) attention {
 	return func(query, key, value *Node) *Node {
-		own[0], own[1] = kernels.SetColumn(own[0], step.cursor, key), kernels.SetColumn(own[1], step.cursor, value)
-		seating := kernels.Seating{Rows: step.rows, Seats: step.seats, PromptAges: step.promptAges, OwnAges: step.ownAges, Window: b.window}
+		own[0] = kernels.SetColumn(own[0], step.cursor, key)
+		own[1] = kernels.SetColumn(own[1], step.cursor, value)
+		seating := kernels.Seating{Rows: step.rows, Seats: step.seats, PromptAges: step.promptAges, OwnAges: step.ownAges, Window: b.settings.window}
 		return kernels.DecodeAttention(seating, query, prompts, kernels.Cache{Keys: own[0], Values: own[1]})
 	}
 }

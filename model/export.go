@@ -11,7 +11,7 @@ import (
 	"fullstep/device"
 )
 
-// mergeInto adds scale·B·A to weight. The product is in full precision whatever the device's is.
+// mergeInto adds scale·B·A to weight. The matmul is in full precision, whatever the device's precision is.
 func mergeInto(d *device.Device, weight *device.Buffer, loraA, loraB checkpoints.Tensor, scale float64) {
 	factors := []*device.Buffer{d.Upload(loraA, d.Float()), d.Upload(loraB, d.Float())}
 	defer device.Free(factors...)
@@ -43,7 +43,8 @@ func Export(d *device.Device, source Source, dir string, dtype checkpoints.DType
 			if !l.lora.has(nameA) {
 				return original.To(dtype), nil
 			}
-			weight, rank := d.Upload(original, d.Float()), l.loraConfig.Rank
+			rank := l.loraConfig.Rank
+			weight := d.Upload(original, d.Float())
 			defer device.Free(weight)
 			mergeInto(d, weight, l.lora.read(nameA, rank, shape[1]), l.lora.read(nameB, shape[0], rank), l.loraConfig.Scale())
 			merged := weight.Tensor()

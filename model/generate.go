@@ -34,8 +34,8 @@ type Generation struct {
 // Completion is one sample.
 type Completion struct {
 	IDs    []int32 // without the stop id
-	End    []int32 // the stop id, if it drew one
-	CutOff bool    // it reached its limit
+	End    []int32 // the stop id, if it generated one
+	CutOff bool    // truncated: it reached its token limit
 }
 
 // Generate samples every request's continuations, on all devices and ranks. Batching is continuous: the
@@ -47,19 +47,21 @@ func (m *Model) Generate(ctx context.Context, requests []Request, settings Gener
 		prompts = append(prompts, &prompt{Request: request, results: make([]Completion, request.Samples), started: request.First})
 	}
 	shares := divide(prompts, m.workers())
-	byWorker, err := onEach(m, func(replica *Model, worker int) (drawn []Completion, err error) {
+	byWorker, err := onEach(m, func(replica *Model, worker int) (completions []Completion, err error) {
 		err = replica.generate(ctx, shares[worker], settings)
 		for _, p := range shares[worker] {
-			drawn = append(drawn, p.results[p.started:p.Samples]...)
+			completions = append(completions, p.results[p.started:p.Samples]...)
 		}
-		return drawn, err
+		return completions, err
 	})
 	if err != nil {
 		return nil, err
 	}
-	results, drawn := make([][]Completion, len(requests)), slices.Concat(byWorker...)
+	results := make([][]Completion, len(requests))
+	completions := slices.Concat(byWorker...)
 	for i, request := range requests {
-		results[i], drawn = drawn[:request.Samples:request.Samples], drawn[request.Samples:]
+		results[i] = completions[:request.Samples:request.Samples]
+		completions = completions[request.Samples:]
 	}
 	return results, nil
 }
@@ -69,23 +71,29 @@ func (m *Model) Generate(ctx context.Context, requests []Request, settings Gener
 // for which many cores would lack the bandwidth.
 func (m *Model) generate(ctx context.Context, prompts []*prompt, settings Generation) error {
 	const fewestRows, mostCores = 32, 4
-	d, total, cores, samplers := m.device, countSamples(prompts), runtime.GOMAXPROCS(0), 1
+	total := countSamples(prompts)
 	if total == 0 {
 		return nil
-	} else if !d.IsGPU() && !compilesEveryOperation(d) && len(d.All()) == 1 && cores >= 2 && cores <= mostCores && min(total, cmp.Or(settings.Rows, total)) >= fewestRows {
+	}
+	d := m.device
+	cores := runtime.GOMAXPROCS(0)
+	smallCPU := !d.IsGPU() && !compilesEveryOperation(d) && len(d.All()) == 1 && cores >= 2 && cores <= mostCores
+	rows := min(total, cmp.Or(settings.Rows, total))
+	samplers := 1
+	if smallCPU && rows >= fewestRows {
 		samplers = 2
 	}
-	var teams errgroup.Group
+	var running errgroup.Group
 	free := d.FreeMemory()
 	for _, share := range divide(prompts, samplers) {
 		leave := kernels.Team()
-		teams.Go(func() (err error) {
+		running.Go(func() (err error) {
 			defer leave()
 			defer device.Recover(&err)
 			return m.newSampler(share, settings, samplers, free).run(ctx)
 		})
 	}
-	return teams.Wait()
+	return running.Wait()
 }
 
 func countSamples(prompts []*prompt) (total int) {
@@ -95,14 +103,18 @@ func countSamples(prompts []*prompt) (total int) {
 	return total
 }
 
-// divide cuts the samples into equal stretches, of copies of the prompts. One prompt's may fall into several.
+// divide splits the samples into equal shares. A share holds copies of the prompts, each cut down to
+// a range of its samples, so one prompt's samples may fall into several shares.
 func divide(prompts []*prompt, parts int) [][]*prompt {
-	shares, total, before := make([][]*prompt, parts), countSamples(prompts), 0
+	shares := make([][]*prompt, parts)
+	total := countSamples(prompts)
+	before := 0 // samples of the earlier prompts
 	for _, p := range prompts {
 		for part := range shares {
 			piece := *p
 			piece.started = p.started + max(0, part*total/parts-before)
-			piece.Samples, piece.ended = min(p.Samples, p.started+(part+1)*total/parts-before), piece.started
+			piece.ended = piece.started
+			piece.Samples = min(p.Samples, p.started+(part+1)*total/parts-before)
 			if piece.started < piece.Samples {
 				shares[part] = append(shares[part], &piece)
 			}

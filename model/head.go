@@ -29,7 +29,10 @@ type head struct {
 
 // chunk is as many edges as may have logits at once.
 type chunk struct {
-	parents, targets, states, logSum, slopes *device.Buffer
+	parents                 *device.Buffer // the node that each edge starts from
+	targets                 *device.Buffer // the token that it leads to
+	states                  *device.Buffer // the parents' hidden states
+	logSum, hiddenGradients *device.Buffer // LogSum and Slopes of kernels.Scored
 }
 
 func chunkSize(d *device.Device) int {
@@ -39,16 +42,21 @@ func chunkSize(d *device.Device) int {
 	return 256
 }
 
+// readOut computes the rows' outputs. For training it keeps what the head's backward pass needs.
 func (p *pass) readOut(hiddenState *device.Buffer, rows []data.Sequence, training bool) *head {
 	h := &head{pass: p, rows: rows, training: training, hiddenState: hiddenState, edges: make([][]int, len(rows)), outputs: make([]Output, len(rows))}
 	var parents, targets []int32
 	edgeTo := map[int32]int{}
 	for r, row := range rows {
+		if !p.scalar.needsLogProbs() {
+			break
+		}
 		path := p.tree.Paths[r]
-		for t := row.Start; t < len(row.IDs) && p.scalar.needsLogProbs(); t++ {
+		for t := row.Start; t < len(row.IDs); t++ {
 			if _, seen := edgeTo[path[t]]; !seen {
 				edgeTo[path[t]] = len(parents)
-				parents, targets = append(parents, path[t-1]), append(targets, row.IDs[t])
+				parents = append(parents, path[t-1])
+				targets = append(targets, row.IDs[t])
 			}
 			h.edges[r] = append(h.edges[r], edgeTo[path[t]])
 		}
@@ -71,7 +79,7 @@ func (p *pass) readOut(hiddenState *device.Buffer, rows []data.Sequence, trainin
 	return h
 }
 
-// finalNorm is the norm before the logits. Dividing its gain by the temperature divides them all.
+// finalNorm is the norm before the logits. Dividing its gain by the temperature divides every logit by it.
 type finalNorm struct{ epsilon, temperature float64 }
 
 func (m *Model) finalNorm() finalNorm {
@@ -83,7 +91,8 @@ func (n finalNorm) apply(states, gain *graph.Node) *graph.Node {
 }
 
 func (h *head) logProbs(parents, targets []int32) []float64 {
-	size, norm := bucket(h.device, (len(parents)+63)&^63), h.finalNorm() // coarser than trees, since these programs compile slower
+	size := bucket(h.device, (len(parents)+63)&^63) // a multiple of 64: fewer sizes than trees have, since these programs compile slower
+	norm := h.finalNorm()
 	c := chunk{
 		parents: h.scope.Keep(h.device.Ints(pad(parents, size), size)),
 		targets: h.scope.Keep(h.device.Ints(pad(targets, size), size)),
@@ -98,7 +107,7 @@ func (h *head) logProbs(parents, targets []int32) []float64 {
 		scored := kernels.LogProbs(norm.apply(in[0], in[1]), in[2], in[3], h.training)
 		return []*graph.Node{scored.LogProbs, scored.LogSum, scored.Slopes}
 	}))
-	c.logSum, c.slopes = results[1], results[2]
+	c.logSum, c.hiddenGradients = results[1], results[2]
 	h.chunks = append(h.chunks, c)
 	return results[0].Floats()[:len(parents)]
 }
@@ -122,16 +131,18 @@ func (h *head) backward(gradients []Output) *device.Buffer {
 }
 
 func (h *head) logProbsBackward(c chunk, dLogProbs []float64) (dStates *device.Buffer) {
-	size, norm := c.targets.Shape().Size(), h.finalNorm()
-	inputs := []*device.Buffer{c.states, h.norm.Value, h.output.Value, c.targets, c.logSum, c.slopes,
+	size := c.targets.Shape().Size()
+	norm := h.finalNorm()
+	inputs := []*device.Buffer{c.states, h.norm.Value, h.output.Value, c.targets, c.logSum, c.hiddenGradients,
 		h.scope.Keep(h.device.Floats(pad(dLogProbs, size), size))}
 	name := device.Name{Program: "log_probs_backward", Settings: norm}
 	return h.scope.Keep(h.device.Update(name, []*device.Buffer{h.norm.Gradient, h.output.Gradient}, inputs, func(sums, in []*graph.Node) []*graph.Node {
-		states, gain, embedding, targets, logSum, slopes, dLogProbs := in[0], in[1], in[2], in[3], in[4], in[5], in[6]
+		states, gain, embedding, targets := in[0], in[1], in[2], in[3]
+		logSum, hiddenGradients, dLogProbs := in[4], in[5], in[6]
 		if sums[1] != nil {
 			sums[1] = kernels.AddEmbeddingGradient(sums[1], norm.apply(states, gain), embedding, targets, logSum, dLogProbs)
 		}
-		dNormed := graph.Mul(slopes, graph.InsertAxes(graph.DivScalar(dLogProbs, norm.temperature), -1))
+		dNormed := graph.Mul(hiddenGradients, graph.InsertAxes(graph.DivScalar(dLogProbs, norm.temperature), -1))
 		return []*graph.Node{rmsNormBackward(nil, states, gain, norm.epsilon, dNormed, &sums[0])}
 	})[0])
 }

@@ -37,7 +37,7 @@ func (l *layer[T]) slots() []*T {
 
 // layerSettings is all that a layer's graph depends on besides shapes.
 type layerSettings struct {
-	headWidth   int
+	headDim     int
 	window      int
 	normEpsilon float64
 	loraScale   float64
@@ -53,14 +53,14 @@ func (m *Model) layerSettings(index int) layerSettings {
 
 // activations is what a layer's forward pass leaves for its backward pass.
 type activations[T any] struct {
-	input             T // [t, width]
+	input             T // [t, hidden size]
 	rawQuery, rawKey  T // before Qwen3's norms, [t, heads, d]
 	query, key, value T // as attention saw them
 	attended, logSum  T
-	residual          T // after attention, [t, width]
-	gate, up          T // [t, MLP width]
+	residual          T // after attention, [t, hidden size]
+	gate, up          T // [t, intermediate size]
 
-	low struct{ query, key, value, output, gate, up, down T } // x·loraAᵀ, [t, rank]
+	low struct{ query, key, value, output, gate, up, down T } // LoRA's low-rank activations x·loraAᵀ, [t, rank]
 }
 
 func (a *activations[T]) slots() []*T {
@@ -70,7 +70,7 @@ func (a *activations[T]) slots() []*T {
 
 // block builds one layer's graph.
 type block struct {
-	layerSettings
+	settings layerSettings
 	weights  layer[*Node]
 	rotation kernels.Rotation
 	saved    activations[*Node]
@@ -80,39 +80,47 @@ type block struct {
 type attention func(query, key, value *Node) *Node
 
 func (b *block) overTree(tree kernels.Tree) attention {
-	tree.Window = b.window
+	tree.Window = b.settings.window
 	return func(query, key, value *Node) (attended *Node) {
 		attended, b.saved.logSum = kernels.TreeAttention(tree, query, key, value)
 		return attended
 	}
 }
 
-// forward maps hidden states [t, width] to the next layer's. Those are wide, and all else narrow.
+// forward maps hidden states [t, hidden size] to the next layer's. The residual stream is in f32,
+// and every other activation is in the matmul operand type.
 func (b *block) forward(hiddenState *Node, attend attention) *Node {
-	w, saved, tokens := &b.weights, &b.saved, hiddenState.Shape().Dim(0)
+	w, saved := &b.weights, &b.saved
+	tokens := hiddenState.Shape().Dim(0)
+	epsilon := b.settings.normEpsilon
 
-	normed := kernels.RMSNorm(hiddenState, w.attentionNorm, b.normEpsilon)
-	query, key := b.byHead(b.project(nil, normed, w.query, &saved.low.query)), b.byHead(b.project(nil, normed, w.key, &saved.low.key))
+	normed := kernels.RMSNorm(hiddenState, w.attentionNorm, epsilon)
+	query := b.byHead(b.project(nil, normed, w.query, &saved.low.query))
+	key := b.byHead(b.project(nil, normed, w.key, &saved.low.key))
 	saved.value = b.byHead(b.project(nil, normed, w.value, &saved.low.value))
 	if w.queryNorm != nil {
 		saved.rawQuery, saved.rawKey = query, key
-		query, key = kernels.RMSNorm(query, w.queryNorm, b.normEpsilon), kernels.RMSNorm(key, w.keyNorm, b.normEpsilon)
+		query = kernels.RMSNorm(query, w.queryNorm, epsilon)
+		key = kernels.RMSNorm(key, w.keyNorm, epsilon)
 	}
-	saved.query, saved.key = Reshape(b.rotation.Apply(query), tokens, key.Shape().Dim(1), -1, b.headWidth), b.rotation.Apply(key)
+	saved.query = Reshape(b.rotation.Apply(query), tokens, key.Shape().Dim(1), -1, b.settings.headDim)
+	saved.key = b.rotation.Apply(key)
 	saved.attended = attend(saved.query, saved.key, saved.value)
 	saved.residual = b.project(hiddenState, flat(saved.attended), w.output, &saved.low.output)
 
-	normed = kernels.RMSNorm(saved.residual, w.mlpNorm, b.normEpsilon)
-	saved.gate, saved.up = b.project(nil, normed, w.gate, &saved.low.gate), b.project(nil, normed, w.up, &saved.low.up)
+	normed = kernels.RMSNorm(saved.residual, w.mlpNorm, epsilon)
+	saved.gate = b.project(nil, normed, w.gate, &saved.low.gate)
+	saved.up = b.project(nil, normed, w.up, &saved.low.up)
 	return b.project(saved.residual, kernels.SwiGLU(saved.gate, saved.up), w.down, &saved.low.down)
 }
 
 // project applies a linear layer to x [t, in], and adds the result to residual unless that is nil.
+// With LoRA it leaves x·loraAᵀ in *low, for the backward pass.
 func (b *block) project(residual, x *Node, l linear[*Node], low **Node) *Node {
 	terms := []kernels.Term{kernels.Product("ti,oi->to", x, l.weight)}
 	if l.loraA != nil {
 		*low = kernels.NarrowSum(nil, kernels.Product("ti,ri->tr", x, l.loraA))
-		terms = append(terms, kernels.Product("tr,or->to", *low, kernels.NarrowScaled(l.loraB, b.loraScale)))
+		terms = append(terms, kernels.Product("tr,or->to", *low, kernels.NarrowScaled(l.loraB, b.settings.loraScale)))
 	}
 	var bias *Node
 	if l.bias != nil {
@@ -127,6 +135,6 @@ func (b *block) project(residual, x *Node, l linear[*Node], low **Node) *Node {
 	return kernels.Sum(residual, terms...)
 }
 
-func (b *block) byHead(x *Node) *Node { return Reshape(x, x.Shape().Dim(0), -1, b.headWidth) }
+func (b *block) byHead(x *Node) *Node { return Reshape(x, x.Shape().Dim(0), -1, b.settings.headDim) }
 
 func flat(x *Node) *Node { return Reshape(x, x.Shape().Dim(0), -1) }

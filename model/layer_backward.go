@@ -10,31 +10,34 @@ import (
 // backward is forward read from the bottom up. It adds the weights' gradients to sums, whose
 // frozen entries are nil, and returns the gradient of the layer's input.
 func (b *block) backward(dOutput *Node, tree kernels.Tree, sums *layer[*Node]) *Node {
-	w, saved, epsilon := &b.weights, &b.saved, b.normEpsilon
-	tree.Window = b.window
+	w, saved := &b.weights, &b.saved
+	epsilon := b.settings.normEpsilon
+	tree.Window = b.settings.window
 
-	down := b.behind(w.down, &sums.down, saved.low.down, dOutput)
+	down := b.projectBackward(w.down, &sums.down, saved.low.down, dOutput)
 	dGate, dUp, activated := kernels.SwiGLUBackward(saved.gate, saved.up, inputGradient(down))
-	learn(activated, down)
-	gate, up := b.behind(w.gate, &sums.gate, saved.low.gate, dGate), b.behind(w.up, &sums.up, saved.low.up, dUp)
-	learn(kernels.RMSNorm(saved.residual, w.mlpNorm, epsilon), gate, up)
+	addWeightGradients(activated, down)
+	gate := b.projectBackward(w.gate, &sums.gate, saved.low.gate, dGate)
+	up := b.projectBackward(w.up, &sums.up, saved.low.up, dUp)
+	addWeightGradients(kernels.RMSNorm(saved.residual, w.mlpNorm, epsilon), gate, up)
 	dResidual := rmsNormBackward(dOutput, saved.residual, w.mlpNorm, epsilon, inputGradient(gate, up), &sums.mlpNorm)
 
-	output := b.behind(w.output, &sums.output, saved.low.output, dResidual)
-	learn(flat(saved.attended), output)
+	output := b.projectBackward(w.output, &sums.output, saved.low.output, dResidual)
+	addWeightGradients(flat(saved.attended), output)
 	dQuery, dKey, dValue := kernels.TreeAttentionBackward(tree, saved.query, saved.key, saved.value,
 		saved.attended, saved.logSum, Reshape(inputGradient(output), saved.attended.Shape().Dimensions...))
-	dQuery, dKey = b.rotation.Undo(b.byHead(dQuery)), b.rotation.Undo(dKey)
+	dQuery = b.rotation.Undo(b.byHead(dQuery))
+	dKey = b.rotation.Undo(dKey)
 	if w.queryNorm != nil {
 		dQuery = rmsNormBackward(nil, saved.rawQuery, w.queryNorm, epsilon, dQuery, &sums.queryNorm)
 		dKey = rmsNormBackward(nil, saved.rawKey, w.keyNorm, epsilon, dKey, &sums.keyNorm)
 	}
 	inputs := []projection{
-		b.behind(w.query, &sums.query, saved.low.query, flat(dQuery)),
-		b.behind(w.key, &sums.key, saved.low.key, flat(dKey)),
-		b.behind(w.value, &sums.value, saved.low.value, flat(dValue)),
+		b.projectBackward(w.query, &sums.query, saved.low.query, flat(dQuery)),
+		b.projectBackward(w.key, &sums.key, saved.low.key, flat(dKey)),
+		b.projectBackward(w.value, &sums.value, saved.low.value, flat(dValue)),
 	}
-	learn(kernels.RMSNorm(saved.input, w.attentionNorm, epsilon), inputs...)
+	addWeightGradients(kernels.RMSNorm(saved.input, w.attentionNorm, epsilon), inputs...)
 	return rmsNormBackward(dResidual, saved.input, w.attentionNorm, epsilon, inputGradient(inputs...), &sums.attentionNorm)
 }
 
@@ -46,11 +49,12 @@ type projection struct {
 	low, dLow *Node // [t, rank], each times the adapter's scale; nil without one
 }
 
-func (b *block) behind(weights linear[*Node], sums *linear[*Node], low, dOutput *Node) projection {
+// projectBackward begins the backward pass of project. inputGradient and addWeightGradients finish it.
+func (b *block) projectBackward(weights linear[*Node], sums *linear[*Node], low, dOutput *Node) projection {
 	p := projection{weights: weights, sums: sums, dOutput: kernels.Narrow(dOutput)}
 	if low != nil {
-		p.low = kernels.NarrowScaled(low, b.loraScale)
-		p.dLow = kernels.NarrowSum(nil, kernels.Product("to,or->tr", p.dOutput, kernels.NarrowScaled(weights.loraB, b.loraScale)))
+		p.low = kernels.NarrowScaled(low, b.settings.loraScale)
+		p.dLow = kernels.NarrowSum(nil, kernels.Product("to,or->tr", p.dOutput, kernels.NarrowScaled(weights.loraB, b.settings.loraScale)))
 	}
 	return p
 }
@@ -67,8 +71,8 @@ func inputGradient(projections ...projection) *Node {
 	return kernels.NarrowSum(nil, terms...)
 }
 
-// learn adds the gradients of the projections' own weights to their sums.
-func learn(x *Node, projections ...projection) {
+// addWeightGradients adds the gradients of the projections' own weights to their sums. x is their input.
+func addWeightGradients(x *Node, projections ...projection) {
 	add := func(sum **Node, dResult, operand *Node) {
 		if *sum != nil {
 			*sum = kernels.Sum(*sum, kernels.Product("to,ti->oi", dResult, operand))

@@ -23,7 +23,7 @@ type Source struct {
 	Dir     string // the base model's folder
 	Name    string // how a saved adapter refers to the base: a hub name or an absolute path
 	Adapter string // the folder of a LoRA adapter on that base, if any
-	Random  bool   // Dir has no weights: draw them
+	Random  bool   // Dir has no weights: initialize them at random
 
 	Quantize kernels.Quantizer // of the layers' matrices, if they are frozen
 
@@ -56,14 +56,16 @@ const weightsFile = "model.safetensors"
 func Load(d *device.Device, source Source, tuning *Tuning) (_ *Model, err error) {
 	l := &loader{Model: &Model{device: d, source: source}}
 	defer func() {
-		if l.close(); err != nil {
+		l.close()
+		if err != nil {
 			l.loaded.Free()
 			l.Close()
 		}
 	}()
 	defer device.Recover(&err)
 	if tuning != nil {
-		l.tuning, l.training = *tuning, true
+		l.tuning = *tuning
+		l.training = true
 	}
 	l.random = rand.New(rand.NewPCG(l.tuning.Seed, 0))
 	if err := l.open(); err != nil {
@@ -91,18 +93,19 @@ type loader struct {
 	base, lora  *store // nil when there is no such file
 	head        *store
 	loraConfig  checkpoints.AdapterConfig
-	lent        map[string]*Weight // by name
+	lent        map[string]*Weight // the weights of Source.Beside, by name
 	loaded      device.Scope
 	openedFiles []*store
 }
 
+// allWeights reports whether this is full fine-tuning, as opposed to LoRA or inference.
 func (l *loader) allWeights() bool { return l.training && l.tuning.LoRARank == 0 }
 
 func (l *loader) open() (err error) {
 	if l.Config, err = ReadConfig(filepath.Join(l.source.Dir, ConfigFile)); err != nil {
 		return err
 	}
-	top := l.source.Dir
+	headDir := l.source.Dir // where a reward head would be
 	if !l.source.Random {
 		l.base = l.openStore(l.source.Dir)
 	}
@@ -110,7 +113,8 @@ func (l *loader) open() (err error) {
 		if l.loraConfig, err = checkpoints.ReadAdapterConfig(l.source.Adapter); err != nil {
 			return err
 		}
-		top, l.lora = l.source.Adapter, l.openStore(filepath.Join(l.source.Adapter, checkpoints.AdapterWeights))
+		headDir = l.source.Adapter
+		l.lora = l.openStore(filepath.Join(l.source.Adapter, checkpoints.AdapterWeights))
 	} else if l.training {
 		l.loraConfig = checkpoints.AdapterConfig{Rank: l.tuning.LoRARank, Alpha: l.tuning.LoRAAlpha}
 	}
@@ -118,8 +122,8 @@ func (l *loader) open() (err error) {
 		l.adapter = &checkpoints.AdapterConfig{Base: l.source.Name, Rank: l.loraConfig.Rank, Alpha: l.loraConfig.Alpha,
 			RSLoRA: l.loraConfig.RSLoRA, Targets: l.loraConfig.Targets}
 	}
-	if _, err := os.Stat(filepath.Join(top, RewardHeadFile)); err == nil {
-		l.head = l.openStore(filepath.Join(top, RewardHeadFile))
+	if _, err := os.Stat(filepath.Join(headDir, RewardHeadFile)); err == nil {
+		l.head = l.openStore(filepath.Join(headDir, RewardHeadFile))
 	}
 	if l.source.Borrows() && !l.allWeights() {
 		l.lent = map[string]*Weight{}
@@ -167,7 +171,7 @@ func (l *loader) checkAllUsed() error {
 
 func (l *loader) transformer() {
 	c := l.Config
-	queryWidth, keyWidth := c.Heads*c.HeadWidth, c.KeyValueHeads*c.HeadWidth
+	querySize, keySize := c.Heads*c.HeadWidth, c.KeyValueHeads*c.HeadWidth
 	inputBias, outputBias := c.AttentionBias, c.AttentionBias
 	if c.Family == "qwen2" {
 		inputBias, outputBias = true, false
@@ -178,10 +182,10 @@ func (l *loader) transformer() {
 		block := layer[*Weight]{
 			attentionNorm: l.vector(prefix+"input_layernorm.weight", c.Width, 1),
 			mlpNorm:       l.vector(prefix+"post_attention_layernorm.weight", c.Width, 1),
-			query:         l.linear(prefix+"self_attn.q_proj", queryWidth, c.Width, inputBias),
-			key:           l.linear(prefix+"self_attn.k_proj", keyWidth, c.Width, inputBias),
-			value:         l.linear(prefix+"self_attn.v_proj", keyWidth, c.Width, inputBias),
-			output:        l.linear(prefix+"self_attn.o_proj", c.Width, queryWidth, outputBias),
+			query:         l.linear(prefix+"self_attn.q_proj", querySize, c.Width, inputBias),
+			key:           l.linear(prefix+"self_attn.k_proj", keySize, c.Width, inputBias),
+			value:         l.linear(prefix+"self_attn.v_proj", keySize, c.Width, inputBias),
+			output:        l.linear(prefix+"self_attn.o_proj", c.Width, querySize, outputBias),
 			gate:          l.linear(prefix+"mlp.gate_proj", c.MLPWidth, c.Width, c.MLPBias),
 			up:            l.linear(prefix+"mlp.up_proj", c.MLPWidth, c.Width, c.MLPBias),
 			down:          l.linear(prefix+"mlp.down_proj", c.Width, c.MLPWidth, c.MLPBias),
@@ -194,7 +198,8 @@ func (l *loader) transformer() {
 		l.spread(list(block.slots())) // now, so that no device ever holds all the full-precision weights
 	}
 	l.norm = l.vector("model.norm.weight", c.Width, 1)
-	if l.output = l.embedding; !c.TiedEmbeddings && !c.IsTokenClassifier() {
+	l.output = l.embedding
+	if !c.TiedEmbeddings && !c.IsTokenClassifier() {
 		l.output = l.matrix("lm_head.weight", c.Vocabulary, c.Width)
 	}
 }
@@ -215,9 +220,9 @@ func (l *loader) linear(module string, out, in int, biased bool) linear[*Weight]
 	case l.lora.has(nameA):
 		layer.loraA = l.parameter(nameA, l.lora.read(nameA, rank, in), l.training)
 		layer.loraB = l.parameter(nameB, l.lora.read(nameB, out, rank), l.training)
-	case l.lora == nil && l.adapter != nil: // peft's start: A uniform, and B zero so that nothing changes yet
+	case l.lora == nil && l.adapter != nil: // peft's initialization: A uniform, and B zero so that nothing changes yet
 		bound := 1 / math.Sqrt(float64(in))
-		layer.loraA = l.parameter(nameA, draw(func() float64 { return bound * (2*l.random.Float64() - 1) }, rank, in), true)
+		layer.loraA = l.parameter(nameA, fillTensor(func() float64 { return bound * (2*l.random.Float64() - 1) }, rank, in), true)
 		layer.loraB = l.parameter(nameB, constant(0, out, rank), true)
 		if target := module[strings.LastIndex(module, ".")+1:]; !slices.Contains(l.adapter.Targets, target) {
 			l.adapter.Targets = append(l.adapter.Targets, target)
@@ -249,7 +254,7 @@ func (l *loader) matrix(name string, rows, columns int) *Weight {
 	if l.base != nil {
 		tensor = l.base.read(name, rows, columns)
 	} else {
-		tensor = draw(func() float64 { return l.Config.InitializerRange * l.random.NormFloat64() }, rows, columns)
+		tensor = fillTensor(func() float64 { return l.Config.InitializerRange * l.random.NormFloat64() }, rows, columns)
 	}
 	if l.allWeights() {
 		return l.parameter(name, tensor, true)
@@ -277,10 +282,11 @@ func (l *loader) parameter(name string, tensor checkpoints.Tensor, trained bool)
 }
 
 func constant(value float64, shape ...int) checkpoints.Tensor {
-	return draw(func() float64 { return value }, shape...)
+	return fillTensor(func() float64 { return value }, shape...)
 }
 
-func draw(next func() float64, shape ...int) checkpoints.Tensor {
+// fillTensor makes a tensor of next's results, in row-major order.
+func fillTensor(next func() float64, shape ...int) checkpoints.Tensor {
 	size := 1
 	for _, dimension := range shape {
 		size *= dimension

@@ -29,52 +29,60 @@ const valueHeadFile = "value_head.safetensors"
 // Published reward models take a softmax over two logits. That is the sigmoid of their difference,
 // so each becomes a plain head.
 func (l *loader) scalarHead() {
-	width := l.Config.Width
+	hiddenSize := l.Config.Width
 	switch {
 	case l.head != nil:
-		l.scalar = &scalarHead{weight: l.parameter("reward.weight", l.head.read("reward.weight", 1, width), l.training),
+		l.scalar = &scalarHead{weight: l.parameter("reward.weight", l.head.read("reward.weight", 1, hiddenSize), l.training),
 			bias: l.parameter("reward.bias", l.head.read("reward.bias", 1), l.training)}
 		if name := "reward.likelihood"; l.head.has(name) {
 			l.scalar.likelihood = l.parameter(name, l.head.read(name, 1), l.training)
 		}
 	case l.Config.IsTokenClassifier():
-		if shape, _ := l.base.Shape("score.weight"); !slices.Equal(shape, []int{2, width}) {
+		if shape, _ := l.base.Shape("score.weight"); !slices.Equal(shape, []int{2, hiddenSize}) {
 			panic(input.Errorf(`%s: "score.weight" has shape %v; a step reward model has two classes, bad and then good`, l.base.path, shape))
 		}
-		weights, biases := l.base.read("score.weight", 2, width).Floats(), []float64{0, 0}
+		weights := l.base.read("score.weight", 2, hiddenSize).Floats()
+		biases := []float64{0, 0}
 		if l.base.has("score.bias") {
 			biases = l.base.read("score.bias", 2).Floats()
 		}
-		l.differenceHead(weights[width:], weights[:width], biases[1]-biases[0])
+		l.differenceHead(weights[hiddenSize:], weights[:hiddenSize], biases[1]-biases[0])
 	case l.source.Signs != nil:
 		ids := l.device.Ints(l.source.Signs, 2)
 		rows := l.gather(l.output.Value, ids)
 		defer device.Free(ids, rows)
 		weights := rows.Floats()
-		l.differenceHead(weights[:width], weights[width:], 0)
+		l.differenceHead(weights[:hiddenSize], weights[hiddenSize:], 0)
 	case l.tuning.Head != NoHead:
-		name, values := "reward", l.tuning.Head == ValueHead
+		values := l.tuning.Head == ValueHead
+		name := "reward"
 		if values {
 			name = "value"
 		}
-		l.scalar = &scalarHead{weight: l.parameter(name+".weight", constant(0, 1, width), true), bias: l.parameter(name+".bias", constant(0, 1), true), values: values}
+		l.scalar = &scalarHead{
+			weight: l.parameter(name+".weight", constant(0, 1, hiddenSize), true),
+			bias:   l.parameter(name+".bias", constant(0, 1), true),
+			values: values,
+		}
 		if l.tuning.Head == LikelihoodHead {
 			l.scalar.likelihood = l.parameter("reward.likelihood", constant(1, 1), true)
 		}
 	}
 }
 
-// StartRewardHead sets a new head's logit, which is the log-probability so far or else 0, to scale
-// times that plus shift.
+// StartRewardHead initializes a new reward head. A LikelihoodHead's logit becomes
+// scale·log π(the solution so far) + shift, and a PlainHead's becomes shift.
 func (m *Model) StartRewardHead(scale, shift float64) (err error) {
 	defer device.Recover(&err)
-	if m.scalar.bias.Master.Set(constant(shift, 1)); m.scalar.likelihood != nil {
+	m.scalar.bias.Master.Set(constant(shift, 1))
+	if m.scalar.likelihood != nil {
 		m.scalar.likelihood.Master.Set(constant(scale, 1))
 	}
 	m.Publish()
 	return nil
 }
 
+// differenceHead makes a frozen head whose logit is the good class's minus the bad class's.
 func (l *loader) differenceHead(good, bad []float64, bias float64) {
 	for i := range good {
 		good[i] -= bad[i]

@@ -5,7 +5,7 @@ import (
 	"fullstep/kernels"
 )
 
-// Work is a way of using a model, as far as memory goes.
+// Work describes a job, for an estimate of the memory that it needs.
 type Work struct {
 	Quantize kernels.Quantizer
 	Devices  int
@@ -37,60 +37,70 @@ func (c Config) Matrices() (layers, embedding float64) {
 
 // Needs estimates memory from the configuration alone, for a device of d's kind and precision.
 func (c Config) Needs(d *device.Device, w Work) (n Needs) {
-	narrow, wide := float64(d.Operand().Size()), float64(d.Float().Size())
+	operandBytes, floatBytes := float64(d.Operand().Size()), float64(d.Float().Size())
 	matrices, embedding := c.Matrices()
 	all := matrices + 2*embedding
 	if c.TiedEmbeddings {
 		all -= embedding
 	}
-	if n.Weights = narrow * all; w.Quantize != kernels.Unquantized {
-		n.Weights += (w.Quantize.BytesPerWeight() - narrow) * matrices
+	n.Weights = operandBytes * all
+	if w.Quantize != kernels.Unquantized {
+		n.Weights += (w.Quantize.BytesPerWeight() - operandBytes) * matrices
 	}
 
-	trained, working := float64(c.Layers*w.LoRARank*(7*c.Width+2*(c.Heads+c.KeyValueHeads)*c.HeadWidth+3*c.MLPWidth)), wide
+	// The number of trained weights, and the bytes of each in the copy that the passes use.
+	trained := float64(c.Layers * w.LoRARank * (7*c.Width + 2*(c.Heads+c.KeyValueHeads)*c.HeadWidth + 3*c.MLPWidth))
+	working := floatBytes
 	if w.Trains && w.LoRARank == 0 {
-		n.Weights, trained, working = 0, all, narrow
+		n.Weights = 0 // none is frozen, so State counts them all
+		trained = all
+		working = operandBytes
 	}
 	if w.Trains {
-		if n.State = 4 * wide * trained / float64(max(1, w.Devices)); w.Devices > 1 {
-			n.State += (working + wide) * trained // the whole weights and gradients that passes use
+		n.State = 4 * floatBytes * trained / float64(max(1, w.Devices))
+		if w.Devices > 1 {
+			n.State += (working + floatBytes) * trained // the whole weights and gradients that passes use
 		}
 		if w.Reference {
 			n.State += working * trained
 		}
 	}
 
-	n.Weights, n.Activations = n.Weights+w.Beside, c.activations(d, w)
-	if n.Overhead = 0.2 * (1 << 30); d.IsGPU() {
+	n.Weights += w.Beside
+	n.Activations = c.activations(d, w)
+	n.Overhead = 0.2 * (1 << 30)
+	if d.IsGPU() {
 		n.Overhead = 1 << 30
 	}
 	return n
 }
 
 func (c Config) activations(d *device.Device, w Work) (bytes float64) {
-	narrow, wide := float64(d.Operand().Size()), float64(d.Float().Size())
-	tokens, width, layers := float64(bucket(d, w.Tokens)), float64(c.Width), float64(c.Layers)
-	oneLayer := tokens * (2*width*wide + float64(2*(c.Heads+c.KeyValueHeads)*c.HeadWidth+2*c.MLPWidth)*narrow) // see the type activations
+	operandBytes, floatBytes := float64(d.Operand().Size()), float64(d.Float().Size())
+	tokens := float64(bucket(d, w.Tokens))
+	hiddenSize, layers := float64(c.Width), float64(c.Layers)
+	oneLayer := tokens * (2*hiddenSize*floatBytes + float64(2*(c.Heads+c.KeyValueHeads)*c.HeadWidth+2*c.MLPWidth)*operandBytes) // see the type activations
 	switch {
 	case !w.Trains:
 		bytes = 2 * oneLayer
 	case w.Recompute:
-		bytes = (1+backwardLayers)*oneLayer + layers*tokens*width*wide
+		bytes = (1+backwardLayers)*oneLayer + layers*tokens*hiddenSize*floatBytes
 	default:
 		bytes = (layers + backwardLayers) * oneLayer
 	}
 	matrices, embedding := c.Matrices()
-	logits := float64(chunkSize(d)*c.Vocabulary) * (wide + narrow)
-	if scores := kernels.AttentionScores(d, c.HeadWidth, int(tokens)) * float64(c.Heads) * wide; w.Trains {
-		bytes += 3 * scores // with their weights and gradients
+	logits := float64(chunkSize(d)*c.Vocabulary) * (floatBytes + operandBytes)
+	scores := kernels.AttentionScores(d, c.HeadWidth, int(tokens)) * float64(c.Heads) * floatBytes
+	if w.Trains {
+		bytes += 3 * scores // the scores, their softmax and their gradients
 	} else {
 		bytes += scores
 	}
 	if d.IsGPU() || len(d.Kernels()) == 0 || w.Trains && w.LoRARank == 0 {
 		bytes += logits
 	}
-	if w.Trains && w.LoRARank == 0 { // the largest matrix, narrowed or on its way to other devices
-		bytes += max(embedding, matrices/layers) * narrow
+	if w.Trains && w.LoRARank == 0 { // the largest matrix, cast to the operand type or on its way to other devices
+		bytes += max(embedding, matrices/layers) * operandBytes
 	}
 	return bytes
 }
@@ -98,7 +108,7 @@ func (c Config) activations(d *device.Device, w Work) (bytes float64) {
 // backwardLayers is the temporaries of a layer's backward pass, in units of what its forward pass keeps.
 const backwardLayers = 2
 
-// MicroBatchTokens is the default size of a tree: enough to keep the products efficient and a
+// MicroBatchTokens is the default size of a tree: enough to keep the matmuls efficient and a
 // problem's solutions together, and no more, since memory grows with it.
 func MicroBatchTokens(d *device.Device) int {
 	if d.IsGPU() {
@@ -107,10 +117,11 @@ func MicroBatchTokens(d *device.Device) int {
 	return 1024
 }
 
-// samplerRows is the default number of rows to decode together, when each may take this many
-// columns of the cache: as many as are efficient, if their cache fits in half of so many free bytes.
+// samplerRows is the default batch size for decoding: as many rows as are efficient, halved until their
+// KV cache, at columns tokens a row, fits in half of the free bytes.
 func (m *Model) samplerRows(columns int, free int64) int {
-	c, rows := m.Config, 64
+	c := m.Config
+	rows := 64
 	if m.device.IsGPU() {
 		rows = 256
 	}

@@ -1,6 +1,11 @@
 // Package model is a decoder-only transformer of the Llama, Mistral, Qwen2 or Qwen3 family, with
 // LoRA adapters and a head for step rewards or values.
 //
+// [Load] puts a [Source] on a device, and a [Tuning] says which weights are trained. Then [Model.Evaluate]
+// gives log-probabilities and step logits, [Model.Backpropagate] accumulates a loss's gradients, and
+// [Model.Generate] samples completions. The model works on token ids: package data makes those from text,
+// and package train/loop has the optimizer.
+//
 // It departs from the textbook in three ways. A batch is a prefix tree, so a token that rows share
 // is computed once. A layer is a program: one compiled forward and one backward pass serve every
 // layer, and Go loops over them. And logits exist only for a chunk of scored tokens at a time.
@@ -20,12 +25,12 @@ import (
 type Model struct {
 	Config Config
 
-	// Recompute keeps only each layer's input for the backward pass, and runs the layer again.
+	// Recompute is gradient checkpointing: only each layer's input is kept, and the backward pass runs the layer again.
 	// It changes time and memory, never results.
 	Recompute bool
 
 	// Temperature divides the logits behind log-probabilities, so that they are those of samples
-	// drawn at that temperature. 0 stands for 1.
+	// generated at that temperature. 0 stands for 1.
 	Temperature float64
 
 	device    *device.Device
@@ -52,6 +57,7 @@ type Weight struct {
 	borrowed          bool             // the values belong to another model, which frees them
 }
 
+// lend gives a frozen view of the weight, which shares its memory.
 func (p *Weight) lend() *Weight {
 	return &Weight{Name: p.Name, Value: p.Value, values: p.values, borrowed: true}
 }
@@ -60,7 +66,8 @@ func (p *Weight) lend() *Weight {
 // shapes, so an optimizer that works a group at a time compiles once for all layers.
 func (m *Model) Trainable() (groups [][]*Weight) {
 	for _, group := range m.groups() {
-		if group = slices.DeleteFunc(group, func(p *Weight) bool { return p.Gradient == nil }); len(group) > 0 {
+		group = slices.DeleteFunc(group, func(p *Weight) bool { return p.Gradient == nil })
+		if len(group) > 0 {
 			groups = append(groups, group)
 		}
 	}
@@ -103,7 +110,8 @@ func (m *Model) withWeights(replace func(*Weight) *Weight) *Model {
 			*slot = replace(*slot)
 		}
 	}
-	if other.output = other.embedding; m.output != m.embedding {
+	other.output = other.embedding
+	if m.output != m.embedding {
 		other.output = replace(m.output)
 	}
 	return &other

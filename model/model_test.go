@@ -28,7 +28,7 @@ func forkedRows() []data.Sequence {
 	}
 }
 
-// probe is a loss that is linear in the outputs, with a different slope for each.
+// probe is a loss that is linear in the outputs, with a different coefficient for each.
 func probe(outputs []model.Output, firstRow int) (value float64, gradients []model.Output) {
 	slopes := func(values []float64, seed int) (slopes []float64) {
 		for i, v := range values {
@@ -76,14 +76,16 @@ func TestEveryWeightsGradientMatchesFiniteDifferences(t *testing.T) {
 func TestATreeGivesTheLossAndGradientOfItsSeparateRows(t *testing.T) {
 	// Long enough for several blocks of queries and several chunks of logits.
 	random := rand.New(rand.NewPCG(3, 4))
-	prompt, rows := testmodel.RandomIDs(random, 20), forkedRows()
+	prompt := testmodel.RandomIDs(random, 20)
+	rows := forkedRows()
 	for range 10 {
 		rows = append(rows, testmodel.Row(prompt, testmodel.RandomIDs(random, 20), testmodel.RandomIDs(random, 10)))
 	}
 	for _, family := range []string{"llama", "mistral"} {
 		m := testmodel.Load(t, device.F64, testmodel.Source(t, family), &model.Tuning{Head: model.LikelihoodHead})
 		testmodel.Perturb(m, 0.1)
-		together, treeGradient := backpropagate(t, m, rows, 0), testmodel.TakeGradient(m)
+		together := backpropagate(t, m, rows, 0)
+		treeGradient := testmodel.TakeGradient(m)
 		apart := 0.0
 		for r := range rows {
 			apart += backpropagate(t, m, rows[r:r+1], r)
@@ -124,7 +126,8 @@ func TestBF16GradientsPointWhereFloat64OnesDo(t *testing.T) {
 		}
 		var size, distance float64
 		for i, exact := range gradients[0] {
-			size, distance = math.Hypot(size, exact), math.Hypot(distance, exact-gradients[1][i])
+			size = math.Hypot(size, exact)
+			distance = math.Hypot(distance, exact-gradients[1][i])
 		}
 		assert.Less(t, distance/size, 0.06)
 	}
@@ -134,4 +137,39 @@ func TestARowWithNothingToTrainOnAddsNothing(t *testing.T) {
 	m := testmodel.Load(t, device.F32, testmodel.Source(t, "llama"), &model.Tuning{})
 	assert.Zero(t, backpropagate(t, m, []data.Sequence{testmodel.Row([]int32{1, 2, 3})}, 0))
 	assert.False(t, slices.ContainsFunc(testmodel.TakeGradient(m), func(g float64) bool { return g != 0 }))
+}
+
+func TestSignsScoreAStepByTheirTwoLogitsAlone(t *testing.T) {
+	source := testmodel.Source(t, "mistral")
+	row := forkedRows()[0]
+	language := testmodel.Load(t, device.F64, source, nil)
+	source.Signs = []int32{17, 4}
+	logits := evaluate(t, testmodel.Load(t, device.F64, source, nil), row)[0].StepLogits
+	for step, end := range row.StepEnds {
+		next := nextLogProbs(t, language, row.IDs[:end])
+		assert.InDelta(t, next[17]-next[4], logits[step], 1e-6)
+	}
+}
+
+func TestTemperatureDividesTheLogitsBehindLogProbabilities(t *testing.T) {
+	m := testmodel.Load(t, device.F64, testmodel.Source(t, "llama"), nil)
+	plain := nextLogProbs(t, m, []int32{4, 2})
+	m.Temperature = 0.5
+	total := 0.0
+	for _, logProb := range plain {
+		total += math.Exp(2 * logProb)
+	}
+	for id, logProb := range nextLogProbs(t, m, []int32{4, 2}) {
+		assert.InDelta(t, 2*plain[id]-math.Log(total), logProb, 1e-9)
+	}
+}
+
+func TestAValueIsOfTheStateBeforeItsToken(t *testing.T) {
+	m := testmodel.Load(t, device.F64, testmodel.Source(t, "llama"), &model.Tuning{Head: model.ValueHead})
+	testmodel.Perturb(m, 0.1)
+	outputs := evaluate(t, m, forkedRows()[:2]...) // they part at their fourth trained token
+	require.Len(t, outputs[0].Values, len(outputs[0].LogProbs))
+	assert.Equal(t, outputs[0].Values[:4], outputs[1].Values[:4])
+	assert.NotEqual(t, outputs[0].Values[4], outputs[1].Values[4])
+	assert.False(t, m.HasRewardHead())
 }

@@ -11,7 +11,7 @@ import (
 	"fullstep/kernels"
 )
 
-// Output is what the model says of one row. In the other direction it holds a loss's gradients.
+// Output is the model's results for one row. In the backward pass it holds a loss's gradients with respect to them.
 type Output struct {
 	LogProbs   []float64 // one for each trained token; a reward model that has no use for them gives none
 	StepLogits []float64 // one for each step; reward models only
@@ -61,7 +61,8 @@ type pass struct {
 func (m *Model) newPass(rows [][]int32) *pass {
 	p := &pass{Model: m, tree: data.NewTree(rows)}
 	size := bucket(m.device, len(p.tree.Tokens))
-	depths, ends := pad(p.tree.Depths, size), slices.Clone(p.tree.Ends)
+	depths := pad(p.tree.Depths, size)
+	ends := slices.Clone(p.tree.Ends)
 	for len(ends) < size {
 		ends = append(ends, int32(len(ends)+1)) // padding is roots with no children
 	}
@@ -74,8 +75,8 @@ func (m *Model) newPass(rows [][]int32) *pass {
 // compilesEveryOperation is true on a CPU without kernels, where a layer takes seconds to compile.
 func compilesEveryOperation(d *device.Device) bool { return !d.IsGPU() && len(d.Kernels()) == 0 }
 
-// bucket rounds a length up to one of a few, so that few programs are compiled. The dearer
-// compiling is, and the cheaper padding, the fewer sizes there are to an octave.
+// bucket rounds a length up to one of a few sizes, so that few programs are compiled. Where compiling is
+// slow and padding is cheap, there are fewer sizes between one power of two and the next.
 func bucket(d *device.Device, length int) int {
 	octave := 1 << (bits.Len(uint(max(length, 2)-1)) - 1)
 	step := max(32, octave/16)
@@ -105,7 +106,8 @@ func (p *pass) forward(training bool, visit func(index int, saved activations[*d
 		if !training || p.Recompute {
 			device.Free(list(saved.slots())...)
 		}
-		if saved.input = hiddenState; training {
+		if training {
+			saved.input = hiddenState
 			p.saved = append(p.saved, saved)
 		} else {
 			device.Free(hiddenState)
@@ -118,7 +120,8 @@ func (p *pass) forward(training bool, visit func(index int, saved activations[*d
 // backward takes the gradient of forward's result, and frees each layer's activations as it goes.
 func (p *pass) backward(dHidden *device.Buffer) {
 	for index, saved := range slices.Backward(p.saved) {
-		if input := saved.input; p.Recompute {
+		if p.Recompute {
+			input := saved.input
 			var output *device.Buffer
 			output, saved = p.forwardLayer(index, input, true)
 			saved.input = input
@@ -135,7 +138,7 @@ func (p *pass) backward(dHidden *device.Buffer) {
 
 // newBlock reads a layer's weights and the tree's layout from the front of a program's inputs.
 func newBlock(settings layerSettings, inputs []*graph.Node) (b *block, tree kernels.Tree, rest []*graph.Node) {
-	b = &block{layerSettings: settings}
+	b = &block{settings: settings}
 	rest = fill(inputs, append(b.weights.slots(), &b.rotation.Cos, &b.rotation.Sin, &tree.Depths, &tree.Ends)...)
 	return b, tree, rest
 }
@@ -160,7 +163,8 @@ func (p *pass) forwardLayer(index int, hiddenState *device.Buffer, save bool) (o
 }
 
 func (p *pass) backwardLayer(index int, saved activations[*device.Buffer], dOutput *device.Buffer) *device.Buffer {
-	settings, parameters := p.layerSettings(index), list(p.layers[index].slots())
+	settings := p.layerSettings(index)
+	parameters := list(p.layers[index].slots())
 	inputs := slices.Concat(Values(parameters), p.layout, list(saved.slots()), []*device.Buffer{dOutput})
 	name := device.Name{Program: "layer_backward", Settings: settings}
 	return p.scope.Keep(p.device.Update(name, Gradients(parameters), inputs, func(state, inputs []*graph.Node) []*graph.Node {
@@ -174,7 +178,7 @@ func (p *pass) backwardLayer(index int, saved activations[*device.Buffer], dOutp
 	})[0])
 }
 
-// gather takes rows of a matrix, widened.
+// gather takes rows of a matrix, in f32.
 func (m *Model) gather(matrix, indexes *device.Buffer) *device.Buffer {
 	return m.device.Run(device.Name{Program: "gather"}, []*device.Buffer{matrix, indexes}, func(in []*graph.Node) []*graph.Node {
 		return []*graph.Node{kernels.TakeRows(in[0], in[1])}

@@ -34,14 +34,14 @@ func (r rope) check() error {
 }
 
 // frequencies gives the radians per position of each pair of a head's dimensions.
-func (r rope) frequencies(headWidth int) []float64 {
-	frequencies := make([]float64, headWidth/2)
+func (r rope) frequencies(headDim int) []float64 {
+	frequencies := make([]float64, headDim/2)
 	for i := range frequencies {
-		frequency := math.Pow(r.Theta, -float64(2*i)/float64(headWidth))
+		frequency := math.Pow(r.Theta, -float64(2*i)/float64(headDim))
 		switch r.kind() {
 		case "linear":
 			frequency /= r.Factor
-		case "llama3": // slow waves are stretched, fast ones kept, and those between blended
+		case "llama3": // low frequencies are divided by the factor, high ones kept, and those between blended
 			turns := r.OriginalLength * frequency / (2 * math.Pi)
 			kept := min(1, max(0, (turns-r.LowFactor)/(r.HighFactor-r.LowFactor)))
 			frequency *= kept + (1-kept)/r.Factor
@@ -58,7 +58,8 @@ func (m *Model) rotations(positions []int32) (cos, sin *device.Buffer) {
 	for _, position := range positions {
 		for _, frequency := range frequencies {
 			sine, cosine := math.Sincos(float64(position) * frequency)
-			cosines, sines = append(cosines, cosine), append(sines, sine)
+			cosines = append(cosines, cosine)
+			sines = append(sines, sine)
 		}
 	}
 	return m.device.Floats(cosines, len(positions), len(frequencies)), m.device.Floats(sines, len(positions), len(frequencies))

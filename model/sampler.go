@@ -10,22 +10,22 @@ import (
 // sampler decides which sample sits in which row, and which prompt in which slot of the cache.
 type sampler struct {
 	*Model
-	Generation
-	waiting []*prompt // for a slot
-	slots   []*prompt // nil where free
-	rows    []*sample // nil where free
-	lanes   int       // the most rows that can share a prompt
-	cache   cache
+	settings Generation
+	waiting  []*prompt // for a slot
+	slots    []*prompt // nil where free
+	rows     []*sample // nil where free
+	lanes    int       // the most rows that can share a prompt
+	cache    cache
 }
 
 type prompt struct {
 	Request
-	results        []Completion // of all its samples, whoever draws them
+	results        []Completion // of all its samples, whichever sampler generates them
 	started, ended int          // counts of samples
 }
 
 // cached is the part of a prompt that its samples share. Each feeds the last token itself, and so
-// draws its own first token like any other.
+// samples its own first token like any other.
 func (p *prompt) cached() []int32 { return p.Prompt[:len(p.Prompt)-1] }
 
 type sample struct {
@@ -37,10 +37,13 @@ type sample struct {
 
 // newSampler takes its share of the rows and of the free bytes, if it is one of several on its device.
 func (m *Model) newSampler(prompts []*prompt, settings Generation, samplers int, free int64) *sampler {
-	s := &sampler{Model: m, Generation: settings, waiting: prompts}
+	s := &sampler{Model: m, settings: settings, waiting: prompts}
 	total, longest := 0, 0
 	for _, p := range prompts {
-		total, longest, s.lanes = total+p.Samples-p.started, max(longest, len(p.Prompt)), max(s.lanes, p.Samples-p.started)
+		samples := p.Samples - p.started
+		total += samples
+		longest = max(longest, len(p.Prompt))
+		s.lanes = max(s.lanes, samples)
 	}
 	promptColumns := bucket(m.device, min(powerOfTwo(longest), (longest+127)&^127))
 	rows := max(1, cmp.Or(settings.Rows, m.samplerRows(promptColumns+bucket(m.device, settings.MaxNewTokens), free))/samplers)
@@ -55,7 +58,8 @@ func (m *Model) newSampler(prompts []*prompt, settings Generation, samplers int,
 		spare = 2
 	}
 	slots := min(len(prompts), rows, spare*((rows+s.lanes-1)/s.lanes))
-	s.rows, s.slots = make([]*sample, rows), make([]*prompt, slots)
+	s.rows = make([]*sample, rows)
+	s.slots = make([]*prompt, slots)
 
 	// Most samples end long before the limit. But a GPU compiles too slowly for the cache to grow by stages.
 	const firstColumns = 128
@@ -69,14 +73,17 @@ func (m *Model) newSampler(prompts []*prompt, settings Generation, samplers int,
 
 func (s *sampler) run(ctx context.Context) error {
 	defer s.cache.free()
-	for s.admit(); s.liveRows() > 0; s.admit() {
+	for {
+		s.admit()
+		if s.liveRows() == 0 {
+			return nil
+		}
 		if err := context.Cause(ctx); err != nil {
 			return err
 		}
 		s.fitCache()
 		s.advance(s.decode())
 	}
-	return nil
 }
 
 func (s *sampler) liveRows() int { return len(present(s.rows)) }
@@ -91,24 +98,26 @@ func present[T any](entries []*T) (indexes []int32) {
 	return indexes
 }
 
-// admit gives free rows to waiting samples. Once several rows lack one, every free slot takes a
-// new prompt. They are read in as one tree, so what they share is computed once.
+// admit gives free rows to waiting samples. If more than a sixteenth of the rows are still free, every free
+// slot takes a new prompt. Those are prefilled as one tree, so what they share is computed once.
 func (s *sampler) admit() {
-	s.seatWaiting()
+	s.startWaitingSamples()
 	if free := len(s.rows) - s.liveRows(); free <= len(s.rows)/16 {
 		return
 	}
 	var fresh []int
 	for slot := range s.slots {
 		if s.slots[slot] == nil && len(s.waiting) > 0 {
-			s.slots[slot], s.waiting, fresh = s.waiting[0], s.waiting[1:], append(fresh, slot)
+			s.slots[slot] = s.waiting[0]
+			s.waiting = s.waiting[1:]
+			fresh = append(fresh, slot)
 		}
 	}
 	s.prefill(fresh)
-	s.seatWaiting()
+	s.startWaitingSamples()
 }
 
-func (s *sampler) seatWaiting() {
+func (s *sampler) startWaitingSamples() {
 	for _, p := range s.slots {
 		for p != nil && p.started < p.Samples {
 			row := slices.Index(s.rows, nil)
@@ -131,21 +140,24 @@ func (s *sampler) advance(tokens []int32) {
 			continue
 		}
 		var end []int32
-		if slices.Contains(s.StopIDs, tokens[row]) {
+		if slices.Contains(s.settings.StopIDs, tokens[row]) {
 			end = []int32{tokens[row]}
 		} else {
 			sample.ids = append(sample.ids, tokens[row])
 		}
-		p, stopped := sample.prompt, end != nil || s.Stop != nil && s.Stop(sample.ids)
-		if !stopped && len(sample.ids) < s.MaxNewTokens && len(sample.ids) != p.Limit {
+		p := sample.prompt
+		stopped := end != nil || s.settings.Stop != nil && s.settings.Stop(sample.ids)
+		if !stopped && len(sample.ids) < s.settings.MaxNewTokens && len(sample.ids) != p.Limit {
 			continue
 		}
-		p.results[sample.index], s.rows[row] = Completion{sample.ids, end, !stopped}, nil
-		if p.ended++; p.ended == p.Samples {
+		p.results[sample.index] = Completion{IDs: sample.ids, End: end, CutOff: !stopped}
+		s.rows[row] = nil
+		p.ended++
+		if p.ended == p.Samples {
 			s.slots[slices.Index(s.slots, p)] = nil
 		}
-		if s.OnFinish != nil {
-			s.OnFinish()
+		if s.settings.OnFinish != nil {
+			s.settings.OnFinish()
 		}
 	}
 }
@@ -156,18 +168,20 @@ func (s *sampler) fitCache() {
 	live := present(s.rows)
 	if rows := s.fewestRows(len(live)); !s.device.IsGPU() && len(s.waiting) == 0 && rows < len(s.rows) {
 		s.cache.take(s.cache.own, 0, pad(live, rows))
-		s.rows, s.lanes = compact(s.rows, rows), min(s.lanes, rows)
-		if slots := min(len(s.slots), rows); compilesEveryOperation(s.device) {
+		s.rows = compact(s.rows, rows)
+		s.lanes = min(s.lanes, rows)
+		if compilesEveryOperation(s.device) {
+			slots := min(len(s.slots), rows)
 			s.cache.take(s.cache.prompts, 0, pad(present(s.slots), slots))
 			s.slots = compact(s.slots, slots)
 		}
 	}
 	if slices.ContainsFunc(s.rows, func(row *sample) bool { return row != nil && len(row.ids) == s.cache.columns }) {
-		s.cache.grow(min(2*s.cache.columns, bucket(s.device, s.MaxNewTokens)))
+		s.cache.grow(min(2*s.cache.columns, bucket(s.device, s.settings.MaxNewTokens)))
 	}
 }
 
-// fewestRows rounds a batch up to whole vectors of the kernels' lanes. Each size is a program to compile.
+// fewestRows rounds a batch size up to a multiple of the kernels' SIMD width. Each size is a program to compile.
 func (s *sampler) fewestRows(live int) int {
 	const lanes = 16
 	if compilesEveryOperation(s.device) || live > 4*lanes {

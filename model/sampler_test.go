@@ -104,10 +104,11 @@ func TestALongGreedyRunSurvivesTheCacheGrowing(t *testing.T) {
 	}
 }
 
-func TestSamplesDrawTheirOwnFirstTokensFromTheModelsDistribution(t *testing.T) {
+func TestEachSamplesFirstTokenFollowsTheModelsDistribution(t *testing.T) {
 	const samples = 4000
 	m := testmodel.Load(t, device.F32, testmodel.Source(t, "llama"), nil)
-	prompt, counts := []int32{4, 2}, make([]float64, testmodel.Vocabulary)
+	prompt := []int32{4, 2}
+	counts := make([]float64, testmodel.Vocabulary)
 	settings := model.Generation{Sampling: kernels.Sampling{Temperature: 1}, MaxNewTokens: 1}
 	for _, completion := range generate(t, m, settings, model.Request{Prompt: prompt, Samples: samples})[0] {
 		counts[completion.IDs[0]]++
@@ -118,9 +119,10 @@ func TestSamplesDrawTheirOwnFirstTokensFromTheModelsDistribution(t *testing.T) {
 	}
 }
 
-func TestARequestsOwnLimitCutsItOffAndAStopIDIsKept(t *testing.T) {
+func TestARequestsOwnLimitTruncatesItAndAStopIDIsKept(t *testing.T) {
 	m := testmodel.Load(t, device.F32, testmodel.Source(t, "llama"), nil)
-	request, settings := model.Request{Prompt: []int32{1, 2}, Samples: 1}, model.Generation{MaxNewTokens: 6}
+	request := model.Request{Prompt: []int32{1, 2}, Samples: 1}
+	settings := model.Generation{MaxNewTokens: 6}
 	ids := generate(t, m, settings, request)[0][0].IDs
 	request.Limit = 2
 	assert.Equal(t, model.Completion{IDs: ids[:2], CutOff: true}, generate(t, m, settings, request)[0][0])

@@ -17,7 +17,7 @@ import (
 // A reward model reads a logit at each step's last token, and PPO a value before every token.
 //
 // A new reward head learns which problems are hard long before it learns to check a step. The model's
-// own likelihood already tells a slip from a sound step, so the last term makes it useful from the start.
+// own likelihood already tells a wrong step from a right one, so the last term makes it useful from the start.
 type scalarHead struct {
 	weight, bias *Weight
 	likelihood   *Weight // nil in a plain head
@@ -36,7 +36,7 @@ func (s *scalarHead) file() string {
 	return RewardHeadFile
 }
 
-// places lists how many of a row's tokens come before each reading.
+// places lists where in a row the head is read, each as the number of tokens up to there.
 func (s *scalarHead) places(row data.Sequence) (ends []int) {
 	if !s.values {
 		return row.StepEnds
@@ -54,13 +54,13 @@ func (s *scalarHead) field(output *Output) *[]float64 {
 	return &output.StepLogits
 }
 
-// readings is the places of all a pass's rows, one after another.
+// readings is the tree nodes at which the scalar head is read, for all of a pass's rows in order.
 type readings struct {
 	nodes  *device.Buffer
 	inputs []*device.Buffer // scalars' arguments
 }
 
-// scalars takes the head's parameters, the final norm's gain, the hidden states [readings, width]
+// scalars is the head's formula. It takes the head's parameters, the final norm's gain, the hidden states [readings, hidden size]
 // and the log-probabilities so far [readings].
 func scalars(in []*Node, epsilon float64) *Node {
 	weight, bias, likelihood, gain, states, soFar := in[0], in[1], in[2], in[3], in[4], in[5]
@@ -75,15 +75,13 @@ func (h *head) readScalars() {
 	var nodes []int32
 	var soFar []float64
 	for r, row := range h.rows {
-		sum, t := 0.0, row.Start
 		for _, end := range h.scalar.places(row) {
-			for ; t < end && h.scalar.likelihood != nil; t++ {
-				sum += h.outputs[r].LogProbs[t-row.Start]
-			}
-			nodes, soFar = append(nodes, h.tree.Paths[r][end-1]), append(soFar, sum)
+			nodes = append(nodes, h.tree.Paths[r][end-1])
 		}
+		soFar = append(soFar, h.logProbsSoFar(r)...)
 	}
-	size, epsilon := bucket(h.device, powerOfTwo(len(nodes))), h.Config.NormEpsilon // cheap to run, and dear to compile
+	size := bucket(h.device, powerOfTwo(len(nodes))) // few sizes, since the program is quick to run and slow to compile
+	epsilon := h.Config.NormEpsilon
 	h.readings.nodes = h.scope.Keep(h.device.Ints(pad(nodes, size), size))
 	h.readings.inputs = append(Values(h.scalar.parameters()), h.norm.Value,
 		h.scope.Keep(h.gather(h.hiddenState, h.readings.nodes)), h.scope.Keep(h.device.Floats(pad(soFar, size), size)))
@@ -92,8 +90,28 @@ func (h *head) readScalars() {
 	})[0]).Floats()
 	for r, row := range h.rows {
 		count := len(h.scalar.places(row))
-		*h.scalar.field(&h.outputs[r]), numbers = slices.Clip(numbers[:count]), numbers[count:]
+		*h.scalar.field(&h.outputs[r]) = slices.Clip(numbers[:count])
+		numbers = numbers[count:]
 	}
+}
+
+// logProbsSoFar is the log-probability of row r up to each of its places, or zeros for a head that does not use it.
+func (h *head) logProbsSoFar(r int) []float64 {
+	row := h.rows[r]
+	ends := h.scalar.places(row)
+	soFar := make([]float64, len(ends))
+	if h.scalar.likelihood == nil {
+		return soFar
+	}
+	sum := 0.0
+	t := row.Start
+	for i, end := range ends {
+		for ; t < end; t++ {
+			sum += h.outputs[r].LogProbs[t-row.Start]
+		}
+		soFar[i] = sum
+	}
+	return soFar
 }
 
 // readScalarsBackward adds the readings' gradients to the hidden states' and the edges'.
@@ -102,18 +120,19 @@ func (h *head) readScalarsBackward(gradients []Output, dHidden *device.Buffer, d
 	for r, row := range h.rows {
 		dNumbers = append(dNumbers, pad(*h.scalar.field(&gradients[r]), len(h.scalar.places(row)))...)
 	}
-	size, epsilon := h.readings.nodes.Shape().Size(), h.Config.NormEpsilon
+	size := h.readings.nodes.Shape().Size()
+	epsilon := h.Config.NormEpsilon
 	inputs := append([]*device.Buffer{h.scope.Keep(h.device.Floats(pad(dNumbers, size), size))}, h.readings.inputs...)
 	sums := Gradients(append(h.scalar.parameters(), h.norm))
 	results := h.scope.KeepAll(h.device.Update(device.Name{Program: "scalars_backward", Settings: epsilon}, sums, inputs, func(sums, in []*Node) []*Node {
 		dNumbers, arguments := in[0], in[1:]
-		pushed := ReduceAllSum(Mul(scalars(arguments, epsilon), dNumbers))
+		weightedSum := ReduceAllSum(Mul(scalars(arguments, epsilon), dNumbers))
 		for i := range sums {
 			if sums[i] != nil {
-				sums[i] = Add(sums[i], Gradient(pushed, arguments[i])[0])
+				sums[i] = Add(sums[i], Gradient(weightedSum, arguments[i])[0])
 			}
 		}
-		return Gradient(pushed, arguments[len(sums):]...)
+		return Gradient(weightedSum, arguments[len(sums):]...)
 	}))
 	h.scatterAdd(dHidden, h.readings.nodes, results[0])
 	if h.scalar.likelihood == nil {

@@ -1,7 +1,6 @@
 package model_test
 
 import (
-	"math"
 	"testing"
 
 	"github.com/gomlx/go-xla/pkg/pjrt"
@@ -17,7 +16,8 @@ func TestASnapshotStaysAsThePolicyWasAndCopiesOnlyWhatIsTrained(t *testing.T) {
 	for family, rank := range map[string]int{"llama": 0, "mistral": 0, "qwen3": 2} {
 		m := testmodel.Load(t, device.F32, testmodel.Source(t, family), &model.Tuning{LoRARank: rank, LoRAAlpha: 4})
 		testmodel.Perturb(m, 0.1)
-		before, alive := evaluate(t, m, forkedRows()...), pjrt.BuffersAlive()
+		before := evaluate(t, m, forkedRows()...)
+		alive := pjrt.BuffersAlive()
 		snapshot, err := m.Snapshot()
 		require.NoError(t, err)
 		if rank > 0 {
@@ -49,38 +49,4 @@ func TestARewardModelBesideItsPolicyLoadsNoSecondBase(t *testing.T) {
 		m.Close()
 		assert.Equal(t, alive, pjrt.BuffersAlive())
 	}
-}
-
-func TestSignsScoreAStepByTheirTwoLogitsAlone(t *testing.T) {
-	source, row := testmodel.Source(t, "mistral"), forkedRows()[0]
-	language := testmodel.Load(t, device.F64, source, nil)
-	source.Signs = []int32{17, 4}
-	logits := evaluate(t, testmodel.Load(t, device.F64, source, nil), row)[0].StepLogits
-	for step, end := range row.StepEnds {
-		next := nextLogProbs(t, language, row.IDs[:end])
-		assert.InDelta(t, next[17]-next[4], logits[step], 1e-6)
-	}
-}
-
-func TestTemperatureDividesTheLogitsBehindLogProbabilities(t *testing.T) {
-	m := testmodel.Load(t, device.F64, testmodel.Source(t, "llama"), nil)
-	plain := nextLogProbs(t, m, []int32{4, 2})
-	m.Temperature = 0.5
-	total := 0.0
-	for _, logProb := range plain {
-		total += math.Exp(2 * logProb)
-	}
-	for id, logProb := range nextLogProbs(t, m, []int32{4, 2}) {
-		assert.InDelta(t, 2*plain[id]-math.Log(total), logProb, 1e-9)
-	}
-}
-
-func TestAValueIsOfTheStateBeforeItsToken(t *testing.T) {
-	m := testmodel.Load(t, device.F64, testmodel.Source(t, "llama"), &model.Tuning{Head: model.ValueHead})
-	testmodel.Perturb(m, 0.1)
-	outputs := evaluate(t, m, forkedRows()[:2]...) // they part at their fourth trained token
-	require.Len(t, outputs[0].Values, len(outputs[0].LogProbs))
-	assert.Equal(t, outputs[0].Values[:4], outputs[1].Values[:4])
-	assert.NotEqual(t, outputs[0].Values[4], outputs[1].Values[4])
-	assert.False(t, m.HasRewardHead())
 }

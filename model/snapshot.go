@@ -16,17 +16,17 @@ func (m *Model) Snapshot() (_ *Model, err error) {
 		if p.Gradient == nil {
 			return p.lend()
 		}
-		return &Weight{Name: p.Name, Value: m.copyForProducts(p)}
+		return &Weight{Name: p.Name, Value: m.copyAsFrozen(p)}
 	})
 	frozen.spread(frozen.weights())
 	return frozen, nil
 }
 
-// copyForProducts copies a trained weight into the type that Load gives a frozen one.
-func (m *Model) copyForProducts(p *Weight) *device.Buffer {
-	narrow := m.adapter == nil && p.Value.Shape().Rank() == 2 && (m.scalar == nil || p != m.scalar.weight)
-	return m.device.Run(device.Name{Program: "copy", Settings: narrow}, []*device.Buffer{p.Value}, func(in []*graph.Node) []*graph.Node {
-		if narrow {
+// copyAsFrozen copies a trained weight into the type that Load gives a frozen one.
+func (m *Model) copyAsFrozen(p *Weight) *device.Buffer {
+	toOperand := m.adapter == nil && p.Value.Shape().Rank() == 2 && (m.scalar == nil || p != m.scalar.weight)
+	return m.device.Run(device.Name{Program: "copy", Settings: toOperand}, []*device.Buffer{p.Value}, func(in []*graph.Node) []*graph.Node {
+		if toOperand {
 			in[0] = device.Narrow(in[0])
 		}
 		return in

@@ -10,9 +10,9 @@ import (
 	"fullstep/kernels"
 )
 
-// Every device of every rank has a whole model, and works on trees of its own. They meet only to add up
-// gradients. With several devices in a machine, each keeps just its part of the full-precision weights,
-// and so of an optimizer's state; the whole matrices are then in the products' type.
+// Training is data parallel: every device of every rank has a whole model, and works on trees of its own.
+// They communicate only to add up gradients. With several devices in a machine, the full-precision weights
+// and the optimizer's state are sharded among them, and each device's whole matrices are in the matmul operand type.
 
 // spread puts weights that are only on the first device on all of them.
 func (m *Model) spread(weights []*Weight) {
@@ -21,27 +21,32 @@ func (m *Model) spread(weights []*Weight) {
 		if p == nil || p.values != nil {
 			continue
 		}
-		trained, dimensions := p.Gradient != nil, p.Value.Shape().Dimensions
+		trained := p.Gradient != nil
+		dimensions := p.Value.Shape().Dimensions
 		if trained && len(d.All()) == 1 {
-			p.Master, p.Summed = device.Split{Parts: []*device.Buffer{p.Value}, Dimensions: dimensions}, device.Split{Parts: []*device.Buffer{p.Gradient}, Dimensions: dimensions}
+			p.Master = device.Split{Parts: []*device.Buffer{p.Value}, Dimensions: dimensions}
+			p.Summed = device.Split{Parts: []*device.Buffer{p.Gradient}, Dimensions: dimensions}
 		} else if trained {
-			p.Master, p.Summed = d.SplitZeros(dimensions...), d.SplitZeros(dimensions...)
+			p.Master = d.SplitZeros(dimensions...)
+			p.Summed = d.SplitZeros(dimensions...)
 			p.Master.Set(p.Value.Tensor())
-			wide := p.Value
-			p.Value = m.copyForProducts(p)
-			device.Free(wide)
+			fullPrecision := p.Value
+			p.Value = m.copyAsFrozen(p)
+			device.Free(fullPrecision)
 		}
-		p.values, p.gradients = make([]*device.Buffer, len(d.All())), make([]*device.Buffer, len(d.All()))
+		p.values = make([]*device.Buffer, len(d.All()))
+		p.gradients = make([]*device.Buffer, len(d.All()))
 		p.values[0], p.gradients[0] = p.Value, p.Gradient
 		for _, other := range d.All()[1:] {
-			if p.values[other.Index()] = other.Copy(p.Value); trained {
+			p.values[other.Index()] = other.Copy(p.Value)
+			if trained {
 				p.gradients[other.Index()] = other.Zeros(d.Float(), dimensions...)
 			}
 		}
 	}
 }
 
-// on is the model as another of its devices has it.
+// on returns the model's replica on one of its devices.
 func (m *Model) on(d *device.Device) *Model {
 	if d == m.device {
 		return m
@@ -63,17 +68,18 @@ func onEach[T any](m *Model, work func(replica *Model, worker int) (T, error)) (
 	first := ranks.Index() * devices
 	byRank, err := ranks.Gather(func() ([]T, error) {
 		results := make([]T, devices)
-		return results, m.device.OnEach(func(d *device.Device) (err error) {
+		err := m.device.OnEach(func(d *device.Device) (err error) {
 			results[d.Index()], err = work(m.on(d), first+d.Index())
 			return err
 		})
+		return results, err
 	})
 	return slices.Concat(byRank...), err
 }
 
 func (m *Model) workers() int { return ranks.Count() * len(m.device.All()) }
 
-// TreeResult is what came of one tree, with the indexes of its examples.
+// TreeResult is the result of the work on one tree, with the indexes of its examples.
 type TreeResult[T any] struct {
 	Members []int
 	Result  T
@@ -84,7 +90,8 @@ type TreeResult[T any] struct {
 func OverTrees[T any](ctx context.Context, m *Model, examples []data.Example, treeSize int, work func(replica *Model, members []int, rows []data.Sequence) (T, error)) ([]TreeResult[T], error) {
 	shares := data.Deal(examples, m.workers())
 	byWorker, err := onEach(m, func(replica *Model, worker int) (results []TreeResult[T], _ error) {
-		defer kernels.Team()()
+		leave := kernels.Team()
+		defer leave()
 		var own []data.Example
 		for _, i := range shares[worker] {
 			own = append(own, examples[i])
@@ -95,7 +102,8 @@ func OverTrees[T any](ctx context.Context, m *Model, examples []data.Example, tr
 			}
 			var rows []data.Sequence
 			for n, i := range members {
-				members[n], rows = shares[worker][i], append(rows, own[i]...)
+				members[n] = shares[worker][i]
+				rows = append(rows, own[i]...)
 			}
 			result, err := work(replica, members, rows)
 			if err != nil {
@@ -122,7 +130,9 @@ func (m *Model) EvaluateAll(ctx context.Context, examples []data.Example, treeSi
 	outputs := make([][]Output, len(examples))
 	for _, tree := range trees {
 		for _, i := range tree.Members {
-			outputs[i], tree.Result = tree.Result[:len(examples[i])], tree.Result[len(examples[i]):]
+			count := len(examples[i])
+			outputs[i] = tree.Result[:count]
+			tree.Result = tree.Result[count:]
 		}
 	}
 	return outputs, nil
@@ -136,7 +146,8 @@ func (m *Model) SumGradients() (err error) {
 		var arrays []device.Spread
 		var parts []*device.Buffer
 		for _, p := range group {
-			arrays, parts = append(arrays, device.Spread{Wholes: p.gradients, Split: p.Summed}), append(parts, p.Summed.Parts...)
+			arrays = append(arrays, device.Spread{Wholes: p.gradients, Split: p.Summed})
+			parts = append(parts, p.Summed.Parts...)
 		}
 		if len(m.device.All()) > 1 {
 			m.device.SumInto(arrays)

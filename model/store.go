@@ -32,9 +32,11 @@ func (s *store) has(name string) bool {
 }
 
 func (s *store) read(name string, shape ...int) checkpoints.Tensor {
-	if found, ok := s.Shape(name); !ok {
+	found, ok := s.Shape(name)
+	if !ok {
 		panic(input.Errorf("%s lacks the tensor %q; check that it is a causal language model, and that its files belong together", s.path, name))
-	} else if !slices.Equal(found, shape) {
+	}
+	if !slices.Equal(found, shape) {
 		panic(input.Errorf("%s: %q has shape %v where the configuration asks for %v; check that the weights, the adapter and config.json belong together",
 			s.path, name, found, shape))
 	}

@@ -109,7 +109,7 @@ func Row(prompt []int32, steps ...[]int32) data.Sequence {
 	return row
 }
 
-// RandomIDs draws n token ids.
+// RandomIDs makes n random token ids.
 func RandomIDs(random *rand.Rand, n int) []int32 {
 	ids := make([]int32, n)
 	for i := range ids {
@@ -118,23 +118,26 @@ func RandomIDs(random *rand.Rand, n int) []int32 {
 	return ids
 }
 
-// CheckGradient holds each weight's accumulated gradient to a central difference of loss, along a
+// CheckGradient compares each weight's accumulated gradient with a central difference of loss, along a
 // random direction. The model must be in float64.
 func CheckGradient(t *testing.T, m *model.Model, loss func() float64) {
 	const h = 1e-6
 	random := rand.New(rand.NewPCG(5, 6))
 	for _, p := range slices.Concat(m.Trainable()...) {
-		values, slope := p.Value.Floats(), 0.0
+		values := p.Value.Floats()
+		derivative := 0.0 // along the direction
 		up, down := slices.Clone(values), slices.Clone(values)
 		for i, gradient := range p.Gradient.Floats() {
 			direction := random.NormFloat64()
-			up[i], down[i], slope = up[i]+h*direction, down[i]-h*direction, slope+gradient*direction
+			up[i] += h * direction
+			down[i] -= h * direction
+			derivative += gradient * direction
 		}
 		Set(p.Value, up)
 		above := loss()
 		Set(p.Value, down)
 		below := loss()
 		Set(p.Value, values)
-		require.InDelta(t, (above-below)/(2*h), slope, 1e-7+1e-6*math.Abs(slope), p.Name)
+		require.InDelta(t, (above-below)/(2*h), derivative, 1e-7+1e-6*math.Abs(derivative), p.Name)
 	}
 }

@@ -74,9 +74,11 @@ func (s subject) record(ctx context.Context, dir string) (err error) {
 		return err
 	}
 	defer d.Close()
-	if sets, err := kernels.Available(d); err != nil {
+	sets, err := kernels.Available(d)
+	if err != nil {
 		return err
-	} else if s.kernels {
+	}
+	if s.kernels {
 		d.UseKernels(sets[0])
 	}
 	m, err := model.Load(d, model.Source{Dir: work, Quantize: s.quantize}, &model.Tuning{LoRARank: s.rank, LoRAAlpha: 32})
@@ -104,7 +106,7 @@ func (s subject) record(ctx context.Context, dir string) (err error) {
 	return err
 }
 
-// writeHollowModel makes a model whose weights file is one hole, so that it takes no disk.
+// writeHollowModel makes a model whose weights file is sparse, so that it takes no disk.
 func writeHollowModel(dir, config string) error {
 	if err := os.WriteFile(filepath.Join(dir, model.ConfigFile), []byte(config), 0o644); err != nil {
 		return err
@@ -118,11 +120,15 @@ func writeHollowModel(dir, config string) error {
 		Shape   []int  `json:"shape"`
 		Offsets [2]int `json:"data_offsets"`
 	}
-	entries, end := map[string]entry{}, 0
-	add := func(name string, rows int, columns ...int) {
-		start := end
-		end += 2 * rows * append(columns, 1)[0]
-		entries[name] = entry{"BF16", append([]int{rows}, columns...), [2]int{start, end}}
+	entries := map[string]entry{}
+	end := 0
+	add := func(name string, shape ...int) {
+		size := 2 // bytes in a bf16
+		for _, dimension := range shape {
+			size *= dimension
+		}
+		entries[name] = entry{"BF16", shape, [2]int{end, end + size}}
+		end += size
 	}
 	add("model.embed_tokens.weight", c.Vocabulary, c.Width)
 	add("lm_head.weight", c.Vocabulary, c.Width)
@@ -132,7 +138,8 @@ func writeHollowModel(dir, config string) error {
 		add(layer+"input_layernorm.weight", c.Width)
 		add(layer+"post_attention_layernorm.weight", c.Width)
 		for name, heads := range map[string]int{"q": c.Heads, "k": c.KeyValueHeads, "v": c.KeyValueHeads} {
-			if add(layer+"self_attn."+name+"_proj.weight", heads*c.HeadWidth, c.Width); c.Family == "qwen2" {
+			add(layer+"self_attn."+name+"_proj.weight", heads*c.HeadWidth, c.Width)
+			if c.Family == "qwen2" {
 				add(layer+"self_attn."+name+"_proj.bias", heads*c.HeadWidth)
 			}
 		}
