@@ -10,7 +10,7 @@ import (
 func lastBoxes(text string) (answer string, end int) {
 	var contents []string
 	compared := false
-	limit, next := len(text), 0 // next is the start of the box after this one
+	limit, next := len(text), 0 // the search runs backwards, and next is the start of the box after this one
 	for range 4 * mostRetries {
 		start := max(strings.LastIndex(text[:limit], `\boxed`), strings.LastIndex(text[:limit], `\fbox`))
 		if start < 0 {
@@ -30,7 +30,8 @@ func lastBoxes(text string) (answer string, end int) {
 		}
 		next = start
 		// One value may be boxed in two forms. Only a pair is compared, which bounds the work.
-		if !slices.Contains(contents, content) && (compared || len(contents) != 1 || !sameNumber(contents[0], content)) {
+		repeated := slices.Contains(contents, content) || !compared && len(contents) == 1 && sameNumber(contents[0], content)
+		if !repeated {
 			contents = slices.Insert(contents, 0, content)
 		}
 		compared = start+length != end
@@ -53,7 +54,8 @@ func boxContent(text string) (content string, length int, closed bool) {
 		case '{':
 			depth++
 		case '}':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return strings.TrimSpace(rest[1:i]), start + i + 1, true
 			}
 		}

@@ -7,7 +7,7 @@ import (
 	"fullstep/grade/internal/notation"
 )
 
-// These match spellings, in which tokens are parted by single spaces.
+// These match spellings, in which tokens are separated by single spaces.
 var (
 	bareChoice     = regexp.MustCompile(`^(?:option |choice )?(?:[({] )*([A-Ea-e])(?: [)}])*$`)
 	labelledChoice = regexp.MustCompile(`^(?:option |choice )?(?:[({] )*([A-Ea-e]) [).:] (.+)$`)

@@ -21,11 +21,12 @@ func (c *comparison) equal(a, b *node) bool {
 	if a.Same(b) {
 		return true
 	}
+	// either reports whether a or b passes the test. If only b does, it swaps them, so that a is the one.
 	either := func(test func(*node) bool) bool {
 		if !test(a) {
 			a, b = b, a
 		}
-		return test(a) // and now it is a that passes
+		return test(a)
 	}
 	if either(describesRegion) && c.equalRegions(a, b) {
 		return true
@@ -53,7 +54,10 @@ func (c *comparison) equal(a, b *node) bool {
 }
 
 func size(n *node) (count int) {
-	n.Contains(func(*node) bool { count++; return false })
+	n.Contains(func(*node) bool {
+		count++
+		return false
+	})
 	return count
 }
 

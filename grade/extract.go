@@ -13,7 +13,7 @@ const (
 // Extract finds a completion's final answer. It prefers a marked one (\boxed{x}, <answer>x</answer>,
 // "Final Answer: x", "#### x", "The answer is: x", "A: x") and otherwise takes the last number,
 // with the formula that it is part of. What follows a question that the model invented is ignored.
-// A last box that is never closed gives no answer, for the completion was cut off inside it.
+// A last box that is never closed gives no answer, for the completion was truncated inside it.
 func Extract(completion string) (answer string, ok bool) {
 	text := tail(completion)
 	if _, after, found := cutLast(text, "</think>"); found && strings.TrimSpace(after) != "" {
@@ -54,7 +54,8 @@ func markedAnswer(text string) (answer string, found bool) {
 		}
 		return boxed, true
 	}
-	if answer = hashedAnswer(text); answer == "" {
+	answer = hashedAnswer(text)
+	if answer == "" {
 		answer, _ = lastStatement(text)
 	}
 	if answer == "" {
@@ -83,7 +84,8 @@ func beforeNewQuestion(text string) string {
 		if label == nil && (len(line) > 1000 || !strings.Contains(line, "?") || !wordProblem.MatchString(line) || secondThought.MatchString(line)) {
 			continue
 		}
-		if retries++; retries > mostRetries {
+		retries++
+		if retries > mostRetries {
 			break
 		}
 		// Numbered and unlabelled questions may be steps, so they count only after a marked answer.

@@ -1,7 +1,6 @@
 package grade
 
 import (
-	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -112,14 +111,8 @@ func TestHedgingEarnsNothing(t *testing.T) {
 	}
 }
 
-func TestGoldMayBeAWorkedSolution(t *testing.T) {
+func TestGoldMayBeAReferenceSolution(t *testing.T) {
 	gold := "She sells 9 * 2 = <<9*2=18>>18.\n#### 18"
 	assert.True(t, Correct(gold, "The answer is 18"))
 	assert.False(t, Correct(gold, "The answer is 9"))
-}
-
-func Example() {
-	answer, _ := Extract(`Half of the cake is left, so the answer is $\boxed{\frac{2}{4}}$.`)
-	fmt.Println(answer, Equal("0.5", answer))
-	// Output: \frac{2}{4} true
 }

@@ -25,7 +25,7 @@ import (
 	"fullstep/grade/internal/notation"
 )
 
-// Correct reports whether the completion's final answer equals gold. Gold may itself be a worked
+// Correct reports whether the completion's final answer equals gold. Gold may itself be a reference
 // solution with a marked answer, as GSM8K's and MATH's are.
 func Correct(gold, completion string) bool {
 	answer, ok := Extract(completion)
@@ -40,7 +40,8 @@ func Correct(gold, completion string) bool {
 
 // Equal reports whether two final answers mean the same. An empty answer equals nothing.
 func Equal(gold, answer string) bool {
-	gold, answer = strings.Map(narrowDigit, strings.TrimSpace(gold)), strings.Map(narrowDigit, strings.TrimSpace(answer))
+	gold = strings.Map(narrowDigit, strings.TrimSpace(gold))
+	answer = strings.Map(narrowDigit, strings.TrimSpace(answer))
 	if len(gold) > notation.Longest || len(answer) > notation.Longest {
 		return gold == answer
 	}
@@ -49,9 +50,11 @@ func Equal(gold, answer string) bool {
 			return first == second
 		}
 	}
-	if spelling := notation.Spelling(gold); spelling == "" {
+	spelling := notation.Spelling(gold)
+	if spelling == "" {
 		return false
-	} else if spelling == notation.Spelling(answer) {
+	}
+	if spelling == notation.Spelling(answer) {
 		return true
 	}
 	if sameChoice(gold, answer) || sameChoice(answer, gold) {
@@ -61,7 +64,7 @@ func Equal(gold, answer string) bool {
 	return first != nil && second != nil && new(comparison).equal(first, second)
 }
 
-// narrowDigit reads the full-width digits of East Asian keyboards.
+// narrowDigit converts the full-width digits of East Asian keyboards to ASCII.
 func narrowDigit(r rune) rune {
 	if r >= '０' && r <= '９' {
 		return r - '０' + '0'

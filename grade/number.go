@@ -61,7 +61,8 @@ func findValues(text string) (values []span) {
 			values[previous].text += gap + formula.text
 			values[previous].end = formula.end
 		} else {
-			values = append(append(values, findNumbers(text, position, formula.start)...), formula)
+			values = append(values, findNumbers(text, position, formula.start)...)
+			values = append(values, formula)
 		}
 		position = formula.end
 	}

@@ -20,7 +20,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// arithmetic draws an expression, and works out its value alongside.
+// arithmetic generates an expression, and works out its value alongside.
 func arithmetic(t *rapid.T, depth int) (string, *big.Rat) {
 	if depth == 0 {
 		n := rapid.Int64Range(0, 9999).Draw(t, "number")

@@ -52,10 +52,12 @@ func (c *comparison) equalRegions(a, b *node) bool {
 }
 
 func (r *regionReader) read(n *node) (region []interval) {
-	if r.failed = r.failed || !r.Spend(4); r.failed {
+	if r.failed || !r.Spend(4) {
+		r.failed = true
 		return nil
 	}
-	switch n = simplify(n); {
+	n = simplify(n)
+	switch {
 	case n.Kind == notation.Tuple && len(n.Args) == 2:
 		region = []interval{{r.endpoint(n.Args[0], n.Text[0] == '['), r.endpoint(n.Args[1], n.Text[1] == ']')}}
 		r.failed = r.failed || region[0].empty()

@@ -46,12 +46,16 @@ func simplify(n *node) *node {
 	only := func(signs ...string) bool {
 		return !slices.ContainsFunc(n.Signs, func(sign string) bool { return !slices.Contains(signs, sign) })
 	}
-	switch first := n.Args[0]; {
+	switch {
 	case only(">", "≥"):
 		turned := &node{Kind: notation.Relation, Args: slices.Clone(n.Args)}
 		slices.Reverse(turned.Args)
 		for _, sign := range slices.Backward(n.Signs) {
-			turned.Signs = append(turned.Signs, map[string]string{">": "<", "≥": "≤"}[sign])
+			if sign == ">" {
+				turned.Signs = append(turned.Signs, "<")
+			} else {
+				turned.Signs = append(turned.Signs, "≤")
+			}
 		}
 		return turned
 	case only("=", "≈"):
@@ -59,7 +63,7 @@ func simplify(n *node) *node {
 		if last > 0 && n.Signs[last-1] == "≈" && !hasVariable(n.Args[last-1]) && !isName(n.Args[last-1]) {
 			last-- // the exact value, not its rounding
 		}
-		result := n.Args[last]
+		first, result := n.Args[0], n.Args[last]
 		if !isName(first) && !hasVariable(result) && (!hasVariable(first) || last > 1) {
 			return result
 		}

@@ -48,7 +48,8 @@ func lastStatement(text string) (answer string, final bool) {
 		if heading && hasDigit(rest[len(sentence):]) && !isValue(unwrap(sentence)) {
 			continue
 		}
-		if answer = statedValue(sentence); answer != "" {
+		answer = statedValue(sentence)
+		if answer != "" {
 			return answer, final
 		}
 	}
@@ -96,7 +97,8 @@ func statedValue(sentence string) string {
 		return values[0].text
 	}
 	// "3 pens at $2 = $6" ends in its result, and "6, the cost of 3 pens" begins with it.
-	last, gap := values[len(values)-1], sentence[values[0].end:values[1].start]
+	last := values[len(values)-1]
+	gap := sentence[values[0].end:values[1].start]
 	if strings.HasSuffix(strings.TrimRight(sentence[:last.start], `$\ `), "=") && !strings.Contains(gap, "(") {
 		return last.text
 	}

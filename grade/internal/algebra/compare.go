@@ -20,7 +20,8 @@ func (c *Calculator) sample(a, b *notation.Node, agree func(x, y value) bool) bo
 	if !varies(a) && !varies(b) {
 		chosen, needed = trials[:1], 1
 	}
-	for _, c.trial = range chosen {
+	for _, trial := range chosen {
+		c.trial = trial
 		x, y := c.evaluate(a), c.evaluate(b)
 		if !x.defined() || !y.defined() {
 			continue

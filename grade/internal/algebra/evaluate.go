@@ -64,7 +64,8 @@ func (c *Calculator) evaluate(node *notation.Node) value {
 		operands := make([]value, len(node.Args))
 		bits := 0
 		for i, arg := range node.Args {
-			if operands[i] = c.evaluate(arg); !operands[i].defined() {
+			operands[i] = c.evaluate(arg)
+			if !operands[i].defined() {
 				return undefined
 			}
 			bits += operands[i].bits()

@@ -47,7 +47,8 @@ func (c *Calculator) exactPower(base *big.Rat, count int64) value {
 		return undefined
 	}
 	exponent := big.NewInt(max(count, -count))
-	numerator, denominator := new(big.Int).Exp(base.Num(), exponent, nil), new(big.Int).Exp(base.Denom(), exponent, nil)
+	numerator := new(big.Int).Exp(base.Num(), exponent, nil)
+	denominator := new(big.Int).Exp(base.Denom(), exponent, nil)
 	if count < 0 {
 		numerator, denominator = denominator, numerator
 	}
@@ -89,7 +90,8 @@ func (c *Calculator) binomial(n, k value) value {
 		if !factor.defined() || !c.Spend(3) || !c.afford(result.bits()+n.bits()) {
 			return undefined
 		}
-		if result = multiply(result, factor); result.defined() {
+		result = multiply(result, factor)
+		if result.defined() {
 			result = divide(result, whole(i+1))
 		}
 		if !result.defined() {
@@ -135,7 +137,8 @@ func (c *Calculator) function(name string, operand value) value {
 		return undefined
 	}
 	if parts, ok := quotients[name]; ok {
-		top, bottom := whole(1), c.function(parts[1], operand)
+		bottom := c.function(parts[1], operand)
+		top := whole(1)
 		if parts[0] != "" {
 			top = c.function(parts[0], operand)
 		}

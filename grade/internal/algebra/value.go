@@ -98,7 +98,8 @@ func multiply(a, b value) value {
 		if !term.defined() {
 			return undefined
 		}
-		if product = add(product, term); !product.defined() {
+		product = add(product, term)
+		if !product.defined() {
 			return undefined
 		}
 	}

@@ -44,9 +44,9 @@ func (p *parser) numeral(text string) *Node {
 
 // mixed reads 2½ as a sum when the fraction is a proper one of whole numbers, and else as a product.
 func mixed(whole string, fraction *Node) *Node {
-	numerator, first := strconv.Atoi(fraction.Args[0].Text)
-	denominator, second := strconv.Atoi(fraction.Args[1].Text)
-	if first == nil && second == nil && numerator < denominator {
+	numerator, numeratorErr := strconv.Atoi(fraction.Args[0].Text)
+	denominator, denominatorErr := strconv.Atoi(fraction.Args[1].Text)
+	if numeratorErr == nil && denominatorErr == nil && numerator < denominator {
 		return Call("+", number(whole), fraction)
 	}
 	return Call("*", number(whole), fraction)
@@ -87,14 +87,17 @@ func (p *parser) subscript() (label string) {
 	if !p.accept("{") {
 		return p.advance().text
 	}
-	for open := 1; len(p.tokens) > 0; label += p.advance().text {
+	open := 1
+	for len(p.tokens) > 0 {
 		if p.at("{") {
 			open++
 		} else if p.at("}") {
-			if open--; open == 0 {
-				break
-			}
+			open--
 		}
+		if open == 0 {
+			break
+		}
+		label += p.advance().text
 	}
 	p.expect("}")
 	return label
@@ -171,7 +174,8 @@ func (p *parser) function(name string) *Node {
 		operand = p.nested(p.atom)
 	} else {
 		// Without brackets, sin 2x cos x takes the letters up to the next function.
-		for operand = p.signed(); p.peek(0).kind == letter; {
+		operand = p.signed()
+		for p.peek(0).kind == letter {
 			operand = Call("*", operand, p.power())
 		}
 	}
@@ -193,7 +197,8 @@ func (p *parser) matrix(environment string) *Node {
 	if environment == "array" {
 		p.subscript() // the columns' alignment
 	}
-	matrix, closing := &Node{Kind: Matrix}, "end "+environment
+	matrix := &Node{Kind: Matrix}
+	closing := "end " + environment
 	for len(matrix.Args) == 0 || p.accept(`\\`) && p.peek(0).text != closing {
 		row := &Node{Kind: Tuple, Text: "()", Args: []*Node{p.sum()}}
 		for p.accept("&") {
@@ -232,8 +237,9 @@ func (p *parser) bracketed(opening string) *Node {
 }
 
 func (p *parser) enclosed(function, closing string) *Node {
-	defer p.expect(closing)
-	return Call(function, p.sum())
+	inner := p.sum()
+	p.expect(closing)
+	return Call(function, inner)
 }
 
 func (p *parser) group() *Node {

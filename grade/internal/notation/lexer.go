@@ -28,7 +28,7 @@ type lexer struct {
 	rest     string
 	tokens   []token
 	spaced   bool
-	brackets int // how many are open; inside them a comma parts values
+	brackets int // how many are open; inside them a comma separates values
 	braces   int
 	proseAt  int // the depth of braces at which \text{ began, or 0
 }
@@ -118,7 +118,9 @@ func (l *lexer) mark(text string) {
 	case "{":
 		l.braces++
 	case "}":
-		if l.braces--; l.braces+1 == l.proseAt && l.proseAt > 0 {
+		closesProse := l.proseAt > 0 && l.braces == l.proseAt
+		l.braces--
+		if closesProse {
 			l.proseAt = 0
 			return
 		}
@@ -164,7 +166,8 @@ func (l *lexer) number() {
 }
 
 func (l *lexer) letters(run string) {
-	last, lower := l.last(), strings.ToLower(run)
+	last := l.last()
+	lower := strings.ToLower(run)
 	if suffix := timeOfDay.FindString(l.rest); suffix != "" && (lower == "a" || lower == "p") {
 		l.take(len(suffix))
 		l.emit(word, lower+"m")
@@ -218,7 +221,8 @@ func (l *lexer) escape() {
 		l.escapedMark(l.take(1))
 	case prose[name]:
 		if rest, ok := strings.CutPrefix(strings.TrimLeft(l.rest, " "), "{"); ok && l.proseAt == 0 {
-			l.rest, l.spaced = rest, true
+			l.rest = rest
+			l.spaced = true
 			l.braces++
 			l.proseAt = l.braces
 		}

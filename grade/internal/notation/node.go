@@ -1,6 +1,6 @@
 // Package notation reads a final answer, in LaTeX or plain text, into a tree.
 //
-// It settles what the marks mean and computes nothing: whether a comma groups thousands or parts a
+// It settles what the marks mean and computes nothing: whether a comma groups thousands or separates a
 // list, whether letters are a word or a product, whether a fraction after a digit is a mixed number.
 // Where the meaning is in doubt it fails, because the caller then asks for identical text.
 package notation

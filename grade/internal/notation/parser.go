@@ -93,7 +93,8 @@ func (p *parser) expect(text string) {
 }
 
 func (p *parser) fail() *Node {
-	p.failed, p.tokens = true, nil
+	p.failed = true
+	p.tokens = nil
 	return &Node{Kind: Words}
 }
 
@@ -222,7 +223,10 @@ func combine(operator string, left, right *Node) *Node {
 	// The copies share the scalar, so only a small one is taken in: walks over the tree stay short.
 	small := func(n *Node) bool {
 		size := 0
-		return !n.Contains(func(part *Node) bool { size++; return size > 12 || part.Kind == Matrix })
+		return !n.Contains(func(part *Node) bool {
+			size++
+			return size > 12 || part.Kind == Matrix
+		})
 	}
 	switch {
 	case left.Kind == Matrix && small(right) && small(left.Args[0].Args[0]):

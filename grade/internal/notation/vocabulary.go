@@ -10,7 +10,7 @@ func wordSet(words string) map[string]bool {
 	return set
 }
 
-// synonyms reads groups parted by semicolons, and maps each word to the first of its group.
+// synonyms reads groups separated by semicolons, and maps each word to the first of its group.
 func synonyms(groups string) map[string]string {
 	standard := map[string]string{}
 	for group := range strings.SplitSeq(groups, ";") {
