@@ -11,14 +11,14 @@ import (
 type Path struct {
 	Problem int
 	Steps   []string
-	Rewards []float64 // one a step; nil if the judge could not read it
+	Rewards []float64 // one a step; nil if the reward model could not read it
 	Ended   bool
-	CutOff  bool // it ended at a limit, and so has no answer
+	CutOff  bool // truncated: it ended at a limit, and so has no answer
 }
 
-// Writer is a policy.
+// Writer is the generator: the policy that proposes steps.
 type Writer interface {
-	// Extend draws samples continuations of each path: by one step, or to the solution's end.
+	// Extend generates that many samples from each path, longer by one step, or to the solution's end.
 	Extend(ctx context.Context, paths []Path, samples int, toEnd bool) ([]Path, error)
 }
 
@@ -31,39 +31,43 @@ type Judge interface {
 // Beam searches a step at a time, keeping the best few paths. All problems advance together, so
 // that the models see large batches.
 type Beam struct {
-	Width     int // paths kept; one that ends takes its place with it
-	Samples   int // next steps drawn for a problem, shared among its Width paths
+	Width     int // paths kept; a path that has ended still counts as one
+	Samples   int // next steps generated for a problem, shared among its Width paths
 	Depth     int // the round in which paths are written to their end
 	Aggregate Aggregate
 }
 
 // Search returns each problem's ended paths: at least one, at most Width, and no two the same.
-func (b Beam) Search(ctx context.Context, problems int, writer Writer, judge Judge) ([][]Path, error) {
-	live, ended := make([]Path, problems), make([][]Path, problems)
+func (b Beam) Search(ctx context.Context, problems int, generator Writer, rewardModel Judge) ([][]Path, error) {
+	live := make([]Path, problems)
+	ended := make([][]Path, problems)
 	for i := range live {
 		live[i].Problem = i
 	}
-	for round, samples := 1, b.Samples; len(live) > 0; round, samples = round+1, max(1, b.Samples/b.Width) {
-		drawn, err := writer.Extend(ctx, live, samples, round >= b.Depth)
+	samples := b.Samples // the first round has one path a problem, which gets them all
+	for round := 1; len(live) > 0; round++ {
+		candidates, err := generator.Extend(ctx, live, samples, round >= b.Depth)
 		if err != nil {
 			return nil, err
 		}
-		drawn = distinct(drawn, ended)
-		if err := judge.Score(ctx, drawn); err != nil {
+		candidates = distinct(candidates, ended)
+		if err := rewardModel.Score(ctx, candidates); err != nil {
 			return nil, err
 		}
-		slices.SortStableFunc(drawn, b.better)
+		slices.SortStableFunc(candidates, b.better)
 		live = nil
 		kept := make([]int, problems) // live paths only
-		for _, path := range drawn {
+		for _, path := range candidates {
 			switch {
 			case kept[path.Problem]+len(ended[path.Problem]) == b.Width:
 			case path.Ended:
 				ended[path.Problem] = append(ended[path.Problem], path)
 			default:
-				live, kept[path.Problem] = append(live, path), kept[path.Problem]+1
+				live = append(live, path)
+				kept[path.Problem]++
 			}
 		}
+		samples = max(1, b.Samples/b.Width)
 	}
 	return ended, nil
 }
@@ -90,8 +94,9 @@ func distinct(paths []Path, earlier [][]Path) []Path {
 	seen := map[key]bool{}
 	repeats := func(p Path) bool {
 		k := key{p.Problem, strings.Join(p.Steps, ""), p.Ended}
-		defer func() { seen[k] = true }()
-		return seen[k]
+		repeated := seen[k]
+		seen[k] = true
+		return repeated
 	}
 	for _, path := range slices.Concat(earlier...) {
 		repeats(path)

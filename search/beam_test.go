@@ -12,14 +12,14 @@ import (
 	"fullstep/search"
 )
 
-// script is a policy and a judge. A step that nothing follows ends its path, and "…" is cut off.
+// script is a policy and a reward model. A step that nothing follows ends its path, and "…" is truncated.
 type script struct {
 	next    map[string][]string
 	rewards map[string]float64
 	scored  int
 }
 
-func (s *script) Extend(_ context.Context, paths []search.Path, samples int, toEnd bool) (drawn []search.Path, _ error) {
+func (s *script) Extend(_ context.Context, paths []search.Path, samples int, toEnd bool) (candidates []search.Path, _ error) {
 	for _, path := range paths {
 		for sample := range samples {
 			longer := search.Path{Problem: path.Problem, Steps: slices.Clone(path.Steps)}
@@ -27,12 +27,13 @@ func (s *script) Extend(_ context.Context, paths []search.Path, samples int, toE
 				options := s.next[strings.Join(longer.Steps, "")]
 				step := options[sample%len(options)]
 				longer.Steps = append(longer.Steps, step)
-				longer.Ended, longer.CutOff = s.next[strings.Join(longer.Steps, "")] == nil, step == "…"
+				longer.Ended = s.next[strings.Join(longer.Steps, "")] == nil
+				longer.CutOff = step == "…"
 			}
-			drawn = append(drawn, longer)
+			candidates = append(candidates, longer)
 		}
 	}
-	return drawn, nil
+	return candidates, nil
 }
 
 func (s *script) Score(_ context.Context, paths []search.Path) error {
@@ -75,7 +76,7 @@ func TestDepthOneStillAnswers(t *testing.T) {
 	assert.Equal(t, []string{"Bz", "Ax"}, trap().search(t, 2, 1))
 }
 
-func TestAnEndedPathKeepsItsPlaceAndACutOffOneRanksLast(t *testing.T) {
+func TestAnEndedPathKeepsItsPlaceAndATruncatedOneRanksLast(t *testing.T) {
 	s := &script{next: map[string][]string{"": {"A", "B"}, "B": {"…", "x"}}, rewards: map[string]float64{"A": 0.5, "B": 0.9, "…": 1, "x": 0.2}}
 	assert.Equal(t, []string{"A", "Bx"}, s.search(t, 2, 9))
 }

@@ -21,14 +21,18 @@ func Borda(chances [][]float64) (ranks []int) {
 			reaches[i] = append(reaches[i], i == j || chances[i][j] >= 0.5)
 		}
 	}
-	for via := range n {
+	for via := range n { // the transitive closure, by Floyd and Warshall
 		for i := range n {
-			for j := 0; j < n && reaches[i][via]; j++ {
+			if !reaches[i][via] {
+				continue
+			}
+			for j := range n {
 				reaches[i][j] = reaches[i][j] || reaches[via][j]
 			}
 		}
 	}
-	wins, sums := make([]int, n), make([]float64, n)
+	wins := make([]int, n)
+	sums := make([]float64, n)
 	for i := range n {
 		var margins []float64
 		for j, chance := range chances[i] {

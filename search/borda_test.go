@@ -30,7 +30,7 @@ func TestRankingsWorkedByHand(t *testing.T) {
 		// 3 beats one member, and so the whole cycle. Without that the sums are 1.2, 0.7 and 1.1, and 0 loses 0.01.
 		"above a cycle": {matrix(4, Comparison{0, 1, 0.9}, Comparison{1, 2, 0.6}, Comparison{2, 0, 0.7}, Comparison{3, 0, 0.51}), []int{2, 4, 3, 1}},
 		"an even cycle": {matrix(3, Comparison{0, 1, 0.75}, Comparison{1, 2, 0.75}, Comparison{2, 0, 0.75}), []int{1, 1, 1}},
-		// 0 and 1 draw, and 1 beats 2 the more surely.
+		// 0 and 1 tie, and 1 beats 2 the more surely.
 		"a draw":      {matrix(3, Comparison{0, 1, 0.5}, Comparison{0, 2, 0.6}, Comparison{1, 2, 0.8}), []int{2, 1, 3}},
 		"a full draw": {matrix(3, Comparison{0, 1, 0.5}, Comparison{0, 2, 0.8}, Comparison{1, 2, 0.8}), []int{1, 1, 3}},
 	} {
@@ -38,7 +38,7 @@ func TestRankingsWorkedByHand(t *testing.T) {
 	}
 }
 
-func TestAConsistentJudgeGivesItsOwnOrder(t *testing.T) {
+func TestAConsistentRewardModelGivesItsOwnOrder(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 200 {
 		places := random.Perm(1 + random.IntN(16))
@@ -61,8 +61,9 @@ func TestRelabellingSolutionsChangesNoRank(t *testing.T) {
 		var plain, relabelled []Comparison
 		for i := range labels {
 			for j := range i {
-				if chance := float64(random.IntN(14)) / 10; chance <= 1 { // with draws, equal sums and gaps
-					plain, relabelled = append(plain, Comparison{i, j, chance}), append(relabelled, Comparison{labels[i], labels[j], chance})
+				if chance := float64(random.IntN(14)) / 10; chance <= 1 { // with ties, equal sums and gaps
+					plain = append(plain, Comparison{i, j, chance})
+					relabelled = append(relabelled, Comparison{labels[i], labels[j], chance})
 				}
 			}
 		}

@@ -25,18 +25,18 @@ type Ranker struct {
 	Compare func(ctx context.Context, matches []Match) ([]float64, error)
 	Score   func(ctx context.Context, entries []Entry) ([]float64, error)
 
-	// Insert places a solution by halving, with log₂ n comparisons in place of n. Borda's closure fills
+	// Insert places a solution by binary search, with log₂ n comparisons in place of n. Borda's closure fills
 	// in the rest, but one wrong verdict is then never outvoted.
 	Insert bool
 }
 
-// Rank judges what is new in the trees, and sets every sound node's Rank and Q.
+// Rank scores or compares the trees' new nodes, and sets every valid node's Rank and Q.
 func (r Ranker) Rank(ctx context.Context, trees []*Tree) error {
-	judge := r.compare
+	evaluate := r.compare
 	if r.Score != nil {
-		judge = r.score
+		evaluate = r.score
 	}
-	if err := judge(ctx, trees); err != nil {
+	if err := evaluate(ctx, trees); err != nil {
 		return err
 	}
 	for _, tree := range trees {
@@ -51,7 +51,8 @@ func (r Ranker) score(ctx context.Context, trees []*Tree) error {
 	for problem, tree := range trees {
 		for _, i := range tree.originals() {
 			if node := &tree.Nodes[i]; node.Score == nil {
-				entries, nodes = append(entries, Entry{problem, node.Solution}), append(nodes, node)
+				entries = append(entries, Entry{problem, node.Solution})
+				nodes = append(nodes, node)
 			}
 		}
 	}
@@ -72,7 +73,8 @@ func (r Ranker) compare(ctx context.Context, trees []*Tree) error {
 		var asked []Comparison
 		for problem, tree := range trees {
 			for _, c := range wanted(tree) {
-				matches, asked = append(matches, Match{problem, tree.Nodes[c.First].Solution, tree.Nodes[c.Second].Solution}), append(asked, c)
+				matches = append(matches, Match{problem, tree.Nodes[c.First].Solution, tree.Nodes[c.Second].Solution})
+				asked = append(asked, c)
 			}
 		}
 		if matches == nil {
@@ -83,7 +85,8 @@ func (r Ranker) compare(ctx context.Context, trees []*Tree) error {
 			return err
 		}
 		for i, c := range asked {
-			if c.Chance = chances[i]; math.IsNaN(c.Chance) {
+			c.Chance = chances[i]
+			if math.IsNaN(c.Chance) {
 				c.Chance = 0.5 // or it would be asked for ever
 			}
 			trees[matches[i].Problem].Comparisons = append(trees[matches[i].Problem].Comparisons, c)
@@ -92,7 +95,8 @@ func (r Ranker) compare(ctx context.Context, trees []*Tree) error {
 }
 
 func (t *Tree) uncompared() (wanted []Comparison) {
-	chances, originals := t.Chances(), t.originals()
+	chances := t.Chances()
+	originals := t.originals()
 	for n, i := range originals {
 		for _, j := range originals[:n] {
 			if math.IsNaN(chances[i][j]) {

@@ -25,7 +25,7 @@ type Refinement struct {
 
 // Exploration is SR-MCTS's constants.
 type Exploration struct {
-	C           float64 // the weight of the bonus for few visits
+	C           float64 // UCB's exploration constant
 	Alpha       float64 // the share of Q that is global rank; the rest is wins against neighbours
 	Gamma       float64 // the share of a child's Q that its parent takes
 	MaxChildren int
@@ -68,14 +68,16 @@ func (r Refinement) Grow(ctx context.Context, trees []*Tree) (grown int, err err
 
 // rankByAge puts the newest first. An earlier node with the same text shares its place.
 func (t *Tree) rankByAge() {
-	sound := t.Sound()
-	for age, i := range sound {
-		t.Nodes[i].Rank, t.Nodes[t.original(i)].Rank = len(sound)-age, len(sound)-age
+	valid := t.Sound()
+	for age, i := range valid {
+		rank := len(valid) - age
+		t.Nodes[i].Rank = rank
+		t.Nodes[t.original(i)].Rank = rank
 	}
 }
 
 // choose takes the highest Q + c·√(ln N(parent) / N) among the nodes that are not fully expanded.
-// A repeated solution is no new ground, so only its first node can be chosen.
+// A repeated solution adds nothing, so only its first node can be chosen.
 func (r Refinement) choose(t *Tree) int {
 	open := t.where(func(i int, n Node) bool {
 		children := t.children(i)
@@ -84,19 +86,21 @@ func (r Refinement) choose(t *Tree) int {
 	})
 	if open == nil {
 		return NoParent
-	} else if r.Ranker == nil {
+	}
+	if r.Ranker == nil {
 		return open[len(open)-1]
 	}
-	visits := map[int]float64{} // a node's own making, and that of each below it
+	visits := map[int]float64{} // the size of each node's subtree, itself included
 	for i := range t.Nodes {
-		for visits[NoParent]++; i != NoParent; i = t.Nodes[i].Parent {
-			visits[i]++
+		visits[NoParent]++
+		for ancestor := i; ancestor != NoParent; ancestor = t.Nodes[ancestor].Parent {
+			visits[ancestor]++
 		}
 	}
-	bound := func(i int) float64 {
+	ucb := func(i int) float64 {
 		return t.Nodes[i].Q + r.C*math.Sqrt(math.Log(visits[t.Nodes[i].Parent])/visits[i])
 	}
-	return slices.MaxFunc(open, func(a, b int) int { return cmp.Compare(bound(a), bound(b)) })
+	return slices.MaxFunc(open, func(a, b int) int { return cmp.Compare(ucb(a), ucb(b)) })
 }
 
 // value turns Q_global into Q = α·Q_global + (1 − α)·Q_local, and backs it up. A new node moves every
@@ -104,7 +108,8 @@ func (r Refinement) choose(t *Tree) int {
 func (e Exploration) value(t *Tree) {
 	chances := t.Chances()
 	for _, i := range slices.Backward(t.Sound()) {
-		node, children := &t.Nodes[i], t.children(i)
+		node := &t.Nodes[i]
+		children := t.children(i)
 		var wins []float64
 		for _, other := range append([]int{node.Parent}, children...) {
 			if other == NoParent {

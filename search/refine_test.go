@@ -12,14 +12,15 @@ import (
 
 var published = Exploration{C: 1.4, Alpha: 0.9, Gamma: 0.1, MaxChildren: 2}
 
-// numbers is a judge that prefers the larger number, and records what it is asked.
+// numbers is a reward model that prefers the larger number, and records what it is asked.
 type numbers struct {
 	asked []Match
 	calls int
 }
 
 func (n *numbers) compare(_ context.Context, matches []Match) (chances []float64, _ error) {
-	n.asked, n.calls = append(n.asked, matches...), n.calls+1
+	n.asked = append(n.asked, matches...)
+	n.calls++
 	for _, match := range matches {
 		first, _ := strconv.ParseFloat(match.First, 64)
 		second, _ := strconv.ParseFloat(match.Second, 64)
@@ -43,10 +44,12 @@ func grow(t *testing.T, r Refinement, problems int, script map[string][]string) 
 				from.Solution = trees[move.Problem].Nodes[move.Parent].Solution
 			}
 			node := Node{Solution: from.Solution}
-			if used[from]++; used[from] <= len(script[from.Solution]) {
+			used[from]++
+			if used[from] <= len(script[from.Solution]) {
 				node.Solution = script[from.Solution][used[from]-1]
 			}
-			if trees[move.Problem].Written += 10; node.Solution == "fail" {
+			trees[move.Problem].Written += 10
+			if node.Solution == "fail" {
 				node.Failure = "scripted"
 			}
 			nodes = append(nodes, node)
@@ -93,25 +96,27 @@ func TestSearchFindsWhatGreedyMisses(t *testing.T) {
 }
 
 func TestEachComparisonIsMadeOnceAndProblemsShareTheCalls(t *testing.T) {
-	judge := new(numbers)
-	trees := grow(t, Refinement{Ranker: &Ranker{Compare: judge.compare}, Nodes: 8, Exploration: published}, 5, map[string][]string{"": {"1"}, "1": {"2"}, "2": {"1", "3"}})
+	rewardModel := new(numbers)
+	trees := grow(t, Refinement{Ranker: &Ranker{Compare: rewardModel.compare}, Nodes: 8, Exploration: published}, 5, map[string][]string{"": {"1"}, "1": {"2"}, "2": {"1", "3"}})
 	assert.Len(t, trees[4].Nodes, 8)
-	assert.Len(t, judge.asked, 5*3, "three different solutions")
-	assert.Equal(t, 2, judge.calls)
+	assert.Len(t, rewardModel.asked, 5*3, "three different solutions")
+	assert.Equal(t, 2, rewardModel.calls)
 }
 
 func TestInsertionFindsTheSameOrderInLogarithmicallyManyComparisons(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
 	for range 50 {
-		tree, values, judge := new(Tree), random.Perm(16), new(numbers)
+		tree := new(Tree)
+		values := random.Perm(16)
+		rewardModel := new(numbers)
 		for _, value := range values {
 			tree.Nodes = append(tree.Nodes, Node{Parent: NoParent, Solution: strconv.Itoa(value + 1)})
 		}
-		require.NoError(t, Ranker{Compare: judge.compare, Insert: true}.Rank(t.Context(), []*Tree{tree}))
+		require.NoError(t, Ranker{Compare: rewardModel.compare, Insert: true}.Rank(t.Context(), []*Tree{tree}))
 		for i, value := range values {
 			assert.Equal(t, 16-value, tree.Nodes[i].Rank)
 		}
-		assert.LessOrEqual(t, len(judge.asked), 49) // Σ ⌈log₂ n⌉, against 120 pairs
+		assert.LessOrEqual(t, len(rewardModel.asked), 49) // Σ ⌈log₂ n⌉, against 120 pairs
 	}
 }
 
@@ -120,7 +125,8 @@ func TestScoresStandInForComparisons(t *testing.T) {
 	ranker := &Ranker{Score: func(_ context.Context, entries []Entry) (scores []float64, _ error) {
 		for _, entry := range entries {
 			score, _ := strconv.ParseFloat(entry.Solution, 64)
-			scores, scored = append(scores, score), scored+1
+			scores = append(scores, score)
+			scored++
 		}
 		return scores, nil
 	}}
@@ -131,12 +137,12 @@ func TestScoresStandInForComparisons(t *testing.T) {
 }
 
 func TestAFailedNodeCostsOnlyItselfAndABudgetEndsTheSearch(t *testing.T) {
-	judge := new(numbers)
-	search := Refinement{Ranker: &Ranker{Compare: judge.compare}, Nodes: 4, Exploration: published}
+	rewardModel := new(numbers)
+	search := Refinement{Ranker: &Ranker{Compare: rewardModel.compare}, Nodes: 4, Exploration: published}
 	script := map[string][]string{"": {"fail", "1"}, "1": {"fail", "2"}}
 	tree := grow(t, search, 1, script)[0]
 	assert.Equal(t, []int{3, 1}, tree.Ranked())
-	assert.Equal(t, []Match{{0, "2", "1"}}, judge.asked)
+	assert.Equal(t, []Match{{0, "2", "1"}}, rewardModel.asked)
 	search.Budget = 15
 	assert.Len(t, grow(t, search, 1, script)[0].Nodes, 2)
 }

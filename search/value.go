@@ -55,7 +55,7 @@ func (n ValueNode[S]) meanQ() float64 { return (n.Outcomes + n.Labels) / float64
 // ValueSearch grows value trees. It makes training data, so unlike the other searches it is told how
 // good each answer is.
 type ValueSearch[S any] struct {
-	// Expand draws each move's different next steps, with their Ended, F1 and Label. All of a node's
+	// Expand generates each move's distinct next steps, with their Ended, F1 and Label. All of a node's
 	// children come at once, because they share its prefix.
 	Expand func(ctx context.Context, moves []Move) ([][]ValueNode[S], error)
 
@@ -80,15 +80,18 @@ func (v ValueSearch[S]) Grow(ctx context.Context, trees []*ValueTree[S]) (grown 
 	if moves == nil {
 		return 0, nil
 	}
-	drawn, err := v.Expand(ctx, moves)
+	expansions, err := v.Expand(ctx, moves)
 	if err != nil {
 		return 0, err
 	}
 	for i, move := range moves {
 		tree := trees[move.Problem]
-		tree.Nodes[move.Parent].Ended = len(drawn[i]) == 0 // a dead end, worth nothing
-		for _, child := range drawn[i] {
-			child.Parent, child.Ended = move.Parent, child.Ended || len(tree.Path(move.Parent))+1 >= v.Depth
+		tree.Nodes[move.Parent].Ended = len(expansions[i]) == 0 // a dead end, worth nothing
+		for _, child := range expansions[i] {
+			child.Parent = move.Parent
+			if len(tree.Path(move.Parent))+1 >= v.Depth {
+				child.Ended = true
+			}
 			tree.Nodes = append(tree.Nodes, child)
 			v.backUp(tree, len(tree.Nodes)-1)
 		}
@@ -99,10 +102,10 @@ func (v ValueSearch[S]) Grow(ctx context.Context, trees []*ValueTree[S]) (grown 
 // descend follows the highest mean Q + c·√(ln N(parent) / N) to a node without children.
 func (v ValueSearch[S]) descend(t *ValueTree[S]) (node int) {
 	for children := t.children(0); children != nil; children = t.children(node) {
-		bound := func(i int) float64 {
+		ucb := func(i int) float64 {
 			return t.Nodes[i].meanQ() + v.C*math.Sqrt(math.Log(float64(t.Nodes[node].Visits))/float64(t.Nodes[i].Visits))
 		}
-		node = slices.MaxFunc(children, func(a, b int) int { return cmp.Compare(bound(a), bound(b)) })
+		node = slices.MaxFunc(children, func(a, b int) int { return cmp.Compare(ucb(a), ucb(b)) })
 	}
 	return node
 }
@@ -111,7 +114,8 @@ func (v ValueSearch[S]) descend(t *ValueTree[S]) (node int) {
 func (v ValueSearch[S]) backUp(t *ValueTree[S], leaf int) {
 	discount := math.Pow(v.Decay, float64(len(t.Path(leaf))))
 	for i := leaf; i != NoParent; i = t.Nodes[i].Parent {
-		if t.Nodes[i].Visits++; t.Nodes[leaf].Ended {
+		t.Nodes[i].Visits++
+		if t.Nodes[leaf].Ended {
 			t.Nodes[i].Outcomes += discount * t.Nodes[leaf].F1
 		} else {
 			t.Nodes[i].Labels += discount * t.Nodes[leaf].Label
@@ -121,9 +125,11 @@ func (v ValueSearch[S]) backUp(t *ValueTree[S], leaf int) {
 
 // MeanF1 is a node's own if it has ended, and else its children's, weighted by their visits.
 func (t *ValueTree[S]) MeanF1(node int) float64 {
-	sum, visits := t.Nodes[node].F1, 0
+	sum := t.Nodes[node].F1
+	visits := 0
 	for _, child := range t.children(node) {
-		sum, visits = sum+float64(t.Nodes[child].Visits)*t.MeanF1(child), visits+t.Nodes[child].Visits
+		sum += float64(t.Nodes[child].Visits) * t.MeanF1(child)
+		visits += t.Nodes[child].Visits
 	}
 	return sum / float64(max(1, visits))
 }
@@ -139,7 +145,7 @@ type Pairing struct {
 // Siblings is a better and a worse next step.
 type Siblings struct{ Chosen, Rejected int }
 
-// Value is V.
+// Value is V = mean Q + labelWeight · label, by which siblings are compared.
 func (t *ValueTree[S]) Value(node int, labelWeight float64) float64 {
 	n := t.Nodes[node]
 	if labelWeight == 0 {
@@ -155,7 +161,9 @@ func (t *ValueTree[S]) Pairs(p Pairing) (pairs []Siblings) {
 		children := t.children(parent)
 		for _, a := range children {
 			for _, b := range children {
-				if f1 := t.MeanF1(a) + rounding; t.Value(a, p.LabelWeight)-t.Value(b, p.LabelWeight) > p.Margin && f1 >= p.LeastF1 && f1-t.MeanF1(b) >= p.Lead {
+				f1 := t.MeanF1(a) + rounding
+				margin := t.Value(a, p.LabelWeight) - t.Value(b, p.LabelWeight)
+				if margin > p.Margin && f1 >= p.LeastF1 && f1-t.MeanF1(b) >= p.Lead {
 					pairs = append(pairs, Siblings{a, b})
 				}
 			}

@@ -1,5 +1,13 @@
 // Package search chooses among a model's solutions, and searches for better ones. It sees models
 // only through small interfaces, and no search for an answer sees the gold one.
+//
+//   - A [Pool] selects among finished samples, by majority vote, weighted vote or best-of-N.
+//     An [Aggregate] turns a solution's step rewards into its score.
+//   - [Beam] is step-level beam search, guided by a process reward model.
+//   - [Refinement] searches over whole solutions that rewrite each other: Self-Refine, or with a [Ranker], SR-MCTS.
+//   - [ValueSearch] is the MCTS over steps from which PRO-Step takes its training pairs.
+//
+// Each search advances all its problems together, so that the models see large batches.
 package search
 
 import (
@@ -71,7 +79,7 @@ func NewPool(answers []string, scores []float64, equal func(a, b string) bool) P
 func (p Pool) Vote() int { return p.heaviest(func(ballot) float64 { return 1 }) }
 
 // Undecided is the fewest further votes that could settle a vote of up to most, or 0 if it is settled: when the
-// leader cannot be caught, or is with the given confidence the commonest answer of all that could be drawn.
+// leader cannot be caught, or is with the given confidence the commonest answer of all that could be sampled.
 func (p Pool) Undecided(most int, confidence float64) (more int) {
 	votes := make([]int, len(p)+2)
 	for _, b := range p {
@@ -81,7 +89,9 @@ func (p Pool) Undecided(most int, confidence float64) (more int) {
 	}
 	slices.SortFunc(votes, func(a, b int) int { return b - a })
 	for ; len(p)+more < most; more++ {
-		if leader := votes[0] + more; leader-votes[1] > most-len(p)-more || confidence < 1 && leads(leader, votes[1]) >= confidence {
+		leader, runnerUp := votes[0]+more, votes[1]
+		remaining := most - len(p) - more
+		if leader-runnerUp > remaining || confidence < 1 && leads(leader, runnerUp) >= confidence {
 			break
 		}
 	}
@@ -126,7 +136,8 @@ func (p Pool) highest(measure func(i int) (value float64, eligible bool)) (best 
 	found := false
 	for i := range p {
 		if value, eligible := measure(i); eligible && (!found || value > most) {
-			best, most, found = i, value, true
+			best, most = i, value
+			found = true
 		}
 	}
 	return best
