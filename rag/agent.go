@@ -8,15 +8,15 @@ import (
 // Turn asks a model to go on with a trajectory, up to one of the Closers.
 type Turn struct {
 	Trajectory int
-	Begun      string
+	Begun      string // the trajectory's text so far
 }
 
-// Reply is what it wrote.
+// Reply is what the model generated for a Turn.
 type Reply struct {
 	Text   string
 	Tokens int
-	CutOff bool // by the limit on a step's tokens
-	NoRoom bool // by the end of its context
+	CutOff bool // truncated by the limit on a step's tokens
+	NoRoom bool // truncated by the end of the model's context
 }
 
 // Agent takes many trajectories forward together, so that the model and the retriever both see batches.
@@ -36,7 +36,8 @@ func (a Agent) Advance(ctx context.Context, trajectories []*Trajectory) (advance
 	for i, t := range trajectories {
 		if t.Ended() {
 			continue
-		} else if t.Limit == "" && len(t.Steps) >= a.MaxSearches {
+		}
+		if t.Limit == "" && len(t.Steps) >= a.MaxSearches {
 			t.Limit = SearchLimit
 		}
 		turns = append(turns, Turn{i, t.Before(len(t.Steps)) + t.opener()})
@@ -51,9 +52,14 @@ func (a Agent) Advance(ctx context.Context, trajectories []*Trajectory) (advance
 	var searching []*Trajectory
 	for n, turn := range turns {
 		t, reply := trajectories[turn.Trajectory], replies[n]
-		if t.Tokens += reply.Tokens; reply.NoRoom {
+		t.Tokens += reply.Tokens
+		if reply.NoRoom {
 			t.makeRoom()
-		} else if t.Steps = append(slices.Clip(t.Steps), ParseStep(t.opener()+reply.Text, reply.CutOff)); !t.Ended() {
+			continue
+		}
+		step := ParseStep(t.opener()+reply.Text, reply.CutOff)
+		t.Steps = append(slices.Clip(t.Steps), step) // clipped, since trajectories may share their first steps
+		if !t.Ended() {
 			searching = append(searching, t)
 		}
 	}
@@ -87,10 +93,14 @@ func (a Agent) search(ctx context.Context, trajectories []*Trajectory) error {
 		queries = append(queries, t.Steps[len(t.Steps)-1].Content)
 	}
 	found, err := a.Retrieve(ctx, queries, a.Passages)
-	for i := 0; i < len(found) && err == nil; i++ {
-		trajectories[i].Steps[len(trajectories[i].Steps)-1].Passages = found[i]
+	if err != nil {
+		return err
 	}
-	return err
+	for i, passages := range found {
+		steps := trajectories[i].Steps
+		steps[len(steps)-1].Passages = passages
+	}
+	return nil
 }
 
 // SearchOnce starts a trajectory for each question with a search for the question itself: plain

@@ -29,7 +29,7 @@ func LinkFrom(ctx context.Context, r Retriever, first Passage) (_ Link, found bo
 	return Link{first, others[max(0, named)]}, true, nil
 }
 
-// Brief asks a teacher for a question.
+// Brief is the prompt that asks an LLM to write a two-hop question about the passages.
 func (l Link) Brief() string {
 	return fmt.Sprintf(`Here are two passages.
 
@@ -51,15 +51,18 @@ Fact 2: what passage 2 adds, in one sentence`, Inert(l[0].Title), Inert(l[0].Tex
 
 var labelledLine = regexp.MustCompile(`(?im)^[ \t*#-]*(question|answer|search [12]|fact [12])[*]*:[* \t]*(.*\S)`)
 
-// Read takes a teacher's reply, if it has a question whose answer is in the passages and not in itself.
+// Read parses the LLM's reply to Brief. It is ok if it has a question whose answer is in the passages and not in the question.
 func (l Link) Read(reply string) (question, answer string, facts []Fact, ok bool) {
 	lines := map[string]string{}
 	for _, match := range labelledLine.FindAllStringSubmatch(reply, -1) {
 		lines[strings.ToLower(match[1])] = match[2]
 	}
-	question, answer = lines["question"], strings.Trim(lines["answer"], `*".`)
+	question = lines["question"]
+	answer = strings.Trim(lines["answer"], `*".`)
 	for i, p := range l {
 		facts = append(facts, Fact{p.Title, p.Text, lines[fmt.Sprint("search ", i+1)], lines[fmt.Sprint("fact ", i+1)]})
 	}
-	return question, answer, facts, len(grade.Words(question)) > 2 && grade.Mentions(l[0].Text+" "+l[1].Title+" "+l[1].Text, answer) && !grade.Mentions(question, answer)
+	answerable := grade.Mentions(l[0].Text+" "+l[1].Title+" "+l[1].Text, answer)
+	ok = len(grade.Words(question)) > 2 && answerable && !grade.Mentions(question, answer)
+	return question, answer, facts, ok
 }

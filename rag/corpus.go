@@ -28,11 +28,11 @@ type Skipped struct {
 
 // corpus reads documents, and hands on each different passage.
 type corpus struct {
-	Cutting
-	keep    func(Passage) error
-	seen    map[string]bool
-	repeats int
-	skipped []Skipped
+	chunking Cutting
+	keep     func(Passage) error
+	seen     map[string]bool
+	repeats  int
+	skipped  []Skipped
 }
 
 var documentKinds = []string{".txt", ".text", ".md", ".markdown"}
@@ -61,13 +61,18 @@ func holdsOnlyRows(dir string) bool {
 func (c *corpus) skip(place, reason string) { c.skipped = append(c.skipped, Skipped{place, reason}) }
 
 func (c *corpus) add(whole Passage) error {
-	for _, passage := range c.cut(whole) {
-		if id := passage.contentID(); c.seen[id] {
+	for _, passage := range c.chunking.cut(whole) {
+		id := passage.contentID()
+		if c.seen[id] {
 			c.repeats++
-		} else if c.seen[id] = true; passage.Text != "" {
-			if err := c.keep(passage); err != nil {
-				return err
-			}
+			continue
+		}
+		c.seen[id] = true
+		if passage.Text == "" {
+			continue
+		}
+		if err := c.keep(passage); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -86,7 +91,9 @@ func (c *corpus) readRow(row data.Row) error {
 		var r record
 		if err := row.Decode(&r); err != nil {
 			return err
-		} else if !slices.ContainsFunc([]string{"text", "contents", "content"}, func(name string) bool { return row.Has(name) || row.IsNull(name) }) {
+		}
+		hasColumn := func(name string) bool { return row.Has(name) || row.IsNull(name) }
+		if !slices.ContainsFunc([]string{"text", "contents", "content"}, hasColumn) {
 			return row.Errorf(`there is no "text" or "contents", and no "context" or "paragraphs" as in HotpotQA and MuSiQue; rename the passage's column to "text"`)
 		}
 		passages = []paragraph{{Passage: r.passage()}}
@@ -94,7 +101,9 @@ func (c *corpus) readRow(row data.Row) error {
 	for _, passage := range passages {
 		if strings.TrimSpace(passage.Text) == "" {
 			c.skip(row.Place(), "a passage has no text")
-		} else if err := c.add(passage.Passage); err != nil {
+			continue
+		}
+		if err := c.add(passage.Passage); err != nil {
 			return err
 		}
 	}
@@ -103,7 +112,8 @@ func (c *corpus) readRow(row data.Row) error {
 
 func (c *corpus) readFolder(root string) error {
 	return filepath.WalkDir(root+string(filepath.Separator), func(path string, entry fs.DirEntry, err error) error {
-		switch hidden := filepath.Clean(path) != filepath.Clean(root) && strings.HasPrefix(filepath.Base(path), "."); {
+		hidden := filepath.Clean(path) != filepath.Clean(root) && strings.HasPrefix(filepath.Base(path), ".")
+		switch {
 		case err != nil:
 			c.skip(path, "it cannot be read")
 		case hidden && entry.IsDir():
@@ -141,7 +151,8 @@ func (c *corpus) readDocument(path string) error {
 	if strings.HasPrefix(strings.ToLower(filepath.Ext(path)), ".m") {
 		sections = markdownSections(name, content)
 	}
-	if sections = slices.DeleteFunc(sections, func(p Passage) bool { return strings.TrimSpace(p.Text) == "" }); len(sections) == 0 {
+	sections = slices.DeleteFunc(sections, func(p Passage) bool { return strings.TrimSpace(p.Text) == "" })
+	if len(sections) == 0 {
 		c.skip(path, "it has no text")
 	}
 	for _, section := range sections {
@@ -155,7 +166,8 @@ func (c *corpus) readDocument(path string) error {
 // markdownSections titles each section with the headings above it. The file's name stands for a missing top one.
 func markdownSections(name string, source []byte) (sections []Passage) {
 	endOfLine := func(at int) int { return at + len(bytes.SplitAfterN(source[at:], []byte("\n"), 2)[0]) }
-	headings, start := [6]string{name}, 0
+	headings := [6]string{name} // by level
+	start := 0                  // of the current section
 	closeAt := func(end int) {
 		title := strings.Join(slices.DeleteFunc(slices.Clone(headings[:]), func(heading string) bool { return heading == "" }), " > ")
 		sections = append(sections, Passage{Title: title, Text: string(source[start:end])})
@@ -168,7 +180,8 @@ func markdownSections(name string, source []byte) (sections []Passage) {
 		first, last := heading.Lines().At(0), heading.Lines().At(heading.Lines().Len()-1)
 		lineStart := bytes.LastIndexByte(source[:first.Start], '\n') + 1
 		closeAt(lineStart)
-		if start = endOfLine(last.Start); !bytes.Contains(source[lineStart:first.Start], []byte("#")) {
+		start = endOfLine(last.Start)
+		if !bytes.Contains(source[lineStart:first.Start], []byte("#")) {
 			start = endOfLine(start) // its underline
 		}
 		clear(headings[heading.Level-1:])

@@ -11,14 +11,15 @@ import (
 
 // What a question's supporting facts say of a trajectory, with no model involved.
 
-// in reports whether a passage has the fact. Either may be a part of the other, since corpora are cut in different places.
+// in reports whether a passage has the fact. Either may be a part of the other, since corpora are chunked in different places.
 func (f Fact) in(p Passage) bool {
 	if !slices.Equal(grade.Words(f.Title), grade.Words(p.Title)) {
 		return false
 	}
 	const enough = 0.7
 	distinct := func(text string) []string { return slices.Compact(slices.Sorted(slices.Values(grade.Words(text)))) }
-	wanted, present, common := distinct(f.Text), distinct(p.Text), 0
+	wanted, present := distinct(f.Text), distinct(p.Text)
+	common := 0
 	for _, word := range wanted {
 		if _, found := slices.BinarySearch(present, word); found {
 			common++
@@ -47,7 +48,8 @@ type Verdict struct {
 // trajectory has not shown, since a reward model will learn to write it without the facts.
 func (q Question) Judge(t Trajectory) (verdicts []Verdict) {
 	for i, step := range t.Steps {
-		before, after := q.found(Trajectory{Steps: t.Steps[:i]}.Passages()), q.found(Trajectory{Steps: t.Steps[:i+1]}.Passages())
+		before := q.found(Trajectory{Steps: t.Steps[:i]}.Passages())
+		after := q.found(Trajectory{Steps: t.Steps[:i+1]}.Passages())
 		repeats := slices.ContainsFunc(t.Steps[:i], func(earlier Step) bool { return slices.Equal(grade.Words(earlier.Content), grade.Words(step.Content)) })
 		agrees := grade.ExactMatch(step.Content, q.Golds...) || slices.ContainsFunc(q.Golds, func(gold string) bool { return grade.F1(step.Content, gold) >= 0.8 })
 		var v Verdict
@@ -78,7 +80,7 @@ func (q Question) Judge(t Trajectory) (verdicts []Verdict) {
 	return verdicts
 }
 
-// Demonstrate builds a trajectory of real searches from each question's facts, to warm a model up on.
+// Demonstrate builds a trajectory of real searches from each question's facts, as data for SFT.
 // It is nil where some fact cannot be retrieved, since its answer would teach guessing.
 func (a Agent) Demonstrate(ctx context.Context, questions []Question) ([]*Trajectory, error) {
 	var queries []string
@@ -117,7 +119,8 @@ func (q Question) demonstrate(results map[string][]Passage) *Trajectory {
 			query := fact.queries()[finds]
 			step := scripted(strings.Join(append(learned, "I need to look up "+strings.TrimRight(query, " ?.")+"."), " "), Search, query)
 			step.Passages = results[query]
-			t.Steps, learned = append(t.Steps, step), nil
+			t.Steps = append(t.Steps, step)
+			learned = nil
 		}
 		if finding := cmp.Or(fact.Finding, fact.Text); finding != "" {
 			learned = append(learned, finding)

@@ -45,9 +45,17 @@ type Summary struct {
 }
 
 func newMapping() *mapping.IndexMappingImpl {
-	words, passage := mapping.NewTextFieldMapping(), mapping.NewTextFieldMapping()
-	words.Analyzer, words.Store, words.IncludeTermVectors, words.IncludeInAll, words.DocValues = en.AnalyzerName, false, false, false, false
-	passage.Index, passage.IncludeTermVectors, passage.IncludeInAll, passage.DocValues, passage.Analyzer = false, false, false, false, "keyword"
+	words := mapping.NewTextFieldMapping()
+	words.Analyzer = en.AnalyzerName
+	words.Store = false
+	passage := mapping.NewTextFieldMapping()
+	passage.Analyzer = "keyword"
+	passage.Index = false
+	for _, field := range []*mapping.FieldMapping{words, passage} {
+		field.IncludeTermVectors = false
+		field.IncludeInAll = false
+		field.DocValues = false
+	}
 	m := bleve.NewIndexMapping()
 	m.DefaultMapping.AddFieldMappingsAt(wordsField, words)
 	m.DefaultMapping.AddFieldMappingsAt(passageField, passage)
@@ -60,21 +68,26 @@ func Build(ctx context.Context, dir string, paths []string, cutting Cutting, ori
 		return s, input.Errorf("%s holds files that are no index; name a new folder", dir)
 	}
 	err = disk.WriteDir(dir, func(dir string) error {
-		m, digest := newMapping(), sha256.New()
+		m := newMapping()
+		digest := sha256.New()
 		s.Origin = origin
 		builder, err := bleve.NewBuilder(filepath.Join(dir, bleveDir), m, map[string]any{"buildPathPrefix": dir})
 		if err != nil {
 			return err
 		}
 		analyzer := m.AnalyzerNamed(en.AnalyzerName)
-		c := corpus{Cutting: cutting, seen: map[string]bool{}, keep: func(p Passage) error {
+		c := corpus{chunking: cutting, seen: map[string]bool{}, keep: func(p Passage) error {
 			stored, err := json.Marshal(p)
-			if err = cmp.Or(err, context.Cause(ctx)); err != nil {
+			if err != nil {
+				return err
+			}
+			if err := context.Cause(ctx); err != nil {
 				return err
 			}
 			words := norm.NFKC.String(p.Title + "\n" + p.Text) // so that an accent or a digit matches however it is encoded
 			digest.Write(stored)
-			s.Passages, s.Terms = s.Passages+1, s.Terms+len(analyzer.Analyze([]byte(words)))
+			s.Passages++
+			s.Terms += len(analyzer.Analyze([]byte(words)))
 			onPassage()
 			return builder.Index(strconv.Itoa(s.Passages-1), map[string]string{wordsField: words, passageField: string(stored)})
 		}}
@@ -83,7 +96,11 @@ func Build(ctx context.Context, dir string, paths []string, cutting Cutting, ori
 				return err
 			}
 		}
-		if s.Format, s.Repeats, s.Skipped, s.Digest = indexFormat, c.repeats, c.skipped, fmt.Sprintf("%x", digest.Sum(nil)[:8]); s.Passages == 0 {
+		s.Format = indexFormat
+		s.Repeats = c.repeats
+		s.Skipped = c.skipped
+		s.Digest = fmt.Sprintf("%x", digest.Sum(nil)[:8])
+		if s.Passages == 0 {
 			return input.Errorf("%s gives no passage (%d files or rows were skipped); name JSON Lines passages, or a folder of %v files", paths[0], len(c.skipped), documentKinds)
 		}
 		if err := builder.Close(); err != nil {
@@ -106,14 +123,16 @@ type Index struct {
 // Open reads what Build wrote.
 func Open(dir string) (*Index, error) {
 	x := &Index{}
-	if err := disk.ReadJSON(filepath.Join(dir, summaryFile), &x.Summary); errors.Is(err, os.ErrNotExist) {
+	err := disk.ReadJSON(filepath.Join(dir, summaryFile), &x.Summary)
+	if errors.Is(err, os.ErrNotExist) {
 		return nil, input.Errorf(`%s is no index; make one with "fullstep index DOCUMENTS --out %[1]s"`, dir)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
-	} else if x.Format != indexFormat {
+	}
+	if x.Format != indexFormat {
 		return nil, input.Errorf("%s has format %d, and this release reads format %d; upgrade fullstep", dir, x.Format, indexFormat)
 	}
-	var err error
 	if x.bleve, err = bleve.OpenUsing(filepath.Join(dir, bleveDir), map[string]any{"read_only": true}); err != nil {
 		return nil, input.Errorf("%s is damaged (%w); index the documents again", dir, err)
 	}
@@ -132,8 +151,12 @@ func Open(dir string) (*Index, error) {
 }
 
 func (x *Index) readNumbers() error {
-	if count, err := x.reader.DocCount(); err != nil || int(count) != x.Passages {
-		return cmp.Or(err, fmt.Errorf("it has %d of %d passages", count, x.Passages))
+	count, err := x.reader.DocCount()
+	if err != nil {
+		return err
+	}
+	if int(count) != x.Passages {
+		return fmt.Errorf("it has %d of %d passages", count, x.Passages)
 	}
 	for own := range uint64(x.Passages) {
 		id, err := x.reader.ExternalID(postings.NewIndexInternalID(nil, own))
@@ -168,7 +191,8 @@ func (x *Index) Passage(number int) (p Passage, err error) {
 
 // Retrieve ranks by BM25. A query that shares no word with any passage finds none.
 func (x *Index) Retrieve(ctx context.Context, queries []string, count int) ([][]Passage, error) {
-	found, scores := make([][]Passage, len(queries)), make([]float64, x.Passages)
+	found := make([][]Passage, len(queries))
+	scores := make([]float64, x.Passages)
 	for i, query := range queries {
 		clear(scores)
 		for _, token := range x.analyzer.Analyze(norm.NFKC.Bytes([]byte(query))) {
@@ -200,14 +224,17 @@ func (x *Index) addScores(ctx context.Context, scores []float64, term []byte) er
 		return err
 	}
 	n, all := float64(reader.Count()), float64(x.Passages)
-	rarity, meanLength := math.Log(1+(all-n+0.5)/(n+0.5)), float64(x.Terms)/all
-	for spare := new(postings.TermFieldDoc); ; {
+	idf := math.Log(1 + (all-n+0.5)/(n+0.5))
+	meanLength := float64(x.Terms) / all
+	spare := new(postings.TermFieldDoc) // reused for every posting
+	for {
 		posting, err := reader.Next(spare.Reset())
 		if err != nil || posting == nil {
 			return errors.Join(err, reader.Close())
 		}
-		f, length := float64(posting.Freq), 1/(posting.Norm*posting.Norm)
-		scores[x.numbers[posting.ID.Value()]] += rarity * f / (f + k1*(1-b+b*length/meanLength))
+		f := float64(posting.Freq)
+		length := 1 / (posting.Norm * posting.Norm)
+		scores[x.numbers[posting.ID.Value()]] += idf * f / (f + k1*(1-b+b*length/meanLength))
 	}
 }
 

@@ -1,6 +1,10 @@
 // Package rag answers questions by searching for passages, a step at a time, as PRO-Step (arXiv 2609.01658)
 // does. It has the index, the think, search, answer trajectory, and what a data set's supporting facts
 // say of one. It sees a model only as a function that continues text.
+//
+// [Build] makes a BM25 index of documents, and [Open] reads it. That or a [Remote] server is the
+// [Retriever] of an [Agent], whose Advance adds one [Step] to every unfinished [Trajectory].
+// [Question.Judge] labels those steps by a question's supporting facts.
 package rag
 
 import (
@@ -25,7 +29,7 @@ type Retriever interface {
 	Retrieve(ctx context.Context, queries []string, count int) ([][]Passage, error)
 }
 
-// Cutting says how long passages are, in words.
+// Cutting is the chunking of documents: a passage's length, and its overlap with the next, in words.
 type Cutting struct{ Words, Overlap int }
 
 // In scripts without spaces a character counts as a word. An endless word counts as many.
@@ -38,7 +42,8 @@ func (p Passage) contentID() string {
 
 // cut divides a text into overlapping passages, each with its title. The pieces of id x are x#1, x#2 and so on.
 func (c Cutting) cut(whole Passage) (pieces []Passage) {
-	if whole.Text = strings.TrimSpace(whole.Text); whole.ID == "" {
+	whole.Text = strings.TrimSpace(whole.Text)
+	if whole.ID == "" {
 		whole.ID = whole.contentID()
 	}
 	if len(whole.Text) <= c.Words {
@@ -69,7 +74,8 @@ type identifier string
 func (i *identifier) UnmarshalJSON(text []byte) error {
 	if text[0] == '"' {
 		return json.Unmarshal(text, (*string)(i))
-	} else if string(text) != "null" {
+	}
+	if string(text) != "null" {
 		*i = identifier(text)
 	}
 	return nil
@@ -77,8 +83,9 @@ func (i *identifier) UnmarshalJSON(text []byte) error {
 
 func (r record) passage() Passage {
 	p := Passage{string(cmp.Or(r.ID, r.OtherID)), r.Title, cmp.Or(r.Text, r.Content, r.Contents)}
-	if title, text, parted := strings.Cut(r.Contents, "\n"); parted && r.Text+r.Content == "" {
-		if title = strings.Trim(title, "\"\r"); r.Title == "" || r.Title == title {
+	if title, text, found := strings.Cut(r.Contents, "\n"); found && r.Text+r.Content == "" {
+		title = strings.Trim(title, "\"\r")
+		if r.Title == "" || r.Title == title {
 			p.Title, p.Text = title, text
 		}
 	}

@@ -77,7 +77,8 @@ func (t *titled[T]) UnmarshalJSON(text []byte) error {
 func paragraphsOf(row data.Row) (paragraphs []paragraph, err error) {
 	if !HasParagraphs(row) {
 		return nil, nil
-	} else if row.Has("paragraphs") {
+	}
+	if row.Has("paragraphs") {
 		var listed []struct {
 			Idx        int
 			Title      string
@@ -146,7 +147,9 @@ func (q *Question) readSentences(paragraphs []paragraph) error {
 			}
 		}
 		if triples != nil {
-			fact.Query, fact.Finding = triples[i][0], fmt.Sprintf("%s, %s: %s.", triples[i][0], triples[i][1], triples[i][2])
+			subject, relation, object := triples[i][0], triples[i][1], triples[i][2]
+			fact.Query = subject
+			fact.Finding = fmt.Sprintf("%s, %s: %s.", subject, relation, object)
 		}
 		q.Facts = append(q.Facts, fact)
 	}
@@ -178,7 +181,12 @@ func (q *Question) readDecomposition(paragraphs []paragraph) error {
 		query := strings.NewReplacer(answers...).Replace(hop.Question)
 		answers = append(answers, fmt.Sprintf("#%d", n+1), hop.Answer)
 		if at := slices.IndexFunc(paragraphs, func(p paragraph) bool { return hop.Paragraph != nil && p.number == *hop.Paragraph }); at >= 0 {
-			q.Facts = append(q.Facts, Fact{paragraphs[at].Title, around(paragraphs[at].Text, hop.Answer), query, strings.TrimRight(query, " ?") + ": " + hop.Answer + "."})
+			q.Facts = append(q.Facts, Fact{
+				Title:   paragraphs[at].Title,
+				Text:    around(paragraphs[at].Text, hop.Answer),
+				Query:   query,
+				Finding: strings.TrimRight(query, " ?") + ": " + hop.Answer + ".",
+			})
 		}
 	}
 	for _, p := range paragraphs {

@@ -35,15 +35,19 @@ func (r Remote) Retrieve(ctx context.Context, queries []string, count int) ([][]
 		}
 		if err := r.Client.Call(ctx, path, request, &reply); err != nil {
 			return nil, err
-		} else if len(reply.Result) != len(queries) {
+		}
+		if len(reply.Result) != len(queries) {
 			return nil, input.Errorf(`--retriever %s gave %d lists in "result" for %d queries; check that it speaks Search-R1's protocol`, r.Client.URL, len(reply.Result), len(queries))
 		}
 		found := make([][]Passage, len(queries))
 		for i, hits := range reply.Result {
 			for _, hit := range hits[:min(count, len(hits))] {
 				passage := cmp.Or(hit.Document, &hit.record).passage()
-				if passage.ID = cmp.Or(passage.ID, passage.contentID()); passage.Title+passage.Text == "" {
+				if passage.Title+passage.Text == "" {
 					return nil, input.Errorf(`--retriever %s gave a document with no "contents" or "text"; check that it speaks Search-R1's protocol`, r.Client.URL)
+				}
+				if passage.ID == "" {
+					passage.ID = passage.contentID()
 				}
 				found[i] = append(found[i], passage)
 			}

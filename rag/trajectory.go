@@ -11,7 +11,7 @@ import (
 const PromptTemplate = "Answer the question. At each step, reason in <think> </think>. Then either look something up with <search> </search>, " +
 	"or give a short answer in <answer> </answer>.\nQuestion: {question}"
 
-// Closers end a step. They are not part of what a sampler returns.
+// Closers are the stop strings that end a step. They are not part of what a sampler returns.
 var Closers = []string{"</search>", "</answer>"}
 
 // Action is what a step does.
@@ -24,7 +24,7 @@ const (
 	Malformed Action = "malformed"
 )
 
-// Step is a thought and an action. What the model wrote and what was retrieved are kept apart for good:
+// Step is a thought and an action. What the model wrote and what was retrieved are always kept apart:
 // only Text is ever parsed or trained on.
 type Step struct {
 	Text     string    `json:"text"`
@@ -36,13 +36,13 @@ type Step struct {
 var action = regexp.MustCompile(`(?s)^(.*?)<(search|answer)>(.*)$`)
 
 // ParseStep reads what a model wrote before a closer. An empty answer abstains.
-func ParseStep(written string, cutOff bool) Step {
+func ParseStep(written string, truncated bool) Step {
 	thought := 0
 	if end := strings.LastIndex(written, "</think>"); end >= 0 && !strings.HasPrefix(written, answerOpener) {
-		thought = end // which may speak of the tags
+		thought = end // look for the action after the thought, which may mention the tags
 	}
 	parts := action.FindStringSubmatch(written[thought:])
-	if parts == nil || cutOff || strings.Contains(written, "<documents>") || action.MatchString(parts[3]) ||
+	if parts == nil || truncated || strings.Contains(written, "<documents>") || action.MatchString(parts[3]) ||
 		Action(parts[2]) == Search && strings.TrimSpace(parts[3]) == "" {
 		return Step{Text: written, Action: Malformed}
 	}
