@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// The rubrics that a teacher labels by.
+// The rubrics that an LLM judge labels by.
 const (
 	SearchRubric = `A step is good only if all of these that apply to it hold:
 - It keeps to the people, places and things that the question and the documents are really about.
@@ -20,7 +20,7 @@ const (
 A final answer that the steps do not support is bad, even if it is right.`
 )
 
-// TeacherBrief asks for a verdict on every step. gold may be empty.
+// TeacherBrief is the prompt that asks an LLM judge for a verdict on every step. gold may be empty.
 func TeacherBrief(rubric, question, gold string, steps []string) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "Judge each step of an attempt at a question.\n%s\nJudge the steps after a bad one too. "+
@@ -41,34 +41,40 @@ var (
 	verdictEnd  = regexp.MustCompile(`(?is)^(.*?)[\s*-]*verdict[*]*:[*\s]*(good|bad)[*.\s]*(\n.*)?$`)
 )
 
-// Ruling is a teacher's word on one step. Good is nil where it could not be read.
+// Ruling is an LLM judge's verdict on one step. Good is nil where it could not be read.
 type Ruling struct {
 	Good      *bool
 	Rationale string
 }
 
-// ReadRulings finds the verdicts in a teacher's reply. A step with two that differ has none.
+// ReadRulings finds the verdicts in an LLM judge's reply. A step with two that differ has none.
 func ReadRulings(reply string, steps int) []Ruling {
-	// A rationale may quote the tag. A thought ends with it at a line's end, and one that never ends has only drafts.
+	// Skip the judge's thinking. That ends with </think> at the end of a line; elsewhere a rationale may be
+	// quoting the tag. Thinking that never ends holds only draft verdicts, so none is read.
 	if end := thoughtEnd.FindStringIndex(reply); end != nil {
 		reply = reply[end[1]:]
 	} else if strings.HasPrefix(strings.TrimSpace(reply), "<think>") {
 		_, reply, _ = strings.Cut(reply, "</think>")
 	}
-	rulings, disputed := make([]Ruling, steps), make([]bool, steps)
+	rulings := make([]Ruling, steps)
+	disputed := make([]bool, steps)
 	headings := stepHeading.FindAllStringSubmatchIndex(reply, -1)
 	for i, heading := range headings {
 		end := len(reply)
 		if i+1 < len(headings) {
 			end = headings[i+1][0]
 		}
-		step, _ := strconv.Atoi(reply[heading[2]:heading[3]])
+		number, _ := strconv.Atoi(reply[heading[2]:heading[3]])
+		step := number - 1
 		parts := verdictEnd.FindStringSubmatch(reply[heading[1]:end])
-		if step--; parts == nil || step < 0 || step >= steps {
+		if parts == nil || step < 0 || step >= steps {
 			continue
 		}
 		good := strings.EqualFold(parts[2], "good")
-		if disputed[step] = disputed[step] || rulings[step].Good != nil && *rulings[step].Good != good; disputed[step] {
+		if earlier := rulings[step].Good; earlier != nil && *earlier != good {
+			disputed[step] = true
+		}
+		if disputed[step] {
 			rulings[step] = Ruling{}
 		} else {
 			rulings[step] = Ruling{&good, strings.Join(strings.Fields(parts[1]), " ")}

@@ -48,11 +48,12 @@ func RolloutLabels(solutions []Solution, probe Probe) ([][]float64, error) {
 	return labels, err
 }
 
-// BisectLabels finds each wrong solution's first error by halving, as OmegaPRM does: if any
+// BisectLabels finds each wrong solution's first error by binary search, as OmegaPRM does: if any
 // continuation of a prefix ends right, the error comes later. Steps before it get 1, and the rest 0.
 // That takes log₂ K probes for K steps, and none for a right solution.
 func BisectLabels(solutions []Solution, probe Probe) ([][]float64, error) {
-	probe, labels := once(solutions, probe), OutcomeLabels(solutions)
+	probe = once(solutions, probe)
+	labels := OutcomeLabels(solutions)
 	good, bad := make([]int, len(solutions)), make([]int, len(solutions)) // the longest good prefix, and the shortest bad one
 	for s, solution := range solutions {
 		bad[s] = len(solution.Steps)
@@ -93,7 +94,8 @@ func once(solutions []Solution, probe Probe) Probe {
 		var fresh []Prefix
 		for _, prefix := range prefixes {
 			if _, seen := known[keyOf(prefix)]; !seen {
-				known[keyOf(prefix)], fresh = 0, append(fresh, prefix)
+				known[keyOf(prefix)] = 0 // set below; until then it keeps a repeat out of fresh
+				fresh = append(fresh, prefix)
 			}
 		}
 		found, err := probe(fresh)

@@ -34,7 +34,8 @@ func (s *scripted) probe(prefixes []prm.Prefix) (shares []float64, _ error) {
 				right++
 			}
 		}
-		shares, s.probed = append(shares, right/float64(s.samples)), append(s.probed, prefix)
+		shares = append(shares, right/float64(s.samples))
+		s.probed = append(s.probed, prefix)
 	}
 	return shares, nil
 }
@@ -63,9 +64,9 @@ func TestAProblemsIdenticalPrefixesAreRolledOutOnce(t *testing.T) {
 	assert.Equal(t, []float64{labels[0][0], 0, 0}, labels[2])
 }
 
-func TestHalvingFindsEveryFirstErrorInLogarithmicProbes(t *testing.T) {
+func TestBinarySearchFindsEveryFirstErrorInLogarithmicProbes(t *testing.T) {
 	for length := 1; length <= 17; length++ {
-		for firstError := range length + 1 { // the last is a sound solution
+		for firstError := range length + 1 { // the last is a correct solution
 			steps := slices.Repeat([]string{"step"}, length+1)
 			steps[firstError] = "slip"
 			model := &scripted{solutions: []prm.Solution{solution("p", steps[:length]...)}, soundness: 0.95, samples: 32}

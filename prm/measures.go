@@ -49,12 +49,16 @@ func MeasureSteps(solutions []Judged) (r StepReport) {
 				agreed++
 			}
 			bin := &bins[max(0, min(len(bins)-1, int(reward*float64(len(bins)))))]
-			bin.Steps, bin.Reward, bin.Label = bin.Steps+1, bin.Reward+reward, bin.Label+label
+			bin.Steps++
+			bin.Reward += reward
+			bin.Label += label
 		}
 	}
 	r.Steps = len(good) + len(bad)
 	all := float64(max(1, r.Steps))
-	if r.GoodShare, r.Accuracy = float64(len(good))/all, float64(agreed)/all; good != nil && bad != nil {
+	r.GoodShare = float64(len(good)) / all
+	r.Accuracy = float64(agreed) / all
+	if good != nil && bad != nil {
 		r.AUC = new(stats.AUC(good, bad))
 	}
 	for _, bin := range bins {
@@ -67,7 +71,7 @@ func MeasureSteps(solutions []Judged) (r StepReport) {
 }
 
 // ErrorReport is ProcessBench's measure: the model must name a flawed solution's first wrong step,
-// and pass a sound solution.
+// and pass a sound solution, which is one with no wrong step.
 type ErrorReport struct {
 	Threshold float64         `json:"threshold"` // the first reward below it is the model's choice
 	Flawed    *stats.Estimate `json:"accuracy_on_flawed"`
@@ -100,10 +104,14 @@ func MeasureErrors(solutions []Judged, threshold float64) ErrorReport {
 	return r
 }
 
-// BestThreshold is the one, in hundredths, at which MeasureErrors gives the highest F1. It is usual unless another does better.
+// BestThreshold is the threshold, in hundredths, at which MeasureErrors gives the highest F1.
+// It returns usual unless another does better.
 func BestThreshold(solutions []Judged, usual float64) float64 {
 	best := MeasureErrors(solutions, usual)
-	for percent := 1; percent < 100 && best.F1 != nil; percent++ {
+	if best.F1 == nil {
+		return usual
+	}
+	for percent := 1; percent < 100; percent++ {
 		if report := MeasureErrors(solutions, float64(percent)/100); *report.F1 > *best.F1 {
 			best = report
 		}

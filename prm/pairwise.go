@@ -15,14 +15,15 @@ type Rated struct {
 	Labels []float64
 }
 
-// quality is the last step's label, and then the mean label. A step before a rated one passes for good.
+// quality is the last step's label, and then the mean label. An unlabelled step before a labelled one counts as good.
 func (r Rated) quality() []float64 {
 	var labels []float64
 	known := 0
 	for i, label := range r.Labels {
-		if labels = append(labels, label); math.IsNaN(label) {
-			labels[i] = 1
+		if math.IsNaN(label) {
+			labels = append(labels, 1)
 		} else {
+			labels = append(labels, label)
 			known = i + 1
 		}
 	}
@@ -40,13 +41,15 @@ func SharedSteps(a, b []string) (n int) {
 	return n
 }
 
-// Comparisons pairs a problem's better solutions with its worse ones, for a pairwise judge. Of more than
-// most, it keeps those that part latest: they show the error most plainly, and leave least to go by style.
+// Comparisons pairs a problem's better solutions with its worse ones, for a pairwise reward model. If there are more
+// than most, it keeps those with the longest shared prefix: they show the error most plainly, and differ least in style.
 func Comparisons(solutions []Rated, most int) (pairs []Pair) {
-	qualities, seen := make([][]float64, len(solutions)), map[string]bool{}
+	qualities := make([][]float64, len(solutions))
+	seen := map[string]bool{}
 	for i, solution := range solutions {
 		if text := strings.Join(solution.Steps, ""); !seen[text] {
-			seen[text], qualities[i] = true, solution.quality()
+			seen[text] = true
+			qualities[i] = solution.quality()
 		}
 	}
 	for better := range solutions {
@@ -61,16 +64,16 @@ func Comparisons(solutions []Rated, most int) (pairs []Pair) {
 	return pairs[:min(most, len(pairs))]
 }
 
-// BothOrders is a judge's probability of "the first is better", with a solution first and then second.
+// BothOrders is a pairwise reward model's probability of "the first is better", with a solution first and then second.
 type BothOrders struct{ AsFirst, AsSecond float64 }
 
-// Chance that the solution is the better. The mean of both orders cancels a taste for either place.
+// Chance is the probability that the solution is the better. The mean of both orders cancels position bias.
 func (b BothOrders) Chance() float64 { return 0.5 + (b.AsFirst-b.AsSecond)/2 }
 
-// PairwiseReport says how well a judge orders pairs.
+// PairwiseReport says how well a pairwise reward model orders pairs.
 type PairwiseReport struct {
 	Pairs    int            `json:"pairs"`
-	Accuracy stats.Estimate `json:"accuracy"`           // with both orders averaged, as search uses it; a draw is a miss
+	Accuracy stats.Estimate `json:"accuracy"`           // with both orders averaged, as search uses it; a tie is a miss
 	OneOrder float64        `json:"one_order_accuracy"` // of single verdicts
 	Flips    stats.Estimate `json:"flip_rate"`          // the share of pairs whose winner changes with their order
 }
@@ -80,7 +83,9 @@ func MeasurePairs(verdicts []BothOrders) PairwiseReport {
 	var right, single, flips []bool
 	for _, v := range verdicts {
 		first, second := v.AsFirst >= 0.5, v.AsSecond < 0.5
-		right, single, flips = append(right, v.Chance() > 0.5), append(single, first, second), append(flips, first != second)
+		right = append(right, v.Chance() > 0.5)
+		single = append(single, first, second)
+		flips = append(flips, first != second)
 	}
 	return PairwiseReport{len(verdicts), stats.Share(right), stats.Share(single).Value, stats.Share(flips)}
 }

@@ -20,7 +20,7 @@ func TestTheBetterLastStepWinsAndThenTheBetterSteps(t *testing.T) {
 	assert.Equal(t, []Pair{{0, 2}}, Comparisons(solutions, 1), "the pair that parts latest")
 }
 
-func TestAJudgeThatAlwaysSaysYesFlipsButMayStillRank(t *testing.T) {
+func TestARewardModelThatAlwaysSaysYesFlipsButMayStillRank(t *testing.T) {
 	report := MeasurePairs([]BothOrders{{0.9, 0.7}, {0.8, 0.6}, {0.9, 0.2}, {0.1, 0.7}})
 	assert.Equal(t, []float64{0.75, 0.5, 0.5}, []float64{report.Accuracy.Value, report.OneOrder, report.Flips.Value})
 	assert.InDelta(t, 0.6, BothOrders{0.9, 0.7}.Chance(), 1e-12)

@@ -70,7 +70,8 @@ func Pairs(candidates []Candidate, top int, rule Selection) (pairs []Pair) {
 		slices.Reverse(wrong)
 	}
 	if rule != Late {
-		correct, wrong = correct[:min(top, len(correct))], wrong[:min(top, len(wrong))]
+		correct = correct[:min(top, len(correct))]
+		wrong = wrong[:min(top, len(wrong))]
 	}
 	for _, chosen := range correct {
 		for _, rejected := range wrong {

@@ -49,7 +49,8 @@ func thinned(points []Point) (kept []Point) {
 	for group := range slices.Chunk(points, 1+len(points)/most) {
 		var mean Point
 		for _, p := range group {
-			mean.X, mean.Y = mean.X+p.X/float64(len(group)), mean.Y+p.Y/float64(len(group))
+			mean.X += p.X / float64(len(group))
+			mean.Y += p.Y / float64(len(group))
 		}
 		kept = append(kept, mean)
 	}
@@ -65,7 +66,9 @@ type axis struct {
 func newAxis(values []float64, from, to float64, logarithmic bool) axis {
 	a := axis{slices.Min(values), slices.Max(values), from, to, logarithmic && slices.Min(values) > 0}
 	if a.high-a.low <= 1e-9*math.Abs(a.high) {
-		a.low, a.high, a.logarithmic = a.low-1, a.high+1, false
+		a.low--
+		a.high++
+		a.logarithmic = false
 	}
 	return a
 }
@@ -107,21 +110,23 @@ func viewChart(c Chart, names *[]string) chartView {
 	var xs, ys []float64
 	for _, line := range c.Lines {
 		for _, p := range thinned(line.Points) {
-			xs, ys = append(xs, p.X), append(ys, p.Y)
+			xs = append(xs, p.X)
+			ys = append(ys, p.Y)
 		}
 	}
 	if xs == nil {
 		return view
 	}
-	across, up := newAxis(xs, left, right, c.Logarithmic), newAxis(ys, bottom, top, false)
-	view.XTicks, view.YTicks = across.ticks(), up.ticks()
+	xAxis := newAxis(xs, left, right, c.Logarithmic)
+	yAxis := newAxis(ys, bottom, top, false)
+	view.XTicks, view.YTicks = xAxis.ticks(), yAxis.ticks()
 	for _, line := range c.Lines {
 		if !slices.Contains(*names, line.Name) {
 			*names = append(*names, line.Name)
 		}
 		var points []string
 		for _, p := range thinned(line.Points) {
-			points = append(points, fmt.Sprint(across.place(p.X), ",", up.place(p.Y)))
+			points = append(points, fmt.Sprint(xAxis.place(p.X), ",", yAxis.place(p.Y)))
 		}
 		view.Paths = append(view.Paths, path{line.Name, strings.Join(points, " "), slices.Index(*names, line.Name) % colours, len(points) <= few})
 	}

@@ -32,7 +32,8 @@ func (p *Page) Plot(chart Chart, line Line) {
 	}
 	c := slices.IndexFunc(p.Charts, func(other Chart) bool { return other.Title == chart.Title && other.Across == chart.Across })
 	if c < 0 {
-		c, p.Charts = len(p.Charts), append(p.Charts, chart)
+		c = len(p.Charts)
+		p.Charts = append(p.Charts, chart)
 	}
 	lines := p.Charts[c].Lines
 	if l := slices.IndexFunc(lines, func(other Line) bool { return other.Name == line.Name }); l >= 0 {

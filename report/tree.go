@@ -108,7 +108,8 @@ func (v *treeView) place(parent, depth int) (x int) {
 	for i := range v.Nodes {
 		if node := &v.Nodes[i]; node.Parent == parent {
 			node.X = v.place(i, depth+1)
-			node.Y, v.Height = spacing/2+depth*spacing, max(v.Height, (depth+1)*spacing)
+			node.Y = spacing/2 + depth*spacing
+			v.Height = max(v.Height, (depth+1)*spacing)
 			xs = append(xs, node.X)
 		}
 	}
