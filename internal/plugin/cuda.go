@@ -19,7 +19,7 @@ const (
 )
 
 // GPUFlags is what XLA's GPU compiler is told, ahead of the user's own XLA_FLAGS. Left alone, it
-// joins products that share an operand by concatenating their weights, on every call.
+// merges matmuls that share an operand by concatenating their weights, on every call.
 const GPUFlags = "--xla_gpu_dot_merger_threshold_mb=0"
 
 // CUDA returns the absolute path of the CUDA plugin, first installing it and NVIDIA's libraries if

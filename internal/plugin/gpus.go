@@ -65,8 +65,9 @@ func parseCards(table string) (cards []GPU) {
 func selectCards(ctx context.Context, cards []GPU, visible string) (selected []GPU) {
 	for entry := range strings.SplitSeq(visible, ",") {
 		entry = strings.TrimSpace(entry)
-		name, slice := entry, strings.HasPrefix(entry, "MIG-")
-		if slice {
+		name := entry
+		isSlice := strings.HasPrefix(entry, "MIG-")
+		if isSlice {
 			entry = parentOfSlice(ctx, entry)
 		}
 		index, err := strconv.Atoi(entry)
@@ -76,10 +77,12 @@ func selectCards(ctx context.Context, cards []GPU, visible string) (selected []G
 		if index < 0 || index >= len(cards) || slices.Contains(selected, cards[index]) {
 			break
 		}
-		selected = append(selected, cards[index])
-		if last := &selected[len(selected)-1]; slice { // the card's figures are not the slice's
-			last.TotalBytes, last.FreeBytes, last.UUID = 0, 0, name
+		card := cards[index]
+		if isSlice { // the card's memory is not the MIG slice's
+			card.UUID = name
+			card.TotalBytes, card.FreeBytes = 0, 0
 		}
+		selected = append(selected, card)
 	}
 	return selected
 }

@@ -36,7 +36,8 @@ func lookUp(ctx context.Context, name string) (*installer.PipPackageInfo, error)
 		info *installer.PipPackageInfo
 		err  error
 	}
-	answers, ask := make(chan answer, 1), packageInfo
+	answers := make(chan answer, 1)
+	ask := packageInfo // read here, since the goroutine may outlive a test that replaces it
 	go func() {
 		info, err := ask(name)
 		answers <- answer{info, err}

@@ -39,13 +39,13 @@ static double now(void) {
 }
 
 // MPI's own waiting would keep a core busy, and cannot give up. This sleeps after the first moment.
-static int gather_sizes(int own, int *sizes, double patience) {
+static int gather_sizes(int own, int *sizes, double timeout) {
 	handle request;
 	start_allgather(&own, 1, integers, sizes, 1, integers, everyone, &request);
 	double started = now();
 	for (int done; test(&request, &done, NULL), !done;) {
 		double waited = now() - started;
-		if (patience && waited > patience) return 0;
+		if (timeout && waited > timeout) return 0;
 		if (waited > 2e-3) nanosleep(&(struct timespec){0, waited > 1 ? 5000000 : 200000}, NULL);
 	}
 	return 1;
@@ -86,10 +86,11 @@ func finish() { C.finish() }
 // abort ends every rank, and does not return.
 func abort() { C.abort_job() }
 
-// passRound gives every rank's message, none of which may be empty. With a patience of 0 it waits for ever.
-func passRound(own []byte, count int, patience time.Duration) (messages [][]byte, arrived bool) {
-	sizes, offsets := make([]C.int, count), make([]C.int, count+1)
-	if C.gather_sizes(C.int(len(own)), &sizes[0], C.double(patience.Seconds())) == 0 {
+// allGather gives every rank's message, none of which may be empty. With a timeout of 0 it waits for ever.
+func allGather(own []byte, count int, timeout time.Duration) (messages [][]byte, arrived bool) {
+	sizes := make([]C.int, count)
+	offsets := make([]C.int, count+1)
+	if C.gather_sizes(C.int(len(own)), &sizes[0], C.double(timeout.Seconds())) == 0 {
 		return nil, false
 	}
 	for rank, size := range sizes {

@@ -5,7 +5,7 @@
 // same order, from one goroutine. A process that was started by itself is the only rank, and there
 // each call just does its work.
 //
-// Every call begins by passing round each rank's outcome so far, so one rank's failure becomes that of all.
+// Every call begins by exchanging each rank's outcome so far, so one rank's failure becomes that of all.
 package ranks
 
 import (
@@ -27,7 +27,7 @@ import (
 var world = struct {
 	index, count int
 	alone        bool  // within a rank's own work
-	failure      error // once set, the ranks have stopped meeting
+	failure      error // once set, the ranks no longer communicate
 }{count: 1}
 
 // apartVariable keeps the tasks of one launcher from joining.
@@ -35,15 +35,18 @@ const apartVariable = "FULLSTEP_NO_MPI"
 
 // launched is the number of ranks that a launcher says it started, or 1.
 func launched() int {
+	if os.Getenv(apartVariable) != "" {
+		return 1
+	}
 	for _, variable := range []string{"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"} {
-		if count, err := strconv.Atoi(os.Getenv(variable)); err == nil && os.Getenv(apartVariable) == "" {
+		if count, err := strconv.Atoi(os.Getenv(variable)); err == nil {
 			return max(1, count)
 		}
 	}
 	return 1
 }
 
-// Join meets the other ranks, if a launcher started any, and silences all but the first. Unless it fails, Leave must follow.
+// Join connects to the other ranks, if a launcher started any, and silences all but the first. Unless it fails, Leave must follow.
 func Join(command []string) error {
 	const otherwise = "Tasks that are meant to work apart need " + apartVariable + "=1"
 	wanted := launched()
@@ -58,7 +61,8 @@ func Join(command []string) error {
 		finish()
 		return input.Errorf(`%d ranks were started, and MPI found %d; use Open MPI's own mpirun, or "srun --mpi=pmix". %s`, wanted, count, otherwise)
 	}
-	if world.index, world.count = index, count; index > 0 {
+	world.index, world.count = index, count
+	if index > 0 {
 		progress.Silence()
 	}
 	if err := Alike(fmt.Sprintf("the command %q", command), "give all the same one. "+otherwise); err != nil {
@@ -67,7 +71,7 @@ func Join(command []string) error {
 	return nil
 }
 
-// Alike fails unless every rank gives the same description.
+// Alike asserts equality across ranks: it fails unless every rank gives the same description.
 func Alike(description, remedy string) error {
 	all, err := Gather(func() (string, error) { return description, nil })
 	if rank := slices.IndexFunc(all, func(other string) bool { return other != all[0] }); rank > 0 {
@@ -81,7 +85,8 @@ func Leave(outcome error) error {
 	if world.count == 1 {
 		return outcome
 	}
-	if err := Agree(outcome); outcome == nil {
+	err := Agree(outcome)
+	if outcome == nil {
 		outcome = err
 	}
 	finish()
@@ -104,7 +109,7 @@ func Index() int {
 	return world.index
 }
 
-// Leads reports whether this is the rank that writes and speaks for all.
+// Leads reports whether this is rank 0, which writes shared files and prints progress.
 func Leads() bool { return Index() == 0 }
 
 // Gather has each rank do its own work, as if it were the only one, and gives every rank all the results.
@@ -113,19 +118,19 @@ func Gather[T any](work func() (T, error)) ([]T, error) {
 	if Count() == 1 {
 		return []T{own}, err
 	}
-	type parcel struct{ Value T } // gob takes a nil only as a field
+	type envelope struct{ Value T } // gob takes a nil only as a field
 	var packed bytes.Buffer
 	if err == nil {
-		err = gob.NewEncoder(&packed).Encode(parcel{own})
+		err = gob.NewEncoder(&packed).Encode(envelope{own})
 	}
-	parcels, err := exchange(packed.Bytes(), err)
+	messages, err := exchange(packed.Bytes(), err)
 	if err != nil {
 		return nil, err
 	}
-	results := make([]T, len(parcels))
-	for rank := range parcels {
-		var p parcel
-		if err := gob.NewDecoder(bytes.NewReader(parcels[rank])).Decode(&p); err != nil {
+	results := make([]T, len(messages))
+	for rank := range messages {
+		var p envelope
+		if err := gob.NewDecoder(bytes.NewReader(messages[rank])).Decode(&p); err != nil {
 			return nil, fmt.Errorf("rank %d is at other work than rank %d (%w); start the same command on all", rank, world.index, err)
 		}
 		results[rank] = p.Value
@@ -133,7 +138,7 @@ func Gather[T any](work func() (T, error)) ([]T, error) {
 	return results, nil
 }
 
-// Apart does work of this rank's own, whose warnings it speaks for itself. The others need not call it.
+// Apart runs work as if this were the only rank, with its number on any warning. The others need not call it.
 func Apart(work func() error) error {
 	_, err := alone(func() (struct{}, error) { return struct{}{}, work() })
 	return err
@@ -151,7 +156,7 @@ func alone[T any](work func() (T, error)) (T, error) {
 	return work()
 }
 
-// Lead has the first rank alone do some work, after all have arrived and before any goes on. No rank
+// Lead runs work on rank 0 only, between two barriers. No rank
 // can then see the files half changed. After a failure it still works, so that it can save what it has.
 func Lead(work func() error) (err error) {
 	failed := world.failure != nil
@@ -167,7 +172,7 @@ func Lead(work func() error) (err error) {
 	return Agree(err)
 }
 
-// Agree waits for all ranks. It gives this rank's own failure, or else the first of another.
+// Agree is a barrier. It returns this rank's own error, or else that of the first rank that has one.
 func Agree(own error) error {
 	if Count() == 1 {
 		return own
@@ -193,7 +198,8 @@ func Among(name string) (index, count int, err error) {
 	names, err := Gather(func() (string, error) { return name, nil })
 	for rank := range names {
 		if names[rank] == name {
-			if count++; rank < Index() {
+			count++
+			if rank < Index() {
 				index++
 			}
 		}
@@ -210,26 +216,32 @@ const (
 )
 
 // How long a rank that has failed waits for the others before it ends them all. They may be deep in
-// their own work. An interrupted job has steps to save, so it is worth more patience.
+// their own work. An interrupted job has steps to save, so it waits longer.
 const (
-	patience         = 10 * time.Second
-	patienceToSaving = 2 * time.Minute
+	failureTimeout   = 10 * time.Second
+	interruptTimeout = 2 * time.Minute
 )
 
+// exchange sends this rank's payload, or its error, to all the others. It returns every rank's
+// message, and an error if any rank has one.
 func exchange(payload []byte, own error) ([][]byte, error) {
 	if world.failure != nil {
 		return nil, firstOf(own, world.failure)
 	}
-	kind, wait := result, time.Duration(0)
+	kind := result
+	var wait time.Duration // 0 is for ever
 	if own != nil {
-		kind, wait, payload = failure, patience, []byte(own.Error())
+		kind = failure
+		wait = failureTimeout
+		payload = []byte(own.Error())
 		if errors.Is(own, context.Canceled) {
-			kind, wait = interruption, patienceToSaving
+			kind = interruption
+			wait = interruptTimeout
 		} else if input.IsBad(own) {
 			kind = badInput
 		}
 	}
-	messages, arrived := passRound(append([]byte{kind}, payload...), world.count, wait)
+	messages, arrived := allGather(append([]byte{kind}, payload...), world.count, wait)
 	if !arrived {
 		fmt.Fprintf(os.Stderr, "fullstep: rank %d: %v\n", world.index, own)
 		abort()

@@ -25,14 +25,16 @@ func (e Estimate) Percent() string {
 
 // Share estimates the chance of success with Wilson's interval, which holds up near 0 and 1.
 func Share(outcomes []bool) Estimate {
-	n, p := float64(len(outcomes)), 0.0
+	n := float64(len(outcomes))
+	p := 0.0
 	for _, success := range outcomes {
 		if success {
 			p++
 		}
 	}
 	p /= n
-	centre, radius := p+z*z/(2*n), z*math.Sqrt(p*(1-p)/n+z*z/(4*n*n))
+	centre := p + z*z/(2*n)
+	radius := z * math.Sqrt(p*(1-p)/n+z*z/(4*n*n))
 	return Estimate{p, max(0, (centre-radius)/(1+z*z/n)), min(1, (centre+radius)/(1+z*z/n))}
 }
 
@@ -48,7 +50,8 @@ func Gain(before, after []bool) Estimate {
 		}
 	}
 	n := float64(len(before)) + 2
-	centre, radius := (won-lost)/n, z*math.Sqrt(won+lost+1-(won-lost)*(won-lost)/n)/n
+	centre := (won - lost) / n
+	radius := z * math.Sqrt(won+lost+1-(won-lost)*(won-lost)/n) / n
 	return Estimate{(won - lost) / float64(len(before)), max(-1, centre-radius), min(1, centre+radius)}
 }
 
@@ -76,7 +79,8 @@ func Mean(values []float64) float64 { return Sum(values) / float64(max(1, len(va
 
 // Deviation is the sample standard deviation, and 0 for fewer than two values.
 func Deviation(values []float64) float64 {
-	mean, squares := Mean(values), 0.0
+	mean := Mean(values)
+	squares := 0.0
 	for _, value := range values {
 		squares += (value - mean) * (value - mean)
 	}

@@ -20,7 +20,8 @@ func TestShareIsWilsonsInterval(t *testing.T) {
 
 func TestAGainsIntervalCoversTheTruthNineteenTimesInTwenty(t *testing.T) {
 	const trials, problems, truth = 2000, 200, 0.06
-	random, covered := rand.New(rand.NewPCG(1, 1)), 0.0
+	random := rand.New(rand.NewPCG(1, 1))
+	covered := 0.0
 	for range trials {
 		before, after := make([]bool, problems), make([]bool, problems)
 		for i := range before {

@@ -29,10 +29,12 @@ func composeLogic(random *rand.Rand) (_ Problem, key string) {
 			clues = append(clues, fmt.Sprintf("%s is after %s.", order[i+1], order[i]))
 		}
 	}
-	asked, answer := random.IntN(len(places)), ""
+	asked := random.IntN(len(places))
+	answer := ""
 	for choice, i := range random.Perm(len(order)) {
 		letter := string(rune('A' + choice))
-		if choices = append(choices, fmt.Sprintf("%s (%s)", order[i], letter)); i == asked {
+		choices = append(choices, fmt.Sprintf("%s (%s)", order[i], letter))
+		if i == asked {
 			answer = letter
 		}
 	}

@@ -1,4 +1,4 @@
-// Package task generates the demos' problems. Each has a worked solution, a step to a line.
+// Package task generates the demos' problems. Each has a reference solution, a step to a line.
 package task
 
 import (
@@ -34,12 +34,13 @@ func Generate(seed uint64, count, largest int) ([]Problem, error) {
 	return problems, nil
 }
 
-// distinct draws up to count problems with different keys.
-func distinct(random *rand.Rand, count int, draw func(*rand.Rand) (_ Problem, key string)) (problems []Problem) {
+// distinct generates up to count problems with different keys.
+func distinct(random *rand.Rand, count int, generate func(*rand.Rand) (_ Problem, key string)) (problems []Problem) {
 	seen := map[string]bool{}
 	for tries := 0; len(problems) < count && tries <= 20*count+1000; tries++ {
-		if problem, key := draw(random); !seen[key] {
-			seen[key], problems = true, append(problems, problem)
+		if problem, key := generate(random); !seen[key] {
+			seen[key] = true
+			problems = append(problems, problem)
 		}
 	}
 	return problems
@@ -48,27 +49,39 @@ func distinct(random *rand.Rand, count int, draw func(*rand.Rand) (_ Problem, ke
 func compose(random *rand.Rand, largest int) (_ Problem, arithmetic string) {
 	oneOf := func(words []string) string { return words[random.IntN(len(words))] }
 	upTo := func(most int) int { return 2 + random.IntN(most-1) }
-	name, thing, stock := oneOf(names), oneOf(things), upTo(largest)
+	name := oneOf(names)
+	thing := oneOf(things)
+	stock := upTo(largest)
 	question := fmt.Sprintf("%s has %d %s.", name, stock, thing)
 	var steps []string
 	for i := range changes {
-		var event, sum string
+		var event, operation string
 		switch kind := random.IntN(5); {
 		case kind == 0 && stock <= largest:
 			factor := upTo(3)
-			event, sum = []string{"doubles them", "triples them"}[factor-2], fmt.Sprintf("%d * %d", stock, factor)
+			event = "doubles them"
+			if factor == 3 {
+				event = "triples them"
+			}
+			operation = fmt.Sprintf("%d * %d", stock, factor)
 			stock *= factor
 		case kind > 2 && stock > 3:
 			lost := upTo(min(stock-2, largest))
-			event, sum = fmt.Sprintf(oneOf(losses), lost), fmt.Sprintf("%d - %d", stock, lost)
+			event = fmt.Sprintf(oneOf(losses), lost)
+			operation = fmt.Sprintf("%d - %d", stock, lost)
 			stock -= lost
 		default:
 			gained := upTo(largest)
-			event, sum = fmt.Sprintf(oneOf(gains), gained), fmt.Sprintf("%d + %d", stock, gained)
+			event = fmt.Sprintf(oneOf(gains), gained)
+			operation = fmt.Sprintf("%d + %d", stock, gained)
 			stock += gained
 		}
-		question += []string{" " + name + " ", ", then ", ", then "}[i] + event
-		steps = append(steps, fmt.Sprintf("Step %d: %s = %d\n", i+1, sum, stock))
+		if i == 0 {
+			question += " " + name + " " + event
+		} else {
+			question += ", then " + event
+		}
+		steps = append(steps, fmt.Sprintf("Step %d: %s = %d\n", i+1, operation, stock))
 	}
 	arithmetic = strings.Join(steps, "")
 	return Problem{

@@ -38,7 +38,8 @@ func TestAnswersFollowFromTheQuestionsAndNoSolutionRepeats(t *testing.T) {
 }
 
 func TestAPuzzlesCluesPutItsAnswerInThePlaceAskedFor(t *testing.T) {
-	clue, asked := regexp.MustCompile(`(\w+) is (before|after) (\w+)\.`), regexp.MustCompile(`Who is (\w+)\?`)
+	clue := regexp.MustCompile(`(\w+) is (before|after) (\w+)\.`)
+	asked := regexp.MustCompile(`Who is (\w+)\?`)
 	problems, err := task.Logic(1, 500)
 	require.NoError(t, err)
 	for _, problem := range problems {

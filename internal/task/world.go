@@ -34,8 +34,9 @@ var links = [][2]struct{ statement, phrase, name string }{
 // World makes count questions and the entries behind them: ships, their companies, and those companies'
 // towns. Every name is made up, so no model knows an answer without looking, and no two questions share an entry.
 func World(seed uint64, count int) (entries []Entry, riddles []Riddle) {
-	random, taken := rand.New(rand.NewPCG(seed, 0)), map[string]bool{}
-	coin := func() (name string) {
+	random := rand.New(rand.NewPCG(seed, 0))
+	taken := map[string]bool{}
+	newName := func() (name string) {
 		for name == "" || taken[name] {
 			name = ""
 			for range 3 {
@@ -46,15 +47,17 @@ func World(seed uint64, count int) (entries []Entry, riddles []Riddle) {
 		return strings.ToUpper(name[:1]) + name[1:]
 	}
 	describe := func(kind int, name string) (_ Entry, linked [2]string) {
-		linked = [2]string{coin(), coin()}
+		linked = [2]string{newName(), newName()}
 		first := random.IntN(2)
 		entry := Entry{name, fmt.Sprintf(links[kind][first].statement, name, linked[first]) + " " + fmt.Sprintf(links[kind][1-first].statement, "It", linked[1-first])}
 		entries = append(entries, entry)
 		return entry, linked
 	}
 	for range count {
-		riddle, name := Riddle{}, coin()
-		asked, hops := name, 2+random.IntN(2)
+		var riddle Riddle
+		name := newName()
+		asked := name
+		hops := 2 + random.IntN(2)
 		for kind := range hops {
 			entry, linked := describe(kind, name)
 			choice := random.IntN(2)
@@ -62,9 +65,11 @@ func World(seed uint64, count int) (entries []Entry, riddles []Riddle) {
 				describe(kind+1, linked[1-choice]) // so that the wrong turn leads somewhere too
 			}
 			riddle.Hops = append(riddle.Hops, Hop{entry, fmt.Sprintf("%s, %s: %s.", name, links[kind][choice].name, linked[choice])})
-			asked, name = fmt.Sprintf(links[kind][choice].phrase, asked), linked[choice]
+			asked = fmt.Sprintf(links[kind][choice].phrase, asked)
+			name = linked[choice]
 		}
-		riddle.Question, riddle.Answer = "What is "+asked+"?", name
+		riddle.Question = "What is " + asked + "?"
+		riddle.Answer = name
 		riddles = append(riddles, riddle)
 	}
 	return entries, riddles

@@ -91,11 +91,13 @@ func withoutLeadingSpace(content json.RawMessage) (json.RawMessage, error) {
 		}
 		var children []json.RawMessage
 		err := json.Unmarshal(part[name], &children)
-		for i := 0; i < len(children) && err == nil; i++ {
-			children[i], err = withoutLeadingSpace(children[i])
-		}
 		if err != nil {
 			return nil, err
+		}
+		for i, child := range children {
+			if children[i], err = withoutLeadingSpace(child); err != nil {
+				return nil, err
+			}
 		}
 		if part[name], err = json.Marshal(children); err != nil {
 			return nil, err
@@ -118,7 +120,8 @@ func (e *rustEngine) encode(tokens []Token, text string, spaced bool) []Token {
 			end = max(end, start+min(int(encoding.Offsets[i][1]), len(piece)))
 			tokens = append(tokens, Token{int32(id), end})
 		}
-		library, start = e.unspaced, start+len(piece)+1
+		library = e.unspaced
+		start += len(piece) + 1
 		if start <= len(text) && e.zeroByte != nil {
 			tokens = append(tokens, Token{e.zeroByte[0], start})
 		}

@@ -52,7 +52,8 @@ func unicodeForm(form norm.Form) normalizer {
 		}
 		out := rewriter{source: source}
 		var segments norm.Iter
-		for segments.InitString(form, source.text); !segments.Done(); {
+		segments.InitString(form, source.text)
+		for !segments.Done() {
 			segment := string(segments.Next())
 			out.write(segment, segments.Pos())
 		}

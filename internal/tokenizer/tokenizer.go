@@ -93,7 +93,9 @@ func (t *Tokenizer) indexAdded(added []addedToken, special []string) {
 	for _, content := range special {
 		if id, known := t.vocabulary[content]; known {
 			token := t.addedByID[id]
-			token.ID, token.Content, token.Special = id, content, true
+			token.ID = id
+			token.Content = content
+			token.Special = true
 			t.addedByID[id] = token
 		}
 	}
@@ -198,7 +200,8 @@ func (t *Tokenizer) encodeOrdinary(tokens []Token, text string, start, end int, 
 		// Some vocabularies can spell a special token from ordinary text. A cut inside it stops that.
 		if _, width := utf8.DecodeLastRuneInString(added.Content); width < len(added.Content) {
 			cut := tokens[i].End - width
-			return t.encodeOrdinary(t.encodeOrdinary(tokens[:first], text, start, cut, spaced), text, cut, end, false)
+			tokens = t.encodeOrdinary(tokens[:first], text, start, cut, spaced)
+			return t.encodeOrdinary(tokens, text, cut, end, false)
 		}
 	}
 	return tokens

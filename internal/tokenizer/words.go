@@ -37,7 +37,8 @@ func scanner(firstWord func(text string) int) splitter {
 	return func(words []string, text string) []string {
 		for text != "" {
 			length := firstWord(text)
-			words, text = append(words, text[:length]), text[length:]
+			words = append(words, text[:length])
+			text = text[length:]
 		}
 		return words
 	}
@@ -70,7 +71,8 @@ func regexpSplitter(expression string) (splitter, error) {
 		done := 0
 		cut := func(end int) {
 			if end > done {
-				words, done = append(words, text[done:end]), end
+				words = append(words, text[done:end])
+				done = end
 			}
 		}
 		// The only error is a time limit, and none is set.
