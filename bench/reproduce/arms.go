@@ -22,28 +22,29 @@ type trial struct {
 	*lab
 	problems *problems
 	seed     int
-	policy   made
-	start    training // the warm-up's own figures
+	policy   artifact
+	start    training // the SFT model's own figures
 	prefix   string   // of its steps' names
 }
 
-func (t trial) do(name string, arguments ...any) made { return t.step(t.prefix+name, arguments...) }
+func (t trial) do(name string, arguments ...any) artifact { return t.step(t.prefix+name, arguments...) }
 
 func (t trial) withSeed(seed int) trial {
-	t.seed, t.prefix = seed, fmt.Sprintf("seed-%d/", seed)
+	t.seed = seed
+	t.prefix = fmt.Sprintf("seed-%d/", seed)
 	return t
 }
 
 func (t trial) seeded() string { return fmt.Sprint("--seed ", t.seed) }
 
-func (t trial) solutions(name, flags string) made {
+func (t trial) solutions(name, flags string) artifact {
 	return t.do(name, "sample --model", t.policy, "--data", t.problems.sampled, "--samples", samples, decoding, t.seeded(), flags)
 }
 
-func (t trial) plainSolutions() made { return t.solutions("solutions", "") }
+func (t trial) plainSolutions() artifact { return t.solutions("solutions", "") }
 
 // labels are of the kind "outcome", "rollout", "bisect", or "true", which are the generator's own.
-func (t trial) labels(kind string, solutions made) made {
+func (t trial) labels(kind string, solutions artifact) artifact {
 	name := filepath.Base(solutions.path) + "-" + kind
 	switch kind {
 	case "outcome":
@@ -75,25 +76,25 @@ func (t trial) truth(rows []data.Row) (labels [][]float64) {
 	return labels
 }
 
-func (t trial) rewardModel(kind string) made {
+func (t trial) rewardModel(kind string) artifact {
 	return t.do("prm-"+kind, "prm --model", t.policy, "--data", t.labels(kind, t.plainSolutions()), "--lr", t.prmRate, "--batch-size", t.prmBatch, t.tuning(), t.seeded())
 }
 
-func (t trial) scored(kind string) made {
+func (t trial) scored(kind string) artifact {
 	return t.do("scored-"+kind, "score --reward-model", t.rewardModel(kind), "--data", t.plainSolutions())
 }
 
-func (t trial) pairs(name string, solutions made, flags string) made {
+func (t trial) pairs(name string, solutions artifact, flags string) artifact {
 	return t.do("pairs-"+name, "pairs --data", solutions, flags)
 }
 
-// arm is a way of training the warmed-up model. It gives the verb with its flags, all but the rate.
+// arm is a way of training the SFT model further. It gives the verb with its flags, all but the learning rate.
 type arm struct {
 	name    string
-	rate    func(scale) float64
+	rate    func(scale) float64 // the learning rate that tuning starts from
 	command func(trial) []any
 	after   string // the arm whose first result it reads, if any
-	control string // the arm that lacks only what this one tests; "" is the warm-up
+	control string // the arm that lacks only what this one tests; "" is the SFT model
 }
 
 func (a arm) against(control string) arm {
@@ -121,7 +122,7 @@ func imitation(name string, command func(trial) []any) arm {
 	return arm{name: name, rate: func(s scale) float64 { return s.sftRate }, command: func(t trial) []any { return append([]any{"sft --model", t.policy, t.sft}, command(t)...) }}
 }
 
-func preference(name, flags string, pairs func(trial) made) arm {
+func preference(name, flags string, pairs func(trial) artifact) arm {
 	return arm{name: name, rate: func(s scale) float64 { return s.dpoRate }, command: func(t trial) []any { return []any{"dpo --model", t.policy, "--data", pairs(t), flags} }}
 }
 
@@ -131,15 +132,15 @@ func reinforcement(name string, rewards func(trial) []any) arm {
 	}}
 }
 
-func unscored(t trial) made { return t.pairs("plain", t.plainSolutions(), "") }
+func unscored(t trial) artifact { return t.pairs("plain", t.plainSolutions(), "") }
 
-func byRewards(kind string) func(trial) made {
-	return func(t trial) made { return t.pairs(kind, t.scored(kind), "") }
+func byRewards(kind string) func(trial) artifact {
+	return func(t trial) artifact { return t.pairs(kind, t.scored(kind), "") }
 }
 
 // onePair makes the choice matter: of 8 samples, the default takes nearly every pair there is.
-func onePair(rule string) func(trial) made {
-	return func(t trial) made { return t.pairs("one-"+rule, t.scored("outcome"), "--top 1 --select "+rule) }
+func onePair(rule string) func(trial) artifact {
+	return func(t trial) artifact { return t.pairs("one-"+rule, t.scored("outcome"), "--top 1 --select "+rule) }
 }
 
 const fullStep = "--loss full-step " + anchored + " --gamma "
@@ -150,24 +151,24 @@ func (s scale) arms() []arm {
 		preference(plainArm, "", unscored),
 		preference(paperArm, "--loss full-step --gamma 2", byRewards("outcome")).against(plainArm),
 		preference(anchoredArm, anchored, unscored).against(plainArm),
-		preference("Step-DPO with NLL", "--loss step "+anchored, func(t trial) made { return t.pairs("steps", t.plainSolutions(), "--kind step-dpo") }).against(anchoredArm),
+		preference("Step-DPO with NLL", "--loss step "+anchored, func(t trial) artifact { return t.pairs("steps", t.plainSolutions(), "--kind step-dpo") }).against(anchoredArm),
 		preference("Full-Step-DPO, γ 0.5", fullStep+"0.5", byRewards("outcome")).against(anchoredArm),
 		preference(fullStepArm, fullStep+"2", byRewards("outcome")).against(anchoredArm),
 		preference("the same, its reward model taught true labels", fullStep+"2", byRewards("true")).against(anchoredArm),
 		preference(oracleArm, fullStep+"2", trial.truePairs).against(anchoredArm),
 		reinforcement(outcomeArm, func(trial) []any { return nil }),
 		reinforcement("step PPO", func(t trial) []any { return []any{"--answer-weight 1 --reward-model", t.rewardModel("rollout")} }).against(outcomeArm),
-		imitation("more SFT, for Full-Step-DPO's time", trial.moreOfTheWarmUp).following(fullStepArm),
+		imitation("more SFT, for Full-Step-DPO's time", trial.moreSFT).following(fullStepArm),
 		preference(extremesArm, fullStep+"2", onePair("extremes")).against(fullStepArm),
 		preference("one pair: `--select hard`", fullStep+"2", onePair("hard")).against(extremesArm),
 		preference("one pair: `--select late`", fullStep+"2", onePair("late")).against(extremesArm),
-		preference("γ 0, `--first-samples 4`", anchored, func(t trial) made { return t.pairs("adaptive", t.solutions("adaptive", "--first-samples 4"), "") }).against(anchoredArm),
+		preference("γ 0, `--first-samples 4`", anchored, func(t trial) artifact { return t.pairs("adaptive", t.solutions("adaptive", "--first-samples 4"), "") }).against(anchoredArm),
 		{name: "γ 0, a second round", rate: func(s scale) float64 { return s.dpoRate }, command: trial.secondRound, after: anchoredArm, control: anchoredArm},
 	}
 	return slices.DeleteFunc(all, func(a arm) bool { return s.only != nil && !slices.Contains(s.only, a.name) })
 }
 
-func (t trial) truePairs() made {
+func (t trial) truePairs() artifact {
 	solutions := t.plainSolutions()
 	rows := t.rows(solutions.path)
 	for i, labels := range t.truth(rows) {
@@ -176,17 +177,18 @@ func (t trial) truePairs() made {
 	return t.pairs("oracle", t.write(t.prefix+"scored-oracle", rows, solutions), "")
 }
 
-func (t trial) moreOfTheWarmUp() []any {
-	t.guard.Lock()
-	defer t.guard.Unlock()
-	times := t.results.Trainings[fullStepArm][0].Minutes / t.results.WarmUps[0].Minutes
-	return []any{"--data", t.problems.worked, "--max-steps", int(math.Ceil(float64(t.sftSteps) * times))}
+func (t trial) moreSFT() []any {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	times := t.results.Trainings[fullStepArm][0].Minutes / t.results.SFT[0].Minutes
+	return []any{"--data", t.problems.sftData, "--max-steps", int(math.Ceil(float64(t.sftSteps) * times))}
 }
 
 func (t trial) secondRound() []any {
 	all := t.arms()
 	first := all[slices.IndexFunc(all, func(a arm) bool { return a.name == anchoredArm })]
 	t.policy = t.train(first, t.trainings(anchoredArm)[0].Rate)
-	t.prefix, t.seed = t.prefix+"round-2/", t.seed+1000
+	t.prefix += "round-2/"
+	t.seed += 1000
 	return first.command(t)
 }

@@ -19,37 +19,42 @@ import (
 )
 
 // problems is the task's files. No two problems have the same arithmetic.
-type problems struct{ worked, sampled, validation, test, harder made }
+type problems struct{ sftData, sampled, validation, test, harder artifact }
 
 func (l *lab) makeProblems() *problems {
-	all, err := task.Generate(1, l.worked+l.sampled+l.validation+l.test+l.extra, l.largest)
+	all, err := task.Generate(1, l.sftData+l.sampled+l.validation+l.test+l.extra, l.largest)
 	if l.fail(err) {
 		return &problems{}
 	}
-	kept, firstHeldOut := len(all)-l.extra, l.worked+l.sampled
+	kept := len(all) - l.extra
+	firstHeldOut := l.sftData + l.sampled
 	all = slices.Concat(all[:firstHeldOut], all[kept:], all[firstHeldOut:kept], task.Harder(1, l.harder, l.largest))
-	next := func(name string, count int) made {
+	next := func(name string, count int) artifact {
 		var rows []data.Row
 		for _, p := range all[:count] {
 			rows = append(rows, data.NewRow().With("question", p.Question).With("solution", p.Solution).With("answer", p.Answer))
 		}
 		all = all[count:]
-		return l.write("problems/"+name+".jsonl", rows, made{})
+		return l.write("problems/"+name+".jsonl", rows, artifact{})
 	}
-	return &problems{next("worked", l.worked), next("sampled", l.sampled+l.extra), next("validation", l.validation), next("test", l.test), next("harder", l.harder)}
+	return &problems{next("worked", l.sftData), next("sampled", l.sampled+l.extra), next("validation", l.validation), next("test", l.test), next("harder", l.harder)}
 }
 
 // compare does whatever the results lack: the first seed of everything, and then the other seeds.
 func (l *lab) compare() error {
-	if err := disk.ReadJSON(l.resultsPath, &l.results); errors.Is(err, fs.ErrNotExist) {
-		l.results = results{Format: 1, WarmUps: bySeed{}, Trainings: map[string]bySeed{}, Labels: map[string]labelling{}, Decodings: map[string]decodingResult{}}
-	} else if err != nil {
+	err := disk.ReadJSON(l.resultsPath, &l.results)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		l.results = results{Format: 1, SFT: bySeed{}, Trainings: map[string]bySeed{}, Labels: map[string]labelling{}, Decodings: map[string]decodingResult{}}
+	case err != nil:
 		return err
-	} else if err := l.writeTables(); err != nil { // their layout may have changed
-		return err
+	default:
+		if err := l.writeTables(); err != nil { // their layout may have changed
+			return err
+		}
 	}
 	t := trial{lab: l, problems: l.makeProblems()}
-	t.policy, t.start = t.warmUp()
+	t.policy, t.start = t.trainSFT()
 	own, left := l.results.seedsFor(t.start, l.scale)
 	t.compareAll(own)
 	if runs, _ := filepath.Glob(filepath.Join(l.dir, "seed-0/arm-*[0-9]")); runs != nil { // the pattern is well formed
@@ -61,16 +66,16 @@ func (l *lab) compare() error {
 	return l.err
 }
 
-// roundingShare is the share of the test problems on which two warm-ups may differ and count as one model.
+// roundingShare is the share of the test problems on which two SFT models may differ and count as one model.
 // SmolLM2's differs on 2% between f32 and bf16.
 const roundingShare = 0.03
 
-// seedsFor parts the seeds into those that this warm-up may work on, and the unfinished ones that it may not.
+// seedsFor splits the seeds into those that this SFT model may work on, and the unfinished ones that it may not.
 // Processors round differently, and a seed's arms must all start from one model.
 // The first seed allows no difference, since its minutes are compared too.
 func (r results) seedsFor(start training, s scale) (own, left []int) {
 	for seed := range s.seeds {
-		began, begun := r.WarmUps[seed]
+		began, begun := r.SFT[seed]
 		unfinished := seed == 0 && s.only == nil && (!r.hasLabels() || len(r.Decodings) < len(decodings))
 		tuned := true // by the first seed, for the others
 		for _, a := range s.arms() {
@@ -126,20 +131,20 @@ func (t trial) compareAll(seeds []int) {
 }
 
 func (l *lab) trainings(arm string) bySeed {
-	l.guard.Lock()
-	defer l.guard.Unlock()
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
 	return maps.Clone(l.results.Trainings[arm])
 }
 
 // record changes the results and saves them with their tables, unless what was measured may be incomplete.
 func (t trial) record(change func(*results)) {
-	t.guard.Lock()
-	defer t.guard.Unlock()
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
 	if t.err != nil {
 		return
 	}
-	if !t.results.WarmUps.has(t.seed) {
-		t.results.WarmUps[t.seed] = t.start
+	if !t.results.SFT.has(t.seed) {
+		t.results.SFT[t.seed] = t.start
 	}
 	change(&t.results)
 	t.err = errors.Join(disk.WriteJSON(t.resultsPath, t.results), t.writeTables())
@@ -152,24 +157,24 @@ func (l *lab) writeTables() error {
 	})
 }
 
-func (t trial) warmUp() (made, training) {
+func (t trial) trainSFT() (artifact, training) {
 	base := t.model
 	if base == "" {
 		base = filepath.Join(t.dir, "tiny.json")
 		t.fail(disk.WriteJSON(base, json.RawMessage(tinyConfig)))
 	}
-	m := t.do("sft", "sft --model", base, "--data", t.problems.worked, "--max-steps", t.sftSteps, t.sft)
+	m := t.do("sft", "sft --model", base, "--data", t.problems.sftData, "--max-steps", t.sftSteps, t.sft)
 	return m.free(), t.tested(m)
 }
 
 var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9.]+`)
 
-func (t trial) train(a arm, rate float64) made {
+func (t trial) train(a arm, rate float64) artifact {
 	name := fmt.Sprintf("arm-%s-%.2g", unsafeInName.ReplaceAllString(a.name, "-"), rate)
 	return t.do(name, append(a.command(t), "--lr", rate, "--save-steps 0", t.tuning(), t.seeded())...)
 }
 
-// measure has the first seed choose the rate. Only the chosen model meets the test.
+// measure has the first seed choose the learning rate. Only the chosen model is evaluated on the test set.
 func (t trial) measure(a arm) {
 	var rate float64
 	var tried map[string]float64
@@ -190,16 +195,16 @@ func (t trial) measure(a arm) {
 	})
 }
 
-func (t trial) tested(m made) training {
+func (t trial) tested(m artifact) training {
 	return training{cost: m.total(), Test: t.answers(m, t.problems.test), Harder: t.answers(m, t.problems.harder)}
 }
 
-func (t trial) answers(model, problems made) marks {
+func (t trial) answers(model, problems artifact) marks {
 	name, _ := filepath.Rel(t.dir, model.path) // it is within
 	return t.marksIn(t.step(name+"-"+filepath.Base(problems.path), "eval --model", model, "--data", problems, decoding))
 }
 
-func (l *lab) marksIn(m made) marks {
+func (l *lab) marksIn(m artifact) marks {
 	var right []bool
 	for _, row := range decoded[struct{ Correct bool }](l, m.path) {
 		right = append(right, row.Correct)

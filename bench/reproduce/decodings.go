@@ -6,20 +6,20 @@ import (
 )
 
 var decodings = []struct {
-	name, flags string
-	judged      bool // by the reward model
-	refiner     bool // the policy has learned to critique and rewrite
+	name, flags      string
+	needsRewardModel bool
+	refiner          bool // the policy has learned to critique and rewrite
 }{
 	{name: "greedy", flags: "--strategy greedy"},
 	{name: "vote of 8", flags: "--strategy vote"},
 	{name: "the same, `--vote-confidence 1`", flags: "--strategy vote --vote-confidence 1"},
 	{name: "the same, `--vote-confidence 0.9`", flags: "--strategy vote --vote-confidence 0.9"},
-	{name: "best of 8", flags: "--strategy best-of-n", judged: true},
-	{name: "weighted vote of 8", flags: "--strategy weighted-vote", judged: true},
-	{name: "beam", flags: "--strategy beam", judged: true},
+	{name: "best of 8", flags: "--strategy best-of-n", needsRewardModel: true},
+	{name: "weighted vote of 8", flags: "--strategy weighted-vote", needsRewardModel: true},
+	{name: "beam", flags: "--strategy beam", needsRewardModel: true},
 	{name: "greedy, after learning to refine", flags: "--strategy greedy", refiner: true},
-	{name: "that model's best of 8", flags: "--strategy best-of-n", judged: true, refiner: true},
-	{name: "that model's SR-MCTS, 8 nodes", flags: "--strategy sr-mcts --nodes 8", judged: true, refiner: true},
+	{name: "that model's best of 8", flags: "--strategy best-of-n", needsRewardModel: true, refiner: true},
+	{name: "that model's SR-MCTS, 8 nodes", flags: "--strategy sr-mcts --nodes 8", needsRewardModel: true, refiner: true},
 }
 
 func (t trial) compareDecodings() {
@@ -32,7 +32,7 @@ func (t trial) compareDecodings() {
 			policy = t.do("refiner", "sft --learn solve,refine --model", t.policy, "--data", t.plainSolutions(), t.prompts, t.refine, t.tuning()).free()
 		}
 		command := []any{"eval --model", policy, "--data", t.problems.test, "--limit", t.decoded, "--samples", samples, decoding, d.flags}
-		if d.judged {
+		if d.needsRewardModel {
 			command = append(command, "--reward-model", t.rewardModel("rollout").free())
 		}
 		found := t.do(fmt.Sprint("decoding-", i), command...)

@@ -32,7 +32,7 @@ type lab struct {
 	cores        chan string // those that are free; "" is all of them
 	making       sync.Map    // a lock for each name, since arms share steps
 
-	guard   sync.Mutex
+	mutex   sync.Mutex
 	results results
 	err     error
 }
@@ -41,8 +41,8 @@ var errTimeUp = errors.New("the time is up; the same command goes on from here")
 
 // fail keeps the first error, and says whether there has been one.
 func (l *lab) fail(err error) bool {
-	l.guard.Lock()
-	defer l.guard.Unlock()
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
 	l.err = cmp.Or(l.err, err)
 	return l.err != nil
 }
@@ -62,22 +62,23 @@ type cost struct {
 	Tokens  int     `json:"tokens"` // that were sampled
 }
 
-// made is a file or a folder, with the cost of every step behind it, by name.
-type made struct {
+// artifact is a file or a folder, with the cost of every step behind it, by name.
+type artifact struct {
 	path    string
 	costs   map[string]cost
 	summary json.RawMessage // what the step printed
 }
 
-func (m made) total() (sum cost) {
+func (m artifact) total() (sum cost) {
 	for _, c := range m.costs {
-		sum = cost{sum.Minutes + c.Minutes, sum.Tokens + c.Tokens}
+		sum.Minutes += c.Minutes
+		sum.Tokens += c.Tokens
 	}
 	return sum
 }
 
-// free is m for arms that all share it.
-func (m made) free() made { return made{path: m.path} }
+// free is m without its costs, for something that all arms share.
+func (m artifact) free() artifact { return artifact{path: m.path} }
 
 // receipt marks a finished step.
 type receipt struct {
@@ -86,13 +87,13 @@ type receipt struct {
 	Summary json.RawMessage `json:"summary,omitempty"`
 }
 
-// step runs a verb with its --out at name, unless that has been done. An argument is a made, or words.
-func (l *lab) step(name string, arguments ...any) made {
+// step runs a verb with its --out at name, unless that has been done. An argument is an artifact, or words.
+func (l *lab) step(name string, arguments ...any) artifact {
 	defer l.claim(name)()
-	m := made{path: filepath.Join(l.dir, name), costs: map[string]cost{}}
+	m := artifact{path: filepath.Join(l.dir, name), costs: map[string]cost{}}
 	var words []string
 	for _, argument := range arguments {
-		if input, isMade := argument.(made); isMade {
+		if input, isArtifact := argument.(artifact); isArtifact {
 			words = append(words, input.path)
 			maps.Copy(m.costs, input.costs)
 		} else {
@@ -101,16 +102,21 @@ func (l *lab) step(name string, arguments ...any) made {
 	}
 	words = append(words, "--out", m.path)
 	var r receipt
-	switch err := disk.ReadJSON(m.path+".done", &r); {
+	err := disk.ReadJSON(m.path+".done", &r)
+	switch {
 	case l.failed():
 	case errors.Is(err, fs.ErrNotExist):
-		if r = l.run(words, m.path); !l.failed() {
+		r = l.run(words, m.path)
+		if !l.failed() {
 			l.fail(disk.WriteJSON(m.path+".done", r))
 		}
-	case !l.fail(err) && fmt.Sprint(r.Command) != fmt.Sprint(words):
+	case err != nil:
+		l.fail(err)
+	case fmt.Sprint(r.Command) != fmt.Sprint(words):
 		l.fail(fmt.Errorf("%s was made by another command, %q; use a new -work folder", m.path, r.Command))
 	}
-	m.costs[name], m.summary = r.cost, r.Summary
+	m.costs[name] = r.cost
+	m.summary = r.Summary
 	return m
 }
 
@@ -120,8 +126,12 @@ func (l *lab) run(words []string, out string) (r receipt) {
 	if !l.deadline.IsZero() && time.Now().After(l.deadline) {
 		l.fail(errTimeUp)
 	}
-	// Half a step is done again, so that its time is the whole step's.
-	if l.failed() || l.fail(errors.Join(os.RemoveAll(out), os.RemoveAll(out+".partial"))) {
+	if l.failed() {
+		return r
+	}
+	// An interrupted step starts again from nothing, so that its time is the whole step's.
+	err := errors.Join(os.RemoveAll(out), os.RemoveAll(out+".partial"))
+	if l.fail(err) {
 		return r
 	}
 	log.Print(strings.Join(words, " "))
@@ -129,7 +139,8 @@ func (l *lab) run(words []string, out string) (r receipt) {
 	if core != "" {
 		line = append([]string{"taskset", "-c", core}, line...)
 	}
-	command, started := exec.CommandContext(l.ctx, line[0], line[1:]...), time.Now()
+	command := exec.CommandContext(l.ctx, line[0], line[1:]...)
+	started := time.Now()
 	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) }
 	printed, err := command.Output()
 	if failure, exited := errors.AsType[*exec.ExitError](err); exited {
@@ -184,9 +195,9 @@ func decoded[T any](l *lab, path string) []T {
 }
 
 // write makes a file of rows, at no cost beyond that of what they came from.
-func (l *lab) write(name string, rows []data.Row, from made) made {
+func (l *lab) write(name string, rows []data.Row, from artifact) artifact {
 	defer l.claim(name)()
-	m := made{path: filepath.Join(l.dir, name), costs: from.costs}
+	m := artifact{path: filepath.Join(l.dir, name), costs: from.costs}
 	if !l.failed() {
 		l.fail(disk.WriteFile(m.path, func(w io.Writer) error { return data.WriteRows(w, rows) }))
 	}

@@ -11,7 +11,7 @@ const usualThreshold = 0.5
 
 var labellings = []struct {
 	name, kind string
-	model      func(t trial, kind string) made // that learned such labels on other problems; nil for the labels themselves
+	model      func(t trial, kind string) artifact // that learned such labels on other problems; nil for the labels themselves
 }{
 	{"outcome labels", "outcome", nil},
 	{"roll-out labels", "rollout", nil},
@@ -22,30 +22,31 @@ var labellings = []struct {
 	{"a step model of true labels", "true", trial.rewardModel},
 }
 
-func (t trial) generativeModel(kind string) made {
-	return t.do("prm-generative", "prm --kind generative --model", t.policy, "--data", t.labels(kind, t.plainSolutions()), t.critic, t.tuning())
+func (t trial) generativeModel(kind string) artifact {
+	return t.do("prm-generative", "prm --kind generative --model", t.policy, "--data", t.labels(kind, t.plainSolutions()), t.generative, t.tuning())
 }
 
-// compareLabels holds each labelling to the generator's truth. A model is also read at the threshold that suits the validation problems best.
+// compareLabels compares each labelling with the generator's truth. A model is also read at the threshold that suits the validation problems best.
 func (t trial) compareLabels() {
-	solutions := func(name string, problems made) made {
+	solutions := func(name string, problems artifact) artifact {
 		return t.do(name, "sample --samples 2 --model", t.policy, "--data", problems, "--limit", t.labelled, decoding).free()
 	}
-	score := func(judge, solutions made) made {
-		return t.do(filepath.Base(solutions.path)+"-"+filepath.Base(judge.path), "score --reward-model", judge, "--data", solutions)
+	score := func(rewardModel, solutions artifact) artifact {
+		return t.do(filepath.Base(solutions.path)+"-"+filepath.Base(rewardModel.path), "score --reward-model", rewardModel, "--data", solutions)
 	}
 	for _, l := range labellings {
 		if t.results.Labels[l.name].complete(l.model != nil) {
 			continue
 		}
-		var found made
+		var found artifact
 		var tuned *prm.ErrorReport
-		if checks := solutions("checks", t.problems.test); l.model == nil {
+		checks := solutions("checks", t.problems.test)
+		if l.model == nil {
 			found = t.labels(l.kind, checks)
 		} else {
-			judge := l.model(t, l.kind)
-			threshold := prm.BestThreshold(t.judged(score(judge, solutions("tuning", t.problems.validation))), usualThreshold)
-			found = score(judge, checks)
+			rewardModel := l.model(t, l.kind)
+			threshold := prm.BestThreshold(t.judged(score(rewardModel, solutions("tuning", t.problems.validation))), usualThreshold)
+			found = score(rewardModel, checks)
 			tuned = new(prm.MeasureErrors(t.judged(found), threshold))
 		}
 		judged := t.judged(found)
@@ -69,7 +70,7 @@ func (r results) hasLabels() bool {
 }
 
 // judged puts the labels or rewards that were found beside the truth.
-func (t trial) judged(found made) (judged []prm.Judged) {
+func (t trial) judged(found artifact) (judged []prm.Judged) {
 	rows := t.rows(found.path)
 	for i, truth := range t.truth(rows) {
 		parse := data.ParseRewards

@@ -41,7 +41,7 @@ func main() {
 	}
 	err := l.compare()
 	stop()
-	if len(l.results.WarmUps) > 0 {
+	if len(l.results.SFT) > 0 {
 		fmt.Print(l.results.tables(l.scale))
 	}
 	if errors.Is(err, errTimeUp) {

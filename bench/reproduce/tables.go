@@ -16,7 +16,7 @@ import (
 // results is all that the tables are made from.
 type results struct {
 	Format    int                       `json:"format"`
-	WarmUps   bySeed                    `json:"warm_ups"`
+	SFT       bySeed                    `json:"warm_ups"`
 	Trainings map[string]bySeed         `json:"trainings"` // by arm
 	Labels    map[string]labelling      `json:"labels"`
 	Decodings map[string]decodingResult `json:"decodings"`
@@ -116,7 +116,8 @@ var student = []float64{1: 0, 2: 12.706, 3: 4.303, 4: 3.182, 5: 2.776}
 // Its interval has both what other problems and what other seeds would change.
 func gain(after, before bySeed) (mean, radius float64) {
 	seeds := slices.DeleteFunc(after.seeds(), func(seed int) bool { return !before.has(seed) })
-	ofProblems, ofSeeds := make([]float64, len(after[0].Test.values())), make([]float64, len(seeds))
+	ofProblems := make([]float64, len(after[0].Test.values()))
+	ofSeeds := make([]float64, len(seeds))
 	for s, seed := range seeds {
 		earlier := before[seed].Test.values()
 		for i, value := range after[seed].Test.values() {
@@ -128,7 +129,7 @@ func gain(after, before bySeed) (mean, radius float64) {
 	return stats.Mean(ofSeeds), math.Hypot(1.96*standardError(ofProblems), student[len(seeds)]*standardError(ofSeeds))
 }
 
-// detectable turns an interval's radius into the gain that it would exclude 0 for, four times in five.
+// detectable times an interval's radius is the smallest gain that the test detects with 80% power.
 const detectable = (1.96 + 0.84) / 1.96
 
 func (r results) tables(s scale) string {
@@ -147,7 +148,7 @@ func (r results) tables(s scale) string {
 	fmt.Fprintf(&text, "# %s\n\nWritten by `make reproduce`. [Evidence](../../docs/evidence.md) has the method. Intervals are 95%% ones, and gains are in points.\n", s.title)
 
 	table("Which training helps?", "Arm", "Seeds", "Rate", "Test", "Gain on SFT", "On rejection fine-tuning", "Control", "On it", "Detectable there", "Harder", "Tokens sampled", "Minutes")
-	row("SFT", "", "", r.WarmUps.test(), "", "", "", "", "", r.WarmUps.harder(), "", r.WarmUps.minutes())
+	row("SFT", "", "", r.SFT.test(), "", "", "", "", "", r.SFT.harder(), "", r.SFT.minutes())
 	for _, a := range s.arms() {
 		if r.Trainings[a.name] != nil {
 			row(r.trainingRow(a)...)
@@ -160,22 +161,27 @@ func (r results) tables(s scale) string {
 
 	table("Which labels find the first wrong step?", "Labels", "In flawed solutions", "Sound ones passed", "F1", "At a tuned threshold", "Steps' AUC", "Tokens sampled", "Minutes")
 	for _, kind := range labellings {
-		if l, done := r.Labels[kind.name]; done && l.F1 == nil {
-			row(kind.name, "not measured: no solution was sound, or none flawed")
-		} else if done {
-			tuned := ""
-			if l.Tuned != nil {
-				tuned = fmt.Sprintf("%s at %g", percent(*l.Tuned.F1), l.Tuned.Threshold)
-			}
-			row(kind.name, l.Flawed.Percent(), l.Sound.Percent(), percent(*l.F1), tuned, fmt.Sprintf("%.3f", *l.AUC), l.Tokens, fmt.Sprintf("%.1f", l.Minutes))
+		l, done := r.Labels[kind.name]
+		if !done {
+			continue
 		}
+		if l.F1 == nil {
+			row(kind.name, "not measured: no solution was sound, or none flawed")
+			continue
+		}
+		tuned := ""
+		if l.Tuned != nil {
+			tuned = fmt.Sprintf("%s at %g", percent(*l.Tuned.F1), l.Tuned.Threshold)
+		}
+		row(kind.name, l.Flawed.Percent(), l.Sound.Percent(), percent(*l.F1), tuned, fmt.Sprintf("%.3f", *l.AUC), l.Tokens, fmt.Sprintf("%.1f", l.Minutes))
 	}
 
 	table("Which decoding, for the same tokens?", "Strategy", "Accuracy", "Gain on a vote of as many tokens", "Tokens written", "Minutes")
 	for _, d := range decodings {
 		if found, done := r.Decodings[d.name]; done {
 			over := ""
-			if g := found.GainOverVote; d.judged {
+			if d.needsRewardModel {
+				g := found.GainOverVote
 				over = fmt.Sprintf("%+.1f (%+.1f to %+.1f)", 100*g.Value, 100*g.Low, 100*g.High)
 			}
 			row(d.name, found.Accuracy.Percent(), over, found.Tokens, fmt.Sprintf("%.1f", found.Minutes))
@@ -196,11 +202,11 @@ func (r results) trainingRow(a arm) []any {
 	}
 	controlName, control := a.control, r.Trainings[a.control]
 	if control == nil {
-		controlName, control = "SFT", r.WarmUps
+		controlName, control = "SFT", r.SFT
 	}
 	_, radius := gain(seeds, control)
 	return []any{
-		a.name, len(seeds), fmt.Sprintf("%.2g", seeds[0].Rate), seeds.test(), over(r.WarmUps), overRejection,
+		a.name, len(seeds), fmt.Sprintf("%.2g", seeds[0].Rate), seeds.test(), over(r.SFT), overRejection,
 		controlName, over(control), fmt.Sprintf("%.1f", 100*detectable*radius),
 		seeds.harder(), int(seeds.mean(func(t training) float64 { return float64(t.Tokens) })), seeds.minutes(),
 	}

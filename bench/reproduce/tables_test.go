@@ -38,9 +38,9 @@ func TestTheCommittedTablesAreThoseOfTheirResults(t *testing.T) {
 	}
 }
 
-func TestAnArmIsComparedWithItsControlOrElseTheWarmUp(t *testing.T) {
+func TestAnArmIsComparedWithItsControlOrElseTheSFTModel(t *testing.T) {
 	r := results{
-		WarmUps:   bySeed{0: answered(false, false, false, false)},
+		SFT:       bySeed{0: answered(false, false, false, false)},
 		Trainings: map[string]bySeed{"tested": {0: answered(true, true, true, true)}, "control": {0: answered(true, true, true, false)}},
 	}
 	// The gains on the control are 0, 0, 0 and 1, of standard error 0.25.

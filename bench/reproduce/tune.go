@@ -5,14 +5,16 @@ import (
 	"slices"
 )
 
-// tune tries three rates, and then goes on past the end that did best, until the best has a neighbour on each side
+// tune tries three learning rates, and then goes on past the end that did best, until the best has a neighbour on each side
 // or it has tried the most that it may. A tie goes to the rate tried first: the middle one, and then the lowest.
 func tune(middle float64, most int, accuracyAt func(rate float64) float64) (chosen float64, accuracies map[string]float64) {
-	rates, best := []float64{middle, middle / 3, middle * 3}, -1.0
+	rates := []float64{middle, middle / 3, middle * 3}
+	best := -1.0
 	accuracies = map[string]float64{}
 	for i := 0; i < min(len(rates), most); i++ {
 		accuracy := accuracyAt(rates[i])
-		if accuracies[fmt.Sprintf("%.2g", rates[i])] = accuracy; accuracy > best {
+		accuracies[fmt.Sprintf("%.2g", rates[i])] = accuracy
+		if accuracy > best {
 			chosen, best = rates[i], accuracy
 		}
 		if i < len(rates)-1 {
