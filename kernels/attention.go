@@ -44,9 +44,10 @@ func queryBlocks(tokens int) (blocks []span) {
 	return blocks
 }
 
-// AttentionScores is how many scores of one head are in memory at once. With a fused kernel it counts none.
-func AttentionScores(d *device.Device, headDim, tokens int) (scores float64) {
-	if implementation := d.Kernels()[treeAttentionName]; implementation != "" && (implementation != onGPU || cuda.HasWidth(headDim)) {
+// AttentionScores is how many scores of one head are in memory at once, for a head dimension of headWidth.
+// With a fused kernel it counts none.
+func AttentionScores(d *device.Device, headWidth, tokens int) (scores float64) {
+	if implementation := d.Kernels()[treeAttentionName]; implementation != "" && (implementation != onGPU || cuda.HasWidth(headWidth)) {
 		return 0
 	}
 	for _, block := range queryBlocks(tokens) {

@@ -18,11 +18,11 @@ type Scored struct {
 }
 
 // LogProbs scores each hidden state's target id. Callers pass a chunk of tokens at a time, which
-// bounds the logits' memory. The gradients (Slopes), if asked for, are computed while the logits exist, so
+// bounds the logits' memory. With slopes, the gradients are computed too, while the logits exist, so
 // that the backward pass of a frozen embedding need not compute the logits again.
-func LogProbs(hidden, embedding, targets *Node, withGradients bool) (s Scored) {
+func LogProbs(hidden, embedding, targets *Node, slopes bool) (s Scored) {
 	if hasEvenRows(hidden) && onCPU(hidden, logProbsName) {
-		return cpuLogProbs(hidden, embedding, targets, withGradients)
+		return cpuLogProbs(hidden, embedding, targets, slopes)
 	}
 	logits := Logits(hidden, embedding)
 	if onCUDA(logits, logProbsName) {
@@ -31,7 +31,7 @@ func LogProbs(hidden, embedding, targets *Node, withGradients bool) (s Scored) {
 		s.LogSum = logSumExp(logits, 1)
 		s.LogProbs = Sub(Gather(logits, Stack([]*Node{Iota(targets.Graph(), targets.Shape(), 0), targets}, 1)), s.LogSum)
 	}
-	if withGradients {
+	if slopes {
 		s.Slopes = Sum(nil, Product("tv,vw->tw", logitGradients(logits, targets, s.LogSum, OnesLike(s.LogSum)), embedding))
 	}
 	return s

@@ -35,14 +35,14 @@ type Step struct {
 
 var action = regexp.MustCompile(`(?s)^(.*?)<(search|answer)>(.*)$`)
 
-// ParseStep reads what a model wrote before a closer. An empty answer abstains.
-func ParseStep(written string, truncated bool) Step {
+// ParseStep reads what a model wrote before a closer. An empty answer abstains, and a truncated step (cutOff) is malformed.
+func ParseStep(written string, cutOff bool) Step {
 	thought := 0
 	if end := strings.LastIndex(written, "</think>"); end >= 0 && !strings.HasPrefix(written, answerOpener) {
 		thought = end // look for the action after the thought, which may mention the tags
 	}
 	parts := action.FindStringSubmatch(written[thought:])
-	if parts == nil || truncated || strings.Contains(written, "<documents>") || action.MatchString(parts[3]) ||
+	if parts == nil || cutOff || strings.Contains(written, "<documents>") || action.MatchString(parts[3]) ||
 		Action(parts[2]) == Search && strings.TrimSpace(parts[3]) == "" {
 		return Step{Text: written, Action: Malformed}
 	}

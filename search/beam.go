@@ -38,7 +38,7 @@ type Beam struct {
 }
 
 // Search returns each problem's ended paths: at least one, at most Width, and no two the same.
-func (b Beam) Search(ctx context.Context, problems int, generator Writer, rewardModel Judge) ([][]Path, error) {
+func (b Beam) Search(ctx context.Context, problems int, writer Writer, judge Judge) ([][]Path, error) {
 	live := make([]Path, problems)
 	ended := make([][]Path, problems)
 	for i := range live {
@@ -46,12 +46,12 @@ func (b Beam) Search(ctx context.Context, problems int, generator Writer, reward
 	}
 	samples := b.Samples // the first round has one path a problem, which gets them all
 	for round := 1; len(live) > 0; round++ {
-		candidates, err := generator.Extend(ctx, live, samples, round >= b.Depth)
+		candidates, err := writer.Extend(ctx, live, samples, round >= b.Depth)
 		if err != nil {
 			return nil, err
 		}
 		candidates = distinct(candidates, ended)
-		if err := rewardModel.Score(ctx, candidates); err != nil {
+		if err := judge.Score(ctx, candidates); err != nil {
 			return nil, err
 		}
 		slices.SortStableFunc(candidates, b.better)
