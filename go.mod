@@ -16,6 +16,7 @@ require (
 	github.com/gomlx/gomlx v0.27.2
 	github.com/hashicorp/go-retryablehttp v0.7.8
 	github.com/parquet-go/parquet-go v0.32.1
+	github.com/rogpeppe/go-internal v1.16.0
 	github.com/stretchr/testify v1.12.1
 	github.com/vbauerster/mpb/v8 v8.17.0
 	github.com/willabides/kongplete v0.4.0
@@ -75,5 +76,6 @@ require (
 	go.etcd.io/bbolt v1.4.0 // indirect
 	go.yaml.in/yaml/v3 v3.0.5 // indirect
 	golang.org/x/exp v0.0.0-20260218203240-3dfff04db8fa // indirect
+	golang.org/x/tools v0.53.0 // indirect
 	k8s.io/klog/v2 v2.140.0 // indirect
 )

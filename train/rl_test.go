@@ -1,0 +1,49 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"fullstep/internal/stats"
+)
+
+func TestRLFromAnswersRaisesAccuracy(t *testing.T) {
+	t.Parallel()
+	for _, verb := range []string{"ppo", "grpo"} {
+		t.Run(verb, func(t *testing.T) {
+			t.Parallel()
+			out := t.TempDir()
+			succeed(t, verb, "--model", tinyModel(t), "--data", sumProblems(t), shortCompletions, "--limit 8 --batch-size 8 --max-steps 24 --lr 0.002 --out", out)
+			accuracy := metric(t, out, "accuracy")
+			assert.Greater(t, stats.Mean(accuracy[20:]), stats.Mean(accuracy[:4])+0.1, "%v", accuracy)
+			succeed(t, "export --model", out, "--out", t.TempDir())
+		})
+	}
+}
+
+func TestEachFormOfRewardPaysWhatItSays(t *testing.T) {
+	t.Parallel()
+	rewardModel := tokenClassifier(t, 1, 3)
+	const score = 0.880797 // σ(3 − 1), for every step
+
+	// firstStep trains for one step, and returns a function that gives that step's metrics.
+	firstStep := func(verb, flags string) func(string) float64 {
+		out := t.TempDir()
+		succeed(t, verb, "--model", tinyModel(t), "--data", sumProblems(t), "--reward-model", rewardModel, shortCompletions,
+			"--max-steps 1 --passes 1 --out", out, flags)
+		return func(name string) float64 { return metric(t, out, name)[0] }
+	}
+	perStep := firstStep("grpo", "--rewards steps --temperature 0.3")
+	assert.InDelta(t, score*perStep("completions/mean_steps"), perStep("reward"), 1e-5)
+
+	lowest := firstStep("ppo", "--answer-weight 2 --temperature 0.3")
+	assert.InDelta(t, score-1+2*lowest("accuracy"), lowest("objective/scores"), 1e-5)
+
+	outcome := firstStep("grpo", "--rewards outcome --temperature 0.3 --beta 0")
+	assert.InDelta(t, score, outcome("reward"), 1e-5)
+
+	truncated := firstStep("grpo", "--rewards steps --max-new-tokens 9")
+	assert.Equal(t, 1.0, truncated("completions/clipped_ratio"))
+	assert.Equal(t, 0.0, truncated("reward"), "a truncated solution earns nothing")
+}
