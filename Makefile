@@ -5,7 +5,7 @@ PROBLEMS ?=
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 GOLANGCI_LINT := v2.15.0
 
-.PHONY: fullstep install dist test lint check-tokenizers check-peers llama-server check-server bench bench-ablations bench-scale reproduce kernels check-kernels check-gpu-compile check-gpu gpu-kit
+.PHONY: fullstep install dist test lint check-release check-tokenizers check-peers llama-server check-server bench bench-ablations bench-scale reproduce kernels check-kernels check-gpu-compile check-gpu gpu-kit
 
 fullstep:
 	go build -o $@ ./train
@@ -36,6 +36,17 @@ lint: $(TOOLS)/golangci-lint-$(GOLANGCI_LINT) $(TOOLS)/lint/ready
 	$(TOOLS)/lint/bin/ruff check
 	$(TOOLS)/lint/bin/ruff format --check
 	$(TOOLS)/lint/bin/mypy
+
+# Holds this build's outputs to a release's, byte for byte. ONLY=REGEX picks cases by name.
+RELEASE ?= 5e8d889
+
+check-release: fullstep $(TOOLS)/release/$(RELEASE)/fullstep
+	scripts/compare-release.sh $(TOOLS)/release/$(RELEASE)/fullstep ./fullstep $(TOOLS)/release/$(RELEASE)/compared
+
+$(TOOLS)/release/%/fullstep:
+	mkdir -p $(@D)/source
+	git archive $* | tar -x -C $(@D)/source
+	go build -C $(@D)/source -buildvcs=false -o $(abspath $@) ./train
 
 # Holds the Go tokenizer to the ids of Hugging Face's Rust one. Needs cargo.
 # That is built unoptimised, which is quicker, and so kept apart from a library that the program links.
