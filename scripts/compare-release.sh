@@ -17,7 +17,7 @@ new_binary=$(realpath "$2")
 work=$(realpath -m "${3:-$(mktemp -d)}")
 mkdir -p "$work"/{old,new,data}
 
-export HF_HUB_OFFLINE=1 CUDA_VISIBLE_DEVICES= LC_ALL=C
+export HF_HUB_OFFLINE=1 CUDA_VISIBLE_DEVICES='' LC_ALL=C
 export XLA_FLAGS=${XLA_FLAGS---xla_backend_optimization_level=0} # most of the time goes to compiling
 
 # shellcheck source=scripts/tiny-data.sh
@@ -54,6 +54,7 @@ import json, sys
 results = json.load(open(sys.argv[1]))
 results.pop("notes", None)
 print(json.dumps(results, indent=1))' "$1" ;;
+	*/index.json) grep -v '"origin"' "$1" ;; # a hash of the documents' modification times
 	*/stdout) if [ "$(head -c 1 "$1")" = "{" ]; then cat "$1"; else figures "$1"; fi ;;
 	*) cat "$1" ;;
 	esac
