@@ -5,7 +5,7 @@ PROBLEMS ?=
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 GOLANGCI_LINT := v2.15.0
 
-.PHONY: fullstep install dist test lint check-release check-tokenizers check-peers llama-server check-server bench bench-ablations bench-scale reproduce kernels check-kernels check-gpu-compile check-gpu gpu-kit
+.PHONY: fullstep install dist test lint check-release pin-release check-tokenizers check-peers llama-server check-server bench bench-ablations bench-scale reproduce kernels check-kernels check-gpu-compile check-gpu gpu-kit
 
 fullstep:
 	go build -o $@ ./train
@@ -42,6 +42,15 @@ RELEASE ?= 5e8d889
 
 check-release: fullstep $(TOOLS)/release/$(RELEASE)/fullstep
 	scripts/compare-release.sh $(TOOLS)/release/$(RELEASE)/fullstep ./fullstep $(TOOLS)/release/$(RELEASE)/compared
+
+# Records what this commit exports, accepts and stores, for the tests to hold later ones to.
+COMMIT = $(shell git rev-parse --short=7 HEAD)
+
+pin-release: fullstep
+	mkdir -p compat/testdata/$(COMMIT)/api
+	go run ./scripts/pinapi >compat/testdata/$(COMMIT)/api/api.go
+	go test ./train -run ReleasedVerbs -args -record-flags $(COMMIT)
+	scripts/pin-release.sh ./fullstep compat/testdata/$(COMMIT)/stored.tar.gz
 
 $(TOOLS)/release/%/fullstep:
 	mkdir -p $(@D)/source

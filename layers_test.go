@@ -11,7 +11,7 @@ import (
 )
 
 // A package imports only from its own folder and from those before it.
-var layers = []string{"internal", "data", "grade", "checkpoints", "device", "kernels", "loss", "model", "search", "rag", "prm", "report", "train", "examples", "bench", "scripts"}
+var layers = []string{"internal", "data", "grade", "checkpoints", "device", "kernels", "loss", "model", "search", "rag", "prm", "report", "train", "examples", "bench", "scripts", "compat"}
 
 func TestImportsFollowTheLayers(t *testing.T) {
 	listing, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...").Output()
