@@ -49,7 +49,7 @@ COMMIT = $(shell git rev-parse --short=7 HEAD)
 pin-release: fullstep
 	mkdir -p compat/testdata/$(COMMIT)/api
 	go run ./scripts/pinapi >compat/testdata/$(COMMIT)/api/api.go
-	go test ./train -run ReleasedVerbs -args -record-flags $(COMMIT)
+	go test ./train/cli -run ReleasedVerbs -args -record-flags $(COMMIT)
 	scripts/pin-release.sh ./fullstep compat/testdata/$(COMMIT)/stored.tar.gz
 
 $(TOOLS)/release/%/fullstep:

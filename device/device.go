@@ -98,7 +98,7 @@ func (c Choice) Open(ctx context.Context, precision Precision) (_ *Device, err e
 	if d.IsGPU() {
 		kind = "cuda"
 	}
-	err = ranks.Alike(fmt.Sprintf("%d %s devices in %s", len(d.all), kind, d.precision),
+	err = ranks.AssertEqual(fmt.Sprintf("%d %s devices in %s", len(d.all), kind, d.precision),
 		"give every rank the same, with --device, --devices and --dtype")
 	if err != nil {
 		return nil, err
@@ -181,7 +181,7 @@ func (d *Device) String() string {
 	if len(d.all) > 1 {
 		hardware += fmt.Sprintf(" as %d devices", len(d.all))
 	}
-	return fmt.Sprintf("%s, %s products, %s", hardware, d.precision, kernels)
+	return fmt.Sprintf("%s, %s matmuls, %s", hardware, d.precision, kernels)
 }
 
 // Recover, when deferred, turns a panic of graph or device code into an error.

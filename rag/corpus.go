@@ -7,16 +7,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/yuin/goldmark"
 	"github.com/yuin/goldmark/ast"
 	"github.com/yuin/goldmark/text"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"fullstep/data"
+	"fullstep/internal/charset"
 	"fullstep/internal/input"
 )
 
@@ -140,8 +137,8 @@ func (c *corpus) readDocument(path string) error {
 	if err != nil {
 		return input.Errorf("%w; make it readable, or move it away", err)
 	}
-	content, _, err := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), stored)
-	if err != nil || !utf8.Valid(content) || bytes.IndexByte(content, 0) >= 0 {
+	content, err := charset.Decode(path, stored)
+	if err != nil {
 		c.skip(path, "it is not UTF-8 or UTF-16 text")
 		return nil
 	}

@@ -20,6 +20,7 @@ import (
 	postings "github.com/blevesearch/bleve_index_api"
 	"golang.org/x/text/unicode/norm"
 
+	"fullstep/checkpoints"
 	"fullstep/internal/disk"
 	"fullstep/internal/input"
 )
@@ -130,8 +131,8 @@ func Open(dir string) (*Index, error) {
 	if err != nil {
 		return nil, err
 	}
-	if x.Format != indexFormat {
-		return nil, input.Errorf("%s has format %d, and this release reads format %d; upgrade fullstep", dir, x.Format, indexFormat)
+	if err := checkpoints.CheckFormat(filepath.Join(dir, summaryFile), x.Format, indexFormat); err != nil {
+		return nil, err
 	}
 	if x.bleve, err = bleve.OpenUsing(filepath.Join(dir, bleveDir), map[string]any{"read_only": true}); err != nil {
 		return nil, input.Errorf("%s is damaged (%w); index the documents again", dir, err)

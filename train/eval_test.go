@@ -9,7 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"fullstep/internal/stats"
-	"fullstep/train/internal/stage"
+	"fullstep/prm"
+	"fullstep/solve"
 )
 
 func TestOneSetOfSamplesGivesTheWholeCurveWhereverItWasGenerated(t *testing.T) {
@@ -20,7 +21,7 @@ func TestOneSetOfSamplesGivesTheWholeCurveWhereverItWasGenerated(t *testing.T) {
 	rewardModel := processRewardModel(t)
 
 	out := tempPath(t, "selected")
-	generated := summary[stage.Evaluation](t, "eval --model", model, "--data", problems, "--reward-model", rewardModel,
+	generated := summary[solve.Evaluation](t, "eval --model", model, "--data", problems, "--reward-model", rewardModel,
 		"--samples 4 --dtype f32", shortCompletions, "--out", out)
 	require.Len(t, generated.Curve, 3)
 	assert.Equal(t, "weighted-vote", generated.Strategy)
@@ -29,7 +30,7 @@ func TestOneSetOfSamplesGivesTheWholeCurveWhereverItWasGenerated(t *testing.T) {
 	assert.Equal(t, generated.Curve[0].Vote, generated.Curve[0].PassAtN)
 	assert.Equal(t, 64, generated.SeenInTraining)
 
-	given := summary[stage.Evaluation](t, "eval --candidates", solutions, "--reward-model", rewardModel, "--strategy best-of-n")
+	given := summary[solve.Evaluation](t, "eval --candidates", solutions, "--reward-model", rewardModel, "--strategy best-of-n")
 	var passAt2 []bool
 	for correct := range slices.Chunk(column[bool](t, solutions, "correct"), 4) {
 		passAt2 = append(passAt2, correct[0] || correct[1])
@@ -38,7 +39,7 @@ func TestOneSetOfSamplesGivesTheWholeCurveWhereverItWasGenerated(t *testing.T) {
 	assert.EqualValues(t, stats.Sum(column[float64](t, solutions, "completion_tokens")), *given.Tokens)
 	assert.Greater(t, given.Accuracy.Value, given.Curve[0].Vote.Value, "the reward model knows something")
 
-	voted := summary[stage.Evaluation](t, "eval --strategy vote --model", model, "--data", problems, "--samples 4", shortCompletions)
+	voted := summary[solve.Evaluation](t, "eval --strategy vote --model", model, "--data", problems, "--samples 4", shortCompletions)
 	assert.Equal(t, voted.Vote, given.Vote)
 }
 
@@ -48,7 +49,7 @@ func TestEvalJoinsListedCandidatesToTheirProblems(t *testing.T) {
 		`{"problem": "Half?", "responses": ["\\boxed{3}", "\\boxed{1/2}", "\\boxed{0.5}"]}`,
 		`{"problem": "other", "responses": ["1"]}`)
 	problems := write(t, "p.json", `[{"Body": "half", "Question": "?", "Answer": 0.5}]`)
-	e := summary[stage.Evaluation](t, "eval --candidates", candidates, "--data", problems, "--train-data", candidates)
+	e := summary[solve.Evaluation](t, "eval --candidates", candidates, "--data", problems, "--train-data", candidates)
 	assert.Equal(t, 1.0, e.Accuracy.Value)
 	assert.Equal(t, 0.0, e.Curve[0].Vote.Value)
 	assert.Equal(t, 0.0, e.Curve[1].Vote.Value)
@@ -65,7 +66,7 @@ func TestEvalPairsItsAnswersWithAnEarlierOnesByQuestion(t *testing.T) {
 	before := tempPath(t, "before")
 	succeed(t, "eval --out", before, "--candidates", write(t, "answers.jsonl", row("a", 1), row("b", 0), row("c", 0), row("d", 0), row("unasked", 1)))
 	after := write(t, "answers.jsonl", row("d", 1), row("c", 1), row("b", 1), row("a", 0))
-	e := summary[stage.Evaluation](t, "eval --against", before, "--candidates", after)
+	e := summary[solve.Evaluation](t, "eval --against", before, "--candidates", after)
 	assert.Equal(t, 0.25, e.Against.Accuracy.Value)
 	assert.Equal(t, 0.5, e.Against.Gain.Value)
 	// Agresti and Min's radius for 3 won and 1 lost of 4 is 1.96 √(5 − 4/6) / 6, about 1/3.
@@ -77,14 +78,14 @@ func TestEvalWithoutAPolicyFindsFirstErrors(t *testing.T) {
 	rewardModel := processRewardModel(t)
 	benchmark := write(t, "bench.json",
 		`[{"problem": "9+9+9?", "steps": ["Step 1: 2", "Step 2: 3"], "label": 0}, {"problem": "1+1+1?", "steps": ["Step 1: 2"], "label": -1}]`)
-	allRejected := summary[stage.StepEvaluation](t, "eval --threshold 1 --reward-model", rewardModel, "--data", benchmark)
+	allRejected := summary[prm.StepEvaluation](t, "eval --threshold 1 --reward-model", rewardModel, "--data", benchmark)
 	assert.Equal(t, 1.0, allRejected.Flawed.Value)
 	assert.Equal(t, 0.0, allRejected.Sound.Value)
 	assert.Equal(t, 0.0, *allRejected.F1)
 	assert.Equal(t, 2, allRejected.Steps.Steps)
 	assert.Equal(t, 1, allRejected.SeenInTraining)
 
-	e := summary[stage.StepEvaluation](t, "eval --reward-model", rewardModel, "--data", labelledSolutions(t))
+	e := summary[prm.StepEvaluation](t, "eval --reward-model", rewardModel, "--data", labelledSolutions(t))
 	assert.Greater(t, *e.Steps.AUC, 0.7)
 	assert.GreaterOrEqual(t, *e.Tuned.F1, *e.F1)
 }

@@ -6,10 +6,10 @@ import (
 	"regexp"
 	"testing"
 
+	"fullstep/solve"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"fullstep/train/internal/stage"
 )
 
 func graderFlag(command string) []string {
@@ -68,6 +68,6 @@ func TestAGraderSeesTextAsText(t *testing.T) {
 	assert.NoFileExists(t, canary)
 
 	votes := write(t, "votes.jsonl", `{"question": "q", "answer": "-", "candidates": ["cat", "dog", "dog"]}`)
-	e := summary[stage.Evaluation](t, "eval --candidates", votes, graderFlag(`awk '{print /"completion":"dog"/}'`))
+	e := summary[solve.Evaluation](t, "eval --candidates", votes, graderFlag(`awk '{print /"completion":"dog"/}'`))
 	assert.Equal(t, 1.0, e.Accuracy.Value, "text without a marked answer votes for itself")
 }

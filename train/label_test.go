@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
+	"fullstep/prm"
 
-	"fullstep/train/internal/stage"
+	"github.com/stretchr/testify/assert"
 )
 
 func TestRolloutsLabelAStepByWhereItLeads(t *testing.T) {
@@ -34,7 +34,7 @@ func TestRolloutsLabelAStepByWhereItLeads(t *testing.T) {
 		logged := stderrOf(t, "label --method", method, "--model", completer, "--data", solutions, "--samples 4 --temperature 0.3", shortCompletions, "--out", out)
 		assert.Equal(t, labels, column[[]bool](t, out, "labels"), method)
 		tokens := 0
-		for i, cost := range column[stage.RolloutCost](t, out, "rollouts") {
+		for i, cost := range column[prm.RolloutCost](t, out, "rollouts") {
 			assert.Equal(t, continuations[i], cost.Continuations, method)
 			tokens += cost.Tokens
 		}

@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
+	"fullstep/solve"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"fullstep/train/internal/stage"
 )
 
 func TestTheVerbsChainThroughFiles(t *testing.T) {
@@ -50,9 +50,9 @@ func TestTheVerbsChainThroughFiles(t *testing.T) {
 	assert.NotEqual(t, plain[5], losses(tempPath(t, "weighted"), "--loss full-step --gamma 9")[5])
 
 	answers := tempPath(t, "answers")
-	greedy := summary[stage.Evaluation](t, "eval --model", policy, "--data", problems, shortCompletions, "--out", answers)
+	greedy := summary[solve.Evaluation](t, "eval --model", policy, "--data", problems, shortCompletions, "--out", answers)
 	correct := strings.Count(read(t, answers), `"correct":true`)
 	assert.InDelta(t, float64(correct)/64, greedy.Accuracy.Value, 1e-9)
-	vote := summary[stage.Evaluation](t, "eval --strategy vote --model", policy, "--data", problems, shortCompletions)
+	vote := summary[solve.Evaluation](t, "eval --strategy vote --model", policy, "--data", problems, shortCompletions)
 	assert.Less(t, vote.Accuracy.Low, vote.Accuracy.Value)
 }

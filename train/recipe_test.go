@@ -12,8 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"fullstep/checkpoints"
+	"fullstep/prm"
 	"fullstep/search"
-	"fullstep/train/internal/stage"
+	"fullstep/solve"
 )
 
 // adapterWeights reads the weights that the training in a folder ended with.
@@ -53,7 +54,7 @@ func TestTheFullStepDPORecipe(t *testing.T) {
 		paired := slices.Compact(problemsIn(t, "pairs/rows.jsonl"))
 		require.Less(t, len(paired), len(sampled))
 		assert.Equal(t, paired, scored)
-		var counts struct{ Pairs stage.PairCounts }
+		var counts struct{ Pairs prm.PairCounts }
 		require.NoError(t, json.Unmarshal([]byte(results), &counts))
 		assert.Equal(t, len(sampled)-len(paired), counts.Pairs.NeverSolved+counts.Pairs.AlwaysRight)
 	})
@@ -173,7 +174,7 @@ func TestThePROStepRecipeSurvivesBeingKilled(t *testing.T) {
 	interrupt(t, os.Kill, filepath.Join(resumed, "trees/pieces/0-unfinished.json"), flags(resumed))
 	assert.Equal(t, strings.ReplaceAll(printed, whole, resumed), stdoutOf(t, flags(resumed)))
 
-	voted := summary[stage.Evaluation](t, "eval --no-baselines --limit 4 --samples 4 --model", whole, "--reward-model", filepath.Join(whole, "prm"),
+	voted := summary[solve.Evaluation](t, "eval --no-baselines --limit 4 --samples 4 --model", whole, "--reward-model", filepath.Join(whole, "prm"),
 		"--index", filepath.Join(whole, "index"), "--data", questions, shortTrajectories)
 	assert.Equal(t, "weighted-vote", voted.Strategy)
 	assert.Equal(t, voted.Accuracy, *voted.Curve[2].WeightedVote)

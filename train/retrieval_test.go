@@ -9,7 +9,7 @@ import (
 
 	"fullstep/internal/stats"
 	"fullstep/rag"
-	"fullstep/train/internal/stage"
+	"fullstep/solve"
 )
 
 const shortTrajectories = "--passages 1 --max-searches 3 --max-new-tokens 48"
@@ -38,7 +38,7 @@ func TestAskShowsItsStepsAndEvalReportsItsBaselines(t *testing.T) {
 	t.Parallel()
 	flags := []any{"--model", retrievalModel(t), "--index", twoHopIndex(t), shortTrajectories}
 	out := tempPath(t, "rows")
-	e := summary[stage.Evaluation](t, "eval", flags, "--data", twoHopQuestions(t), "--out", out)
+	e := summary[solve.Evaluation](t, "eval", flags, "--data", twoHopQuestions(t), "--out", out)
 	assert.Greater(t, e.Accuracy.Value, 0.2)
 	assert.InDelta(t, stats.Mean(column[float64](t, out, "f1")), e.Answers.F1, 1e-9)
 	assert.Equal(t, 0.0, *e.NoRetrieval.Answers.Recall)

@@ -8,8 +8,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"fullstep/prm"
 	"fullstep/search"
-	"fullstep/train/internal/stage"
+	"fullstep/solve"
 )
 
 func TestARewardModelKeepsItsOwnTokenizerKindAndSteps(t *testing.T) {
@@ -28,11 +29,11 @@ func TestARewardModelKeepsItsOwnTokenizerKindAndSteps(t *testing.T) {
 	lineModel := tempPath(t, "lines")
 	succeed(t, "prm --max-steps 1 --model", base, "--out", lineModel, "--data", labelled)
 	assert.Contains(t, stdoutOf(t, "score --reward-model", lineModel, "--data", unsplit), `"completions":["Step 1: a\n","b\n","Step 2: c"]`)
-	beam := summary[stage.Evaluation](t, "eval --strategy beam --limit 3 --model", model, "--reward-model", lineModel, "--data", problems, shortCompletions)
+	beam := summary[solve.Evaluation](t, "eval --strategy beam --limit 3 --model", model, "--reward-model", lineModel, "--data", problems, shortCompletions)
 	assert.Equal(t, 3, beam.Problems)
 
 	outcomeModel := tempPath(t, "outcome")
-	report := summary[stage.RewardReport](t, "prm --kind outcome --max-steps 2 --model", model, "--data", sampledSolutions(t), "--out", outcomeModel)
+	report := summary[prm.Report](t, "prm --kind outcome --max-steps 2 --model", model, "--data", sampledSolutions(t), "--out", outcomeModel)
 	assert.Less(t, report.Steps[0].Steps, 40, "one label for each held-out solution")
 	scored := tempPath(t, "scored")
 	succeed(t, "score --reward-model", outcomeModel, "--data", unsplit, "--out", scored)
@@ -65,7 +66,7 @@ func TestAPairwiseRewardModelLearnsBothOrdersAndRanksCandidates(t *testing.T) {
 		trace := tempPath(t, "trace")
 		p := succeed(t, "solve --candidates", candidates, "--reward-model", rewardModel, "--compare", compare, "--trace", trace)
 		assert.Contains(t, p.stdout.String(), `"completion":"The answer is: 3"`)
-		assert.Contains(t, p.stderr.String(), "2 of 6 solutions were empty, cut off")
+		assert.Contains(t, p.stderr.String(), "2 of 6 solutions were empty, truncated")
 		tree := column[search.Tree](t, trace, "tree")[0]
 		assert.Equal(t, "empty", tree.Nodes[2].Failure)
 		assert.Equal(t, "too long for the judge", tree.Nodes[3].Failure)
@@ -86,7 +87,7 @@ func TestAGenerativeRewardModelScoresMathematicsWhereverAProcessRewardModelDoes(
 		rows = append(rows, fmt.Sprintf(row, i, 3, true, "0 0"), fmt.Sprintf(row, i, wrong, false, "1 1"))
 	}
 	rewardModel := tempPath(t, "prm")
-	report := summary[stage.RewardReport](t, "prm --kind generative --verdict-prompt {question}{steps} --lora-rank 0 --lr 0.01 --max-steps 150",
+	report := summary[prm.Report](t, "prm --kind generative --verdict-prompt {question}{steps} --lora-rank 0 --lr 0.01 --max-steps 150",
 		"--model", model, "--data", write(t, "labelled.jsonl", rows...), "--out", rewardModel)
 	assert.Equal(t, 1.0, report.Steps[0].Accuracy)
 
@@ -101,6 +102,6 @@ func TestAGenerativeRewardModelScoresMathematicsWhereverAProcessRewardModelDoes(
 	assert.Less(t, bad, 0.1)
 
 	flags := []any{"--model", model, "--reward-model", rewardModel, "--data", problems, shortCompletions}
-	assert.Equal(t, 2, summary[stage.Evaluation](t, "eval --strategy beam --limit 2", flags).Problems)
+	assert.Equal(t, 2, summary[solve.Evaluation](t, "eval --strategy beam --limit 2", flags).Problems)
 	succeed(t, "grpo --max-steps 1 --batch-size 2 --rewards steps", flags, "--out", t.TempDir())
 }

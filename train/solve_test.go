@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"fullstep/internal/stats"
-	"fullstep/train/internal/stage"
+	"fullstep/solve"
 )
 
 func TestSolveRanksCandidatesWithNoPolicyAndNoAnswer(t *testing.T) {
@@ -35,7 +35,7 @@ func TestAVoteThatStopsEarlySelectsTheSameAnswers(t *testing.T) {
 	t.Parallel()
 	vote := func(confidence string) (answers []string, tokens int) {
 		out := tempPath(t, "rows")
-		e := summary[stage.Evaluation](t, "eval --dtype f32 --strategy vote --samples 12 --limit 24 --model", tinyModel(t),
+		e := summary[solve.Evaluation](t, "eval --dtype f32 --strategy vote --samples 12 --limit 24 --model", tinyModel(t),
 			"--data", sumProblems(t), shortCompletions, "--out", out, "--vote-confidence", confidence)
 		return column[string](t, out, "final_answer"), *e.Tokens
 	}
@@ -52,7 +52,7 @@ func TestBeamSearchWritesWholeSolutionsAndIsComparedWithAVote(t *testing.T) {
 	rewardModel := processRewardModel(t)
 	flags := []any{"--strategy beam --model", tinyModel(t), "--reward-model", rewardModel, shortCompletions}
 	selected := tempPath(t, "selected")
-	e := summary[stage.Evaluation](t, "eval --data", sumProblems(t), "--out", selected, flags)
+	e := summary[solve.Evaluation](t, "eval --data", sumProblems(t), "--out", selected, flags)
 	sampled := tempPath(t, "scored")
 	succeed(t, "score --reward-model", rewardModel, "--data", sampledSolutions(t), "--out", sampled)
 

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"fullstep/search"
-	"fullstep/train/internal/stage"
+	"fullstep/solve"
 )
 
 // treeSearchFlags search with SR-MCTS and the pairwise reward model.
@@ -33,7 +33,7 @@ func TestTreeSearchIsComparedWithAVoteOfEqualTokensAndItsTreesTrainASummarizer(t
 	flags := treeSearchFlags(t, sumProblems(t))
 	trace := tempPath(t, "trace")
 	out := tempPath(t, "out")
-	e := summary[stage.Evaluation](t, "eval", flags, "--limit 12 --trace", trace, "--out", out)
+	e := summary[solve.Evaluation](t, "eval", flags, "--limit 12 --trace", trace, "--out", out)
 	assert.Equal(t, 60, e.Trees.Nodes)
 	assert.Greater(t, e.Trees.Comparisons, 0)
 	assert.GreaterOrEqual(t, e.PassAtK.Value, e.Accuracy.Value)
@@ -49,7 +49,7 @@ func TestTreeSearchIsComparedWithAVoteOfEqualTokensAndItsTreesTrainASummarizer(t
 
 	summarizer := tempPath(t, "summarizer")
 	succeed(t, "sft --learn summarize --model", refinerModel(t), "--data", trace, "--lora-rank 0 --max-steps 20 --lr 0.003 --out", summarizer)
-	e = summary[stage.Evaluation](t, "eval", flags, "--limit 12 --summarize --nodes 2 --model", summarizer)
+	e = summary[solve.Evaluation](t, "eval", flags, "--limit 12 --summarize --nodes 2 --model", summarizer)
 	assert.Greater(t, e.Trees.Summarized, 6)
 }
 

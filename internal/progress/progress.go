@@ -2,17 +2,16 @@
 // output holds nothing but results.
 //
 // On a terminal a [Bar] is redrawn in place. In a log file that would be noise, so there the same
-// facts come as an occasional plain line. Print through [Printf] and [Warnf] while a bar is live:
-// they put their line above it. Everything here is safe for concurrent use.
+// facts come as an occasional plain line. Messages go through log/slog, so that a Go caller decides
+// where they end up; the command's [Handler] prints them above any live bar. Everything here is safe
+// for concurrent use.
 package progress
 
 import (
-	"fmt"
 	"io"
 	"os"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/vbauerster/mpb/v8"
@@ -49,25 +48,10 @@ var standard = func() *screen {
 }()
 
 // Silence drops all later output, for a process that another speaks for. Call it before any other goroutine prints.
-func Silence() { standard.out, standard.terminal, silenced = io.Discard, false, true }
-
-// WarnAs lets a silenced process give warnings under a name, until it is called with "".
-func WarnAs(name string) { speaker.Store(name) }
-
-var (
-	silenced bool
-	speaker  atomic.Value
-)
-
-// Printf prints one line without garbling a live bar.
-func Printf(format string, args ...any) { standard.print(fmt.Sprintf(format, args...)) }
-
-// Warnf is [Printf] for something that the user should look into.
-func Warnf(format string, args ...any) {
-	if name, _ := speaker.Load().(string); silenced && name != "" {
-		fmt.Fprintf(os.Stderr, "warning: %s: %s\n", name, fmt.Sprintf(format, args...))
-	}
-	standard.print("warning: " + fmt.Sprintf(format, args...))
+func Silence() {
+	standard.out = io.Discard
+	standard.terminal = false
+	silenced = true
 }
 
 func (s *screen) print(line string) {
@@ -186,7 +170,8 @@ func (s *screen) remove(drawn *mpb.Bar) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	drawn.Abort(true)
-	if s.live--; s.live == 0 {
+	s.live--
+	if s.live == 0 {
 		s.container.Wait()
 		s.container = nil
 	}

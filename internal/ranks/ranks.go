@@ -1,7 +1,7 @@
 // Package ranks lets the processes that mpirun or srun started work as one.
 //
 // Every rank runs the same verb on the same files. Work is divided with [Gather], shared files are
-// written with [Lead], and gradients are added with [Sum]. All ranks must make the same calls in the
+// written with [OnRankZero], and gradients are added with [Sum]. All ranks must make the same calls in the
 // same order, from one goroutine. A process that was started by itself is the only rank, and there
 // each call just does its work.
 //
@@ -65,14 +65,14 @@ func Join(command []string) error {
 	if index > 0 {
 		progress.Silence()
 	}
-	if err := Alike(fmt.Sprintf("the command %q", command), "give all the same one. "+otherwise); err != nil {
+	if err := AssertEqual(fmt.Sprintf("the command %q", command), "give all the same one. "+otherwise); err != nil {
 		return Leave(err)
 	}
 	return nil
 }
 
-// Alike asserts equality across ranks: it fails unless every rank gives the same description.
-func Alike(description, remedy string) error {
+// AssertEqual asserts equality across ranks: it fails unless every rank gives the same description.
+func AssertEqual(description, remedy string) error {
 	all, err := Gather(func() (string, error) { return description, nil })
 	if rank := slices.IndexFunc(all, func(other string) bool { return other != all[0] }); rank > 0 {
 		return input.Errorf("rank 0 has %s, and rank %d has %s; %s", all[0], rank, all[rank], remedy)
@@ -85,7 +85,7 @@ func Leave(outcome error) error {
 	if world.count == 1 {
 		return outcome
 	}
-	err := Agree(outcome)
+	err := Barrier(outcome)
 	if outcome == nil {
 		outcome = err
 	}
@@ -109,8 +109,8 @@ func Index() int {
 	return world.index
 }
 
-// Leads reports whether this is rank 0, which writes shared files and prints progress.
-func Leads() bool { return Index() == 0 }
+// IsRankZero reports whether this is rank 0, which writes shared files and prints progress.
+func IsRankZero() bool { return Index() == 0 }
 
 // Gather has each rank do its own work, as if it were the only one, and gives every rank all the results.
 func Gather[T any](work func() (T, error)) ([]T, error) {
@@ -138,8 +138,8 @@ func Gather[T any](work func() (T, error)) ([]T, error) {
 	return results, nil
 }
 
-// Apart runs work as if this were the only rank, with its number on any warning. The others need not call it.
-func Apart(work func() error) error {
+// Locally runs work as if this were the only rank, with its number on any warning. The others need not call it.
+func Locally(work func() error) error {
 	_, err := alone(func() (struct{}, error) { return struct{}{}, work() })
 	return err
 }
@@ -156,24 +156,24 @@ func alone[T any](work func() (T, error)) (T, error) {
 	return work()
 }
 
-// Lead runs work on rank 0 only, between two barriers. No rank
+// OnRankZero runs work on rank 0 only, between two barriers. No rank
 // can then see the files half changed. After a failure it still works, so that it can save what it has.
-func Lead(work func() error) (err error) {
+func OnRankZero(work func() error) (err error) {
 	failed := world.failure != nil
-	if err := Agree(nil); err != nil && !failed {
+	if err := Barrier(nil); err != nil && !failed {
 		return err
 	}
-	if Leads() {
-		err = Apart(work)
+	if IsRankZero() {
+		err = Locally(work)
 	}
 	if failed {
 		return err
 	}
-	return Agree(err)
+	return Barrier(err)
 }
 
-// Agree is a barrier. It returns this rank's own error, or else that of the first rank that has one.
-func Agree(own error) error {
+// Barrier is a barrier. It returns this rank's own error, or else that of the first rank that has one.
+func Barrier(own error) error {
 	if Count() == 1 {
 		return own
 	}
@@ -183,7 +183,7 @@ func Agree(own error) error {
 
 // Sum replaces an array of float32 with its sum over the ranks.
 func Sum(floats []byte) error {
-	if err := Agree(nil); err != nil || Count() == 1 {
+	if err := Barrier(nil); err != nil || Count() == 1 {
 		return err
 	}
 	const most = 1 << 30 // MPI counts in 32 bits

@@ -64,8 +64,10 @@ func (a *adamW) free() {
 // on lists a device's parts of the group's arrays.
 func (g parameterGroup) on(d *device.Device) (weights, gradients, first, second []*device.Buffer) {
 	for i, p := range g.parameters {
-		weights, gradients = append(weights, p.Master.Parts[d.Index()]), append(gradients, p.Summed.Parts[d.Index()])
-		first, second = append(first, g.first[i].Parts[d.Index()]), append(second, g.second[i].Parts[d.Index()])
+		weights = append(weights, p.Master.Parts[d.Index()])
+		gradients = append(gradients, p.Summed.Parts[d.Index()])
+		first = append(first, g.first[i].Parts[d.Index()])
+		second = append(second, g.second[i].Parts[d.Index()])
 	}
 	return weights, gradients, first, second
 }
@@ -110,7 +112,8 @@ func (g parameterGroup) update(d *device.Device, scalars *device.Buffer) {
 	for _, p := range g.parameters {
 		decays = append(decays, len(p.Master.Dimensions) > 1)
 	}
-	n, name := len(decays), device.Name{Program: "adamw", Settings: fmt.Sprint(decays)}
+	n := len(decays)
+	name := device.Name{Program: "adamw", Settings: fmt.Sprint(decays)}
 	d.Update(name, slices.Concat(g.on(d)), []*device.Buffer{scalars}, func(state, in []*Node) []*Node {
 		scalar := func(i int) *Node { return Reshape(Slice(in[0], AxisElem(i))) }
 		clip, kept, stepSize, unbias := scalar(0), scalar(1), scalar(2), scalar(3)

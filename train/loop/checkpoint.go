@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -24,15 +25,16 @@ const (
 type state struct {
 	Format  int    `json:"format"`
 	Step    int    `json:"step"`    // steps taken; with Seed it fixes the order of all later batches
-	Updates int    `json:"updates"` // of the weights; reinforcement makes several a step
+	Updates int    `json:"updates"` // of the weights; an on-policy step may make several, or none
 	Seed    uint64 `json:"seed"`
 	Window  window `json:"metrics_window"`
 }
 
 func (t *trainer) save() error {
-	t.state.Format, t.state.Seed = stateFormat, t.Seed
+	t.state.Format = stateFormat
+	t.state.Seed = t.plan.Seed
 	t.savedStep = t.state.Step
-	return ranks.Lead(t.write)
+	return ranks.OnRankZero(t.write)
 }
 
 func (t *trainer) write() error {
@@ -55,11 +57,18 @@ func (t *trainer) write() error {
 	return checkpoints.Prune(t.dir, keptCheckpoints)
 }
 
+// resume has rank 0 go first. It sets damaged checkpoints aside, so the others find the one that it took.
 func (t *trainer) resume() error {
-	if err := t.restoreNewest(); err != nil {
+	err := ranks.OnRankZero(func() error {
+		if err := t.restoreNewest(); err != nil {
+			return err
+		}
+		return t.rewindMetrics()
+	})
+	if err != nil || ranks.IsRankZero() {
 		return err
 	}
-	return t.rewindMetrics()
+	return t.restoreNewest()
 }
 
 // restoreNewest loads the newest checkpoint that is whole. Damaged ones are renamed, not deleted.
@@ -75,7 +84,10 @@ func (t *trainer) restoreNewest() error {
 			progress.Printf("resuming from %s", dir)
 			break
 		}
-		if i == len(steps)-1 || t.state.Format > stateFormat || !ranks.Leads() {
+		if errors.Is(err, checkpoints.ErrLaterFormat) {
+			return err
+		}
+		if i == len(steps)-1 || !ranks.IsRankZero() {
 			return input.Errorf("%s cannot be resumed: %w. Move it away to start from the beginning", dir, err)
 		}
 		progress.Warnf("%s is damaged (%v); going back to the checkpoint before it", dir, err)
@@ -90,11 +102,12 @@ func (t *trainer) restoreNewest() error {
 func (t *trainer) restore(dir string) (err error) {
 	defer device.Recover(&err)
 	t.state = state{}
-	if err := disk.ReadJSON(filepath.Join(dir, stateFile), &t.state); err != nil {
+	path := filepath.Join(dir, stateFile)
+	if err := disk.ReadJSON(path, &t.state); err != nil {
 		return err
 	}
-	if t.state.Format != stateFormat {
-		return fmt.Errorf("it has format %d, and this release reads format %d", t.state.Format, stateFormat)
+	if err := checkpoints.CheckFormat(path, t.state.Format, stateFormat); err != nil {
+		return err
 	}
 	if err := t.model.Restore(dir); err != nil {
 		return err

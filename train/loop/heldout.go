@@ -1,17 +1,17 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"path/filepath"
-	"slices"
 
+	"fullstep/checkpoints"
 	"fullstep/data"
 	"fullstep/internal/disk"
 	"fullstep/internal/progress"
 	"fullstep/internal/ranks"
-	"fullstep/internal/stats"
 	"fullstep/model"
 )
 
@@ -25,57 +25,47 @@ const (
 type best struct {
 	Format int     `json:"format"`
 	Step   int     `json:"step"`
-	Loss   float64 `json:"loss"` // in reinforcement, minus the mean reward
+	Loss   float64 `json:"loss"` // in on-policy training, minus the mean reward
 }
 
-// FillHeldOutReference is FillReference for the held-out examples, which are too few to be worth storing.
-func FillHeldOutReference(ctx context.Context, m *model.Model, settings Settings) error {
-	return (&plan{Settings: settings}).evaluate(ctx, m, settings.HeldOut, setReference)
+func (t *trainer) validatesNow() bool {
+	every := cmp.Or(t.plan.EvalSteps, t.plan.stepsPerEpoch)
+	return len(t.plan.HeldOut) > 0 && (t.state.Step%every == 0 || t.state.Step == t.plan.steps)
 }
 
-func (t *trainer) evaluatesNow() bool {
-	every := t.EvalSteps
-	if every == 0 {
-		every = t.stepsPerEpoch
-	}
-	return len(t.HeldOut) > 0 && (t.state.Step%every == 0 || t.state.Step == t.steps)
-}
-
-// assess gives the held-out metrics, and saves the weights if they are the best so far.
-func (t *trainer) assess(ctx context.Context) (metrics map[string]float64, err error) {
+// validate gives the held-out metrics, and saves the weights if they are the best so far.
+func (t *trainer) validate(ctx context.Context) (metrics Metrics, err error) {
 	var loss float64
-	if t.objective.play != nil {
-		metrics, err = t.playHeldOut(ctx)
+	if collector := t.objective.Collector; collector != nil {
+		metrics, err = collector.Validate(ctx, t.plan.HeldOut)
 		loss = -metrics["reward"]
 	} else {
 		metrics, err = t.measureHeldOut(ctx)
 		loss = metrics["loss"]
 	}
-	if err != nil || !t.KeepBest {
+	if err != nil || !t.plan.KeepBest {
 		return metrics, err
 	}
-	return metrics, ranks.Lead(func() error {
-		if before, err := t.readBest(); err == nil && before.Loss <= loss || err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		return disk.WriteDir(filepath.Join(t.dir, bestDir), func(dir string) error {
-			return errors.Join(t.model.Save(dir), disk.WriteJSON(filepath.Join(dir, bestFile), best{stateFormat, t.state.Step, loss}))
-		})
-	})
+	return metrics, ranks.OnRankZero(func() error { return t.saveIfBest(loss) })
 }
 
-func (t *trainer) measureHeldOut(ctx context.Context) (map[string]float64, error) {
-	trees, err := model.OverTrees(ctx, t.model, rowsOf(t.HeldOut), t.MicroBatchTokens, func(m *model.Model, members []int, rows []data.Sequence) (sums []float64, err error) {
+func (t *trainer) measureHeldOut(ctx context.Context) (Metrics, error) {
+	heldOut := t.plan.HeldOut
+	measure := func(m *model.Model, members []int, rows []data.Sequence) ([]float64, error) {
 		outputs, err := m.Evaluate(rows)
 		if err != nil {
 			return nil, err
 		}
-		if sums, _ = t.objective.differentiate(m.Device(), pick(t.HeldOut, members), outputs, 0); !finite(sums[0]) {
-			return nil, t.notFinite("held-out loss", pick(t.HeldOut, members))
+		part := pick(heldOut, members)
+		sums, _ := t.objective.differentiate(m.Device(), part, outputs, 0)
+		if !finite(sums[0]) {
+			return nil, t.notFinite("held-out loss", part)
 		}
 		return sums, nil
-	})
-	metrics, size := map[string]float64{}, float64(max(1, t.objective.sizeOf(t.HeldOut)))
+	}
+	trees, err := model.OverTrees(ctx, t.model, rowsOf(heldOut), t.plan.MicroBatchTokens, measure)
+	metrics := Metrics{}
+	size := float64(max(1, t.objective.sizeOf(heldOut)))
 	for _, tree := range trees {
 		for i, sum := range tree.Result {
 			metrics[t.objective.Metrics[i]] += sum / size
@@ -84,20 +74,30 @@ func (t *trainer) measureHeldOut(ctx context.Context) (map[string]float64, error
 	return metrics, err
 }
 
-// playHeldOut uses the same random numbers each time, so that two steps' rewards differ by the policy alone.
-func (t *trainer) playHeldOut(ctx context.Context) (map[string]float64, error) {
-	groups, err := t.objective.play(ctx, -1, t.HeldOut)
-	metrics, episodes := map[string]float64{}, slices.Concat(groups...)
-	for _, e := range episodes {
-		metrics["reward"] += stats.Sum(e.Rewards) / float64(len(episodes))
-		metrics["accuracy"] += count(e.Correct) / float64(len(episodes))
+func (t *trainer) saveIfBest(loss float64) error {
+	before, err := t.readBest()
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		return err
+	case before.Loss <= loss:
+		return nil
 	}
-	return metrics, err
+	return disk.WriteDir(filepath.Join(t.dir, bestDir), func(dir string) error {
+		if err := t.model.Save(dir); err != nil {
+			return err
+		}
+		return disk.WriteJSON(filepath.Join(dir, bestFile), best{stateFormat, t.state.Step, loss})
+	})
 }
 
-func (t *trainer) readBest() (b best, err error) {
-	err = disk.ReadJSON(filepath.Join(t.dir, bestDir, bestFile), &b)
-	return b, err
+func (t *trainer) readBest() (best, error) {
+	var b best
+	path := filepath.Join(t.dir, bestDir, bestFile)
+	if err := disk.ReadJSON(path, &b); err != nil {
+		return b, err
+	}
+	return b, checkpoints.CheckFormat(path, b.Format, stateFormat)
 }
 
 func (t *trainer) returnToBest() error {
@@ -105,6 +105,6 @@ func (t *trainer) returnToBest() error {
 	if err != nil {
 		return err
 	}
-	progress.Printf("keeping the weights of step %d of %d, which did best on the held-out rows", b.Step, t.steps)
+	progress.Printf("keeping the weights of step %d of %d, which did best on the held-out rows", b.Step, t.plan.steps)
 	return t.model.Restore(filepath.Join(t.dir, bestDir))
 }

@@ -1,5 +1,12 @@
-// Package loop is the one training loop. An Objective says what to minimise; the loop does the
-// rest: batches as trees, AdamW, the rate's schedule, clipping, metrics and checkpoints.
+// Package loop is the one optimizer loop. An [Objective] says what to minimise; [Train] does the rest:
+// batches as prefix trees, AdamW, the learning rate's schedule, clipping, metrics and checkpoints.
+//
+// An objective is a graph from the model's outputs, such as log-probabilities, to a loss. The loop
+// differentiates it, and takes the gradient on through the model. [SFT], [Preference], [StepLabels],
+// [ClippedPolicy] and [ActorCritic] are the built-in ones.
+//
+// This package takes token ids and a loaded model. To train from files and hub names, with the
+// command's defaults, use package trainer; for on-policy training, package rl.
 package loop
 
 import (
@@ -21,53 +28,40 @@ import (
 // and goes on from the newest of those. When ctx ends it saves, and returns ctx's cause.
 func Train(ctx context.Context, m *model.Model, objective Objective, examples []Example, settings Settings, dir string) (err error) {
 	defer device.Recover(&err)
-	t := &trainer{plan: newPlan(examples, settings), model: m, objective: objective, optimizer: newAdamW(m), dir: dir}
-	defer t.optimizer.free()
-	// The first rank sets damaged checkpoints aside, so the others find the one that it took.
-	if err := ranks.Lead(t.resume); err != nil {
+	if err := objective.check(examples); err != nil {
 		return err
 	}
-	if !ranks.Leads() {
-		if err := t.restoreNewest(); err != nil {
-			return err
-		}
+	if err := settings.check(examples); err != nil {
+		return err
+	}
+	p := newPlan(examples, settings)
+	t := &trainer{plan: p, model: m, objective: objective, optimizer: newAdamW(m), dir: dir}
+	defer t.optimizer.free()
+	if err := t.resume(); err != nil {
+		return err
 	}
 	debug.FreeOSMemory() // what making or restoring the moments left on the host
-	bar := progress.Start(objective.Name.Program, "steps", t.steps)
+
+	bar := progress.Start(objective.Name.Program, "steps", p.steps)
 	defer bar.Done()
 	bar.Skip(t.state.Step)
-	for t.state.Step < t.steps {
+	for t.state.Step < p.steps {
 		if err := t.step(ctx); err != nil {
 			return t.stop(err)
 		}
-		last := t.state.Step == t.steps
-		var heldOut map[string]float64
-		if t.evaluatesNow() { // a checkpoint of this step must come after its evaluation, so that is not interrupted
-			if heldOut, err = t.assess(context.WithoutCancel(ctx)); err != nil {
-				return err
-			}
-		}
-		if last || heldOut != nil || t.state.Step%t.LoggingSteps == 0 {
-			bar.Note(t.state.Window.String())
-			if err := t.log(heldOut); err != nil {
-				return err
-			}
-		}
-		if t.SaveSteps > 0 && (last || t.state.Step%t.SaveSteps == 0) {
-			if err := t.save(); err != nil {
-				return err
-			}
+		if err := t.afterStep(ctx, bar); err != nil {
+			return err
 		}
 		bar.Add(1)
 	}
-	if t.KeepBest && len(t.HeldOut) > 0 {
+	if p.KeepBest && len(p.HeldOut) > 0 {
 		return t.returnToBest()
 	}
 	return nil
 }
 
 type trainer struct {
-	*plan
+	plan      *plan
 	model     *model.Model
 	objective Objective
 	optimizer *adamW
@@ -78,20 +72,44 @@ type trainer struct {
 
 // step leaves the weights and the state as they were if ctx ends it.
 func (t *trainer) step(ctx context.Context) (err error) {
-	batches, observed := [][]Example{t.batch(t.state.Step)}, map[string]float64(nil)
-	if t.objective.explore != nil {
-		if batches, observed, err = t.objective.explore(ctx, t.plan, t.state.Step); err != nil {
+	batch := t.plan.batch(t.state.Step)
+	updates := [][]Example{batch}
+	var observed Metrics
+	if collector := t.objective.Collector; collector != nil {
+		if updates, observed, err = collector.Collect(ctx, t.state.Step, batch, t.plan.MicroBatchTokens); err != nil {
 			return err
 		}
 	}
-	for _, batch := range batches {
-		if err := t.update(ctx, batch); err != nil {
+	for _, examples := range updates {
+		if err := t.update(ctx, examples); err != nil {
 			return err
 		}
 		ctx = context.WithoutCancel(ctx) // half a step could not be resumed
 	}
 	t.state.Step++
 	t.state.Window.observe(observed)
+	return nil
+}
+
+// afterStep validates, logs and saves, where each is due.
+func (t *trainer) afterStep(ctx context.Context, bar *progress.Bar) (err error) {
+	step := t.state.Step
+	last := step == t.plan.steps
+	var heldOut Metrics
+	if t.validatesNow() { // a checkpoint of this step must come after its validation, so that is not interrupted
+		if heldOut, err = t.validate(context.WithoutCancel(ctx)); err != nil {
+			return err
+		}
+	}
+	if last || heldOut != nil || step%t.plan.LoggingSteps == 0 {
+		bar.Note(t.state.Window.String())
+		if err := t.log(heldOut); err != nil {
+			return err
+		}
+	}
+	if t.plan.SaveSteps > 0 && (last || step%t.plan.SaveSteps == 0) {
+		return t.save()
+	}
 	return nil
 }
 
@@ -106,15 +124,16 @@ func (t *trainer) update(ctx context.Context, batch []Example) error {
 	norm, err := t.optimizer.gradientNorm()
 	if err != nil {
 		return err
-	} else if !finite(norm) {
+	}
+	if !finite(norm) {
 		return t.notFinite("gradient", batch)
 	}
 	clip := 1.0
-	if t.MaxGradNorm > 0 {
-		clip = min(1, t.MaxGradNorm/(norm+1e-6))
+	if t.plan.MaxGradNorm > 0 {
+		clip = min(1, t.plan.MaxGradNorm/(norm+1e-6))
 	}
 	t.state.Updates++
-	if err := t.optimizer.update(t.state.Updates, t.rate(t.state.Step), t.WeightDecay, clip); err != nil {
+	if err := t.optimizer.update(t.state.Updates, t.plan.learningRate(t.state.Step), t.plan.WeightDecay, clip); err != nil {
 		return err
 	}
 	t.model.Publish()
@@ -125,16 +144,18 @@ func (t *trainer) update(ctx context.Context, batch []Example) error {
 // accumulate adds the gradient of the batch's mean loss to the model's.
 func (t *trainer) accumulate(ctx context.Context, batch []Example) (sums []float64, size int, err error) {
 	size = t.objective.sizeOf(batch)
-	trees, err := model.OverTrees(ctx, t.model, rowsOf(batch), t.MicroBatchTokens, func(m *model.Model, members []int, rows []data.Sequence) (sums []float64, err error) {
+	backpropagate := func(m *model.Model, members []int, rows []data.Sequence) (sums []float64, err error) {
 		part := pick(batch, members)
 		err = m.Backpropagate(rows, func(outputs []model.Output) (gradients []model.Output, _ error) {
-			if sums, gradients = t.objective.differentiate(m.Device(), part, outputs, 1/float64(max(size, 1))); !finite(sums[0]) {
+			sums, gradients = t.objective.differentiate(m.Device(), part, outputs, 1/float64(max(size, 1)))
+			if !finite(sums[0]) {
 				return nil, t.notFinite("loss", part)
 			}
 			return gradients, nil
 		})
 		return sums, err
-	})
+	}
+	trees, err := model.OverTrees(ctx, t.model, rowsOf(batch), t.plan.MicroBatchTokens, backpropagate)
 	sums = make([]float64, len(t.objective.Metrics))
 	for _, tree := range trees {
 		for i, sum := range tree.Result {
@@ -146,13 +167,14 @@ func (t *trainer) accumulate(ctx context.Context, batch []Example) (sums []float
 
 // stop saves the steps that an interruption would otherwise lose.
 func (t *trainer) stop(cause error) error {
-	if cause = ranks.Agree(cause); !errors.Is(cause, context.Canceled) || t.state.Step == t.savedStep {
+	cause = ranks.Barrier(cause)
+	if !errors.Is(cause, context.Canceled) || t.state.Step == t.savedStep {
 		return cause
 	}
 	if err := t.save(); err != nil {
 		return err
 	}
-	progress.Printf("saved step %d of %d in %s", t.state.Step, t.steps, t.dir)
+	progress.Printf("saved step %d of %d in %s", t.state.Step, t.plan.steps, t.dir)
 	return cause
 }
 

@@ -71,7 +71,8 @@ type stopAfter struct {
 func (s *stopAfter) Value(any) any { return nil }
 
 func (s *stopAfter) Err() error {
-	if s.checks--; s.checks < 0 {
+	s.checks--
+	if s.checks < 0 {
 		return context.Canceled
 	}
 	return nil
@@ -159,7 +160,7 @@ func TestTheRateRisesAndThenDecays(t *testing.T) {
 	} {
 		p := newPlan(solutions(6), Settings{Epochs: 2, BatchSize: 2, LearningRate: 1, WarmupShare: 0.34, Schedule: schedule})
 		for step, rate := range wanted {
-			assert.InDelta(t, rate, p.rate(step), 1e-6, schedule)
+			assert.InDelta(t, rate, p.learningRate(step), 1e-6, schedule)
 		}
 	}
 }

@@ -14,10 +14,11 @@ import (
 
 	"fullstep/internal/disk"
 	"fullstep/internal/ranks"
+	"fullstep/internal/stored"
 	"fullstep/internal/tensorboard"
 )
 
-const metricsFile = "metrics.jsonl"
+const metricsFile = stored.Metrics
 
 // window sums the metrics of the steps since the last logged one.
 type window struct {
@@ -25,28 +26,36 @@ type window struct {
 	Size     int       `json:"size"`
 	GradNorm float64   `json:"grad_norm"` // the latest update's, before clipping
 
-	Observed map[string]float64 `json:"observed,omitempty"` // what is measured once a step
-	Steps    int                `json:"steps"`
+	Observed Metrics `json:"observed,omitempty"` // what is measured once a step
+	Steps    int     `json:"steps"`
 }
 
 func (w *window) add(sums []float64, size int, gradNorm float64) {
 	for i, earlier := range w.Sums {
 		sums[i] += earlier
 	}
-	w.Sums, w.Size, w.GradNorm = sums, w.Size+size, gradNorm
+	w.Sums = sums
+	w.Size += size
+	w.GradNorm = gradNorm
 }
 
-func (w *window) observe(values map[string]float64) {
-	for name := range values {
-		values[name] += w.Observed[name]
+func (w *window) observe(values Metrics) {
+	if w.Observed == nil && values != nil {
+		w.Observed = Metrics{}
 	}
-	w.Observed, w.Steps = values, w.Steps+1
+	for name, value := range values {
+		w.Observed[name] += value
+	}
+	w.Steps++
 }
 
-// String is the figure to watch. In reinforcement the loss says little.
+// String is the figure to watch. In on-policy training the loss says little.
 func (w *window) String() string {
 	if right, observed := w.Observed["accuracy"]; observed {
 		return fmt.Sprintf("%.0f%% right, in %.1f steps", 100*right/float64(w.Steps), w.Observed["completions/mean_steps"]/float64(w.Steps))
+	}
+	if w.Sums == nil {
+		return "no update"
 	}
 	return fmt.Sprintf("loss %.4f", w.mean(0))
 }
@@ -54,15 +63,17 @@ func (w *window) String() string {
 func (w *window) mean(metric int) float64 { return w.Sums[metric] / float64(max(w.Size, 1)) }
 
 // log appends the window's means to the metrics file, and empties the window.
-func (t *trainer) log(heldOut map[string]float64) error {
-	line := map[string]float64{
+func (t *trainer) log(heldOut Metrics) error {
+	line := Metrics{
 		"step":          float64(t.state.Step),
-		"epoch":         float64(t.state.Step) / float64(t.stepsPerEpoch),
-		"learning_rate": t.rate(t.state.Step - 1),
-		"grad_norm":     t.state.Window.GradNorm,
+		"epoch":         float64(t.state.Step) / float64(t.plan.stepsPerEpoch),
+		"learning_rate": t.plan.learningRate(t.state.Step - 1),
 	}
-	for i, name := range t.objective.Metrics {
-		line[name] = t.state.Window.mean(i)
+	if t.state.Window.Sums != nil { // a step without examples has no loss
+		line["grad_norm"] = t.state.Window.GradNorm
+		for i, name := range t.objective.Metrics {
+			line[name] = t.state.Window.mean(i)
+		}
 	}
 	for name, sum := range t.state.Window.Observed {
 		line[name] = sum / float64(t.state.Window.Steps)
@@ -75,7 +86,7 @@ func (t *trainer) log(heldOut map[string]float64) error {
 	if err != nil {
 		return err
 	}
-	return ranks.Lead(func() error {
+	return ranks.OnRankZero(func() error {
 		return errors.Join(t.appendTo(metricsFile, append(text, '\n')), t.appendTo(tensorboard.FileName, eventOf(line)))
 	})
 }
@@ -109,13 +120,15 @@ func (t *trainer) rewindMetrics() error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	kept, events := 0, tensorboard.Header()
+	kept := 0
+	events := tensorboard.Header()
 	for line := range bytes.Lines(text) {
 		var logged map[string]float64
 		if json.Unmarshal(line, &logged) != nil || logged["step"] > float64(t.state.Step) {
 			break
 		}
-		kept, events = kept+len(line), append(events, eventOf(logged)...)
+		kept += len(line)
+		events = append(events, eventOf(logged)...)
 	}
 	replace := func(name string, content []byte) error {
 		return disk.WriteFile(filepath.Join(t.dir, name), func(w io.Writer) error {

@@ -1,7 +1,6 @@
 package loop
 
 import (
-	"context"
 	"math/bits"
 	"slices"
 
@@ -9,6 +8,7 @@ import (
 
 	"fullstep/data"
 	"fullstep/device"
+	"fullstep/internal/input"
 	"fullstep/loss"
 	"fullstep/model"
 )
@@ -18,7 +18,12 @@ type Example struct {
 	Rows    data.Example
 	Targets []Targets // one for each row
 	Place   string    // the file and line it came from
-	Index   int       // the caller's own, by which a Play finds a problem again
+	Index   int       // the caller's own, by which a Collector finds a problem again
+}
+
+// NewExample gives each of the rows empty targets.
+func NewExample(rows data.Example, place string) Example {
+	return Example{Rows: rows, Targets: make([]Targets, len(rows)), Place: place}
 }
 
 // Targets is the constants that a loss needs beside a row. Those it does not need stay nil.
@@ -49,10 +54,19 @@ type Objective struct {
 	Graph   func(rows []Row) (minimised *graph.Node, metrics []*graph.Node)
 	Metrics []string // the first is "loss"
 
-	// explore, in reinforcement, turns a step's problems into the batches of its updates, and gives
-	// metrics of its own.
-	explore func(ctx context.Context, p *plan, step int) (batches [][]Example, observed map[string]float64, err error)
-	play    Play
+	Collector Collector // nil unless training is on-policy
+}
+
+func (o Objective) check(examples []Example) error {
+	if o.Size == nil || o.Graph == nil || len(o.Metrics) == 0 {
+		return input.Errorf("the objective %q lacks Size, Graph or Metrics; set all three", o.Name.Program)
+	}
+	for i, example := range examples {
+		if len(example.Rows) == 0 || o.Collector == nil && len(example.Targets) < len(example.Rows) {
+			return input.Errorf("example %d has %d rows and %d targets; it needs a row, and a target for each", i, len(example.Rows), len(example.Targets))
+		}
+	}
+	return nil
 }
 
 func (o Objective) sizeOf(examples []Example) (size int) {
@@ -88,10 +102,13 @@ func (o Objective) differentiate(d *device.Device, examples []Example, outputs [
 	defer scope.Free()
 	tokens, steps := 0, 0
 	for _, output := range outputs {
-		tokens, steps = max(tokens, len(output.LogProbs)), max(steps, len(output.StepLogits))
+		tokens = max(tokens, len(output.LogProbs))
+		steps = max(steps, len(output.StepLogits))
 	}
-	height, sides := padded(len(examples), 8), len(examples[0].Rows)
-	tokens, steps = padded(tokens, 256), padded(steps, 16)
+	sides := len(examples[0].Rows)
+	height := padded(len(examples), 8)
+	tokens = padded(tokens, 256)
+	steps = padded(steps, 16)
 
 	var inputs []*device.Buffer
 	layout := new(Row).columns(model.Output{}, Targets{})
@@ -107,7 +124,8 @@ func (o Objective) differentiate(d *device.Device, examples []Example, outputs [
 				if column.byStep {
 					width = steps
 				}
-				tables[c] = append(append(tables[c], column.values...), make([]float64, width-len(column.values))...)
+				tables[c] = append(tables[c], column.values...)
+				tables[c] = append(tables[c], make([]float64, width-len(column.values))...)
 			}
 		}
 		for _, cells := range tables {
@@ -122,7 +140,8 @@ func (o Objective) differentiate(d *device.Device, examples []Example, outputs [
 			for c, column := range row.columns(model.Output{}, Targets{}) {
 				*column.node = tables[c]
 			}
-			rows, variables = append(rows, row), append(variables, tables[:outputColumns]...)
+			rows = append(rows, row)
+			variables = append(variables, tables[:outputColumns]...)
 		}
 		minimised, metrics := o.Graph(rows)
 		return append(graph.Gradient(graph.ReduceAllSum(minimised), variables...), graph.Stack(metrics, 0))

@@ -44,8 +44,10 @@ type Preference struct {
 	NLLWeight float64        // of the chosen side's mean negative log-likelihood
 	Weighting loss.Weighting // how Targets.Weights were made; empty for plain DPO, which has none
 
-	Variant        string // "ipo", "hinge" or "sigmoid-norm"; anything else is DPO
+	Variant        string // the name of one of loss.Preferences; anything else is DPO
 	LabelSmoothing float64
+
+	Custom *loss.Preference // outranks Variant
 }
 
 // Objective averages the loss over the batch's pairs, and reports it under TRL's names.
@@ -59,74 +61,102 @@ func (p Preference) Objective() Objective {
 	}
 }
 
-// plain is the loss without steps' weights.
-func (p Preference) plain(chosen, rejected loss.Response) *Node {
-	switch p.Variant {
-	case "ipo":
-		return loss.IPO(chosen, rejected, p.Beta)
-	case "hinge":
-		return loss.Hinge(chosen, rejected, p.Beta)
-	case "sigmoid-norm":
-		return loss.Smoothed(loss.NormalizedDPO, chosen, rejected, p.Beta, p.LabelSmoothing)
+func (p Preference) variant() loss.Preference {
+	if p.Custom != nil {
+		return *p.Custom
 	}
-	return loss.Smoothed(loss.DPO, chosen, rejected, p.Beta, p.LabelSmoothing)
+	builtIn := loss.Preferences()
+	for _, variant := range builtIn {
+		if variant.Name == p.Variant {
+			return variant
+		}
+	}
+	return builtIn[0]
+}
+
+// unweighted is the loss without steps' weights.
+func (p Preference) unweighted(chosen, rejected loss.Response) *Node {
+	variant := p.variant()
+	if variant.LabelSmoothing {
+		return loss.Smoothed(variant.Value, chosen, rejected, p.Beta, p.LabelSmoothing)
+	}
+	return variant.Value(chosen, rejected, p.Beta)
 }
 
 func (p Preference) graph(rows []Row) (*Node, []*Node) {
 	chosen, rejected := rows[0].Response, rows[1].Response
-	dpo, nll := p.plain(chosen, rejected), loss.MeanNLL(chosen)
-	minimised := dpo
+	reported := p.unweighted(chosen, rejected)
+	nll := loss.MeanNLL(chosen)
+	minimised := reported
 	switch p.Weighting {
 	case loss.Scaled, loss.Unscaled:
 		minimised = loss.FullStep(chosen, rejected, p.Beta)
 	case loss.Released:
 		minimised = loss.FullStepReleased(chosen, rejected, p.Beta)
 	}
-	anchor := MulScalar(nll, p.NLLWeight)
-	chosenReward, rejectedReward := MulScalar(chosen.LogRatio(), p.Beta), MulScalar(rejected.LogRatio(), p.Beta)
+	nllTerm := MulScalar(nll, p.NLLWeight)
+	chosenReward := MulScalar(chosen.LogRatio(), p.Beta)
+	rejectedReward := MulScalar(rejected.LogRatio(), p.Beta)
 	margin := Sub(chosenReward, rejectedReward)
-	return Add(minimised, anchor), []*Node{Add(dpo, anchor), nll, chosenReward, rejectedReward, margin, isPositive(margin),
+	return Add(minimised, nllTerm), []*Node{Add(reported, nllTerm), nll, chosenReward, rejectedReward, margin, isPositive(margin),
 		Neg(loss.SFT(chosen)), Neg(loss.SFT(rejected))}
 }
 
-// Objective averages the loss over an update's tokens, and reports it under TRL's names.
-func (p PPO) Objective() Objective {
+// ClippedPolicy is GRPO's loss: the clipped policy gradient, plus beta times the KL divergence from the
+// reference. It is averaged over an update's tokens, and reported under TRL's names.
+func ClippedPolicy(clip, beta float64) Objective {
+	metrics := []string{"loss", "clip_ratio/region_mean"}
+	if beta > 0 {
+		metrics = append(metrics, "kl")
+	}
 	return Objective{
-		Name: device.Name{Program: "ppo", Settings: [...]float64{p.Clip, p.ValueClip, p.ValueWeight}}, Size: trainedTokens, explore: p.explore, play: p.Play,
-		Metrics: []string{"loss", "loss/policy_avg", "loss/value_avg", "policy/clipfrac_avg", "val/clipfrac_avg", "val/ratio", "policy/approxkl_avg"},
+		Name:    device.Name{Program: "grpo", Settings: [...]float64{clip, beta}},
+		Size:    trainedTokens,
+		Metrics: metrics,
 		Graph: func(rows []Row) (*Node, []*Node) {
-			policy, policyClipped := loss.ClippedPolicy(rows[0].Response, rows[0].Experience, p.Clip)
-			value, valueClipped := loss.ClippedValue(rows[0].Response, rows[0].Experience, p.ValueClip)
-			ratio, divergence := loss.Drift(rows[0].Response, rows[0].Experience)
-			total := Add(policy, MulScalar(value, p.ValueWeight))
-			return total, []*Node{total, policy, value, policyClipped, valueClipped, ratio, divergence}
+			row := rows[0]
+			policy, clipped := loss.ClippedPolicy(row.Response, row.Experience, clip)
+			if beta == 0 {
+				return policy, []*Node{policy, clipped}
+			}
+			divergence := loss.KL(row.Response)
+			total := Add(policy, MulScalar(divergence, beta))
+			return total, []*Node{total, clipped, divergence}
 		},
 	}
 }
 
-// Objective averages the loss over an update's tokens, and reports it under TRL's names.
-func (g GRPO) Objective() Objective {
-	metrics := []string{"loss", "clip_ratio/region_mean"}
-	if g.Beta > 0 {
-		metrics = append(metrics, "kl")
-	}
+// ActorCritic is PPO's loss: the clipped policy gradient, plus valueWeight times the clipped value loss.
+// It is averaged over an update's tokens, and reported under TRL's names.
+func ActorCritic(clip, valueClip, valueWeight float64) Objective {
 	return Objective{
-		Name: device.Name{Program: "grpo", Settings: [...]float64{g.Clip, g.Beta, count(g.onPolicy())}}, Size: trainedTokens, explore: g.explore, play: g.Play,
-		Metrics: metrics,
+		Name:    device.Name{Program: "ppo", Settings: [...]float64{clip, valueClip, valueWeight}},
+		Size:    trainedTokens,
+		Metrics: []string{"loss", "loss/policy_avg", "loss/value_avg", "policy/clipfrac_avg", "val/clipfrac_avg", "val/ratio", "policy/approxkl_avg"},
 		Graph: func(rows []Row) (*Node, []*Node) {
 			row := rows[0]
-			if g.onPolicy() {
-				row.Old = StopGradient(row.LogProbs)
-			}
-			policy, clipped := loss.ClippedPolicy(row.Response, row.Experience, g.Clip)
-			if g.Beta == 0 {
-				return policy, []*Node{policy, clipped}
-			}
-			divergence := loss.KL(row.Response)
-			total := Add(policy, MulScalar(divergence, g.Beta))
-			return total, []*Node{total, clipped, divergence}
+			policy, policyClipped := loss.ClippedPolicy(row.Response, row.Experience, clip)
+			value, valueClipped := loss.ClippedValue(row.Response, row.Experience, valueClip)
+			ratio, approximateKL := loss.Drift(row.Response, row.Experience)
+			total := Add(policy, MulScalar(value, valueWeight))
+			return total, []*Node{total, policy, value, policyClipped, valueClipped, ratio, approximateKL}
 		},
 	}
+}
+
+// OnPolicy is the objective for a step with one update, whose policy is the one that generated the
+// samples. The old log-probabilities are then the current ones, and need no pass of their own.
+func (o Objective) OnPolicy() Objective {
+	type onPolicy struct{ settings any }
+	graph := o.Graph
+	o.Name.Settings = onPolicy{o.Name.Settings}
+	o.Graph = func(rows []Row) (*Node, []*Node) {
+		for i := range rows {
+			rows[i].Old = StopGradient(rows[i].LogProbs)
+		}
+		return graph(rows)
+	}
+	return o
 }
 
 func isPositive(x *Node) *Node { return ConvertDType(GreaterThan(x, ZerosLike(x)), x.DType()) }

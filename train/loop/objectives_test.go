@@ -2,11 +2,13 @@ package loop
 
 import (
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"fullstep/data"
 	"fullstep/device"
 	"fullstep/internal/stats"
 	"fullstep/internal/testmodel"
@@ -103,3 +105,5 @@ func TestPreferenceLossesMatchFiniteDifferencesThroughATransformer(t *testing.T)
 		testmodel.TakeGradient(m)
 	}
 }
+
+func sequencesOf(examples []Example) []data.Sequence { return slices.Concat(rowsOf(examples)...) }

@@ -1,38 +1,54 @@
 package loop
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
 
 	"fullstep/data"
+	"fullstep/internal/input"
 )
 
-// Settings decide a run. Together with the examples they fix every batch and rate in advance, so
-// the number of steps taken is all the data position and random state there is to save.
+// Settings decide a run. Together with the examples they fix every batch and learning rate in advance,
+// so the number of steps taken is all the data position and random state there is to save.
 type Settings struct {
 	Epochs           int
 	MaxSteps         int // replaces Epochs when positive
 	BatchSize        int // examples to a step
-	MicroBatchTokens int // nodes to a tree
+	MicroBatchTokens int // nodes to a prefix tree; see model.MicroBatchTokens
 	Shuffle          bool
 	Seed             uint64
 
 	LearningRate float64
-	Schedule     string  // after warming up: "linear", "cosine" or "constant"
+	Schedule     string  // after the warm-up: "linear", "cosine", or else constant
 	WarmupShare  float64 // of the steps
 	WeightDecay  float64
 	MaxGradNorm  float64 // 0 does not clip
 
 	SaveSteps    int // 0 saves only when interrupted
-	LoggingSteps int
+	LoggingSteps int // 0 logs every step
 
 	HeldOut   []Example // measured every EvalSteps steps, or for 0 every epoch, and at the end
 	EvalSteps int
 	KeepBest  bool // Train ends with the weights that did best on them
 }
 
-// plan knows which examples each step takes.
+func (s Settings) check(examples []Example) error {
+	switch {
+	case len(examples) == 0 && s.MaxSteps > 0:
+		return input.Errorf("there are no examples to take %d steps on; pass some", s.MaxSteps)
+	case s.BatchSize < 1:
+		return input.Errorf("BatchSize is %d; it must be at least 1", s.BatchSize)
+	case min(s.Epochs, s.MaxSteps, s.MicroBatchTokens, s.SaveSteps, s.LoggingSteps, s.EvalSteps) < 0:
+		return input.Errorf("one of Epochs, MaxSteps, MicroBatchTokens, SaveSteps, LoggingSteps and EvalSteps is negative; make it 0 or more")
+	case !finite(s.LearningRate + s.WarmupShare + s.WeightDecay):
+		return input.Errorf("LearningRate is %v, WarmupShare %v and WeightDecay %v; all must be finite", s.LearningRate, s.WarmupShare, s.WeightDecay)
+	}
+	return nil
+}
+
+// plan is the Settings, with the examples that each step takes.
 type plan struct {
 	Settings
 	examples      []Example
@@ -46,17 +62,17 @@ type plan struct {
 
 func newPlan(examples []Example, settings Settings) *plan {
 	p := &plan{Settings: settings, examples: examples, groups: data.GroupByPrompt(rowsOf(examples)), epoch: -1}
+	p.LoggingSteps = max(1, p.LoggingSteps)
 	p.stepsPerEpoch = (len(examples) + p.BatchSize - 1) / p.BatchSize
-	if p.steps = p.MaxSteps; p.steps == 0 {
-		p.steps = p.Epochs * p.stepsPerEpoch
-	}
+	p.steps = cmp.Or(p.MaxSteps, p.Epochs*p.stepsPerEpoch)
 	return p
 }
 
 // batch lists the examples of a step, counted from 0.
-func (p *plan) batch(step int) (batch []Example) {
+func (p *plan) batch(step int) []Example {
 	if epoch := step / p.stepsPerEpoch; epoch != p.epoch {
-		p.epoch, p.order = epoch, p.epochOrder(epoch)
+		p.epoch = epoch
+		p.order = p.epochOrder(epoch)
 	}
 	start := step % p.stepsPerEpoch * p.BatchSize
 	return pick(p.examples, p.order[start:min(start+p.BatchSize, len(p.order))])
@@ -68,12 +84,13 @@ func (p *plan) epochOrder(epoch int) []int {
 	if !p.Shuffle {
 		return slices.Sorted(slices.Values(slices.Concat(groups...)))
 	}
-	rand.New(rand.NewPCG(p.Seed, uint64(epoch))).Shuffle(len(groups), func(i, j int) { groups[i], groups[j] = groups[j], groups[i] })
+	random := rand.New(rand.NewPCG(p.Seed, uint64(epoch)))
+	random.Shuffle(len(groups), func(i, j int) { groups[i], groups[j] = groups[j], groups[i] })
 	return slices.Concat(groups...)
 }
 
-// rate follows transformers' schedules.
-func (p *plan) rate(step int) float64 {
+// learningRate follows transformers' schedules.
+func (p *plan) learningRate(step int) float64 {
 	warmup := int(p.WarmupShare * float64(p.steps))
 	if step < warmup {
 		return p.LearningRate * float64(step) / float64(warmup)
@@ -102,5 +119,3 @@ func rowsOf(examples []Example) (rows []data.Example) {
 	}
 	return rows
 }
-
-func sequencesOf(examples []Example) []data.Sequence { return slices.Concat(rowsOf(examples)...) }

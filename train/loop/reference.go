@@ -22,6 +22,9 @@ const stepsPerReferenceFile = 64
 //
 // It takes the same trees as the first epoch, so the first loss is exactly ln 2 even in bf16.
 func FillReference(ctx context.Context, m *model.Model, examples []Example, settings Settings, dir string) error {
+	if err := settings.check(examples); err != nil {
+		return err
+	}
 	p := newPlan(examples, settings)
 	steps := min(p.steps, p.stepsPerEpoch)
 	bar := progress.Start("reference", "batches", steps)
@@ -40,29 +43,21 @@ func FillReference(ctx context.Context, m *model.Model, examples []Example, sett
 			continue
 		}
 		for _, batch := range batches {
-			if err := p.evaluate(ctx, m, batch, setReference); err != nil {
+			if err := SetReference(ctx, m, batch, p.MicroBatchTokens); err != nil {
 				return err
 			}
 			bar.Add(1)
 		}
-		if err := ranks.Lead(func() error { return writeReference(path, batches) }); err != nil {
+		if err := ranks.OnRankZero(func() error { return writeReference(path, batches) }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func setReference(t *Targets, o model.Output) { t.Reference = o.LogProbs }
-
-// evaluate runs a batch through a model in the trees that training takes, and lets keep see each row's output.
-func (p *plan) evaluate(ctx context.Context, m *model.Model, batch []Example, keep func(*Targets, model.Output)) error {
-	outputs, err := m.EvaluateAll(ctx, rowsOf(batch), p.MicroBatchTokens, nil)
-	for i := range outputs {
-		for side, output := range outputs[i] {
-			keep(&batch[i].Targets[side], output)
-		}
-	}
-	return err
+// FillHeldOutReference is FillReference for the held-out examples, which are too few to be worth storing.
+func FillHeldOutReference(ctx context.Context, m *model.Model, settings Settings) error {
+	return SetReference(ctx, m, settings.HeldOut, settings.MicroBatchTokens)
 }
 
 // eachRow visits the batches' rows in the order of a reference file, with their counts of trained tokens.
@@ -94,11 +89,15 @@ func readReference(path string, batches [][]Example) error {
 	if err != nil {
 		return err
 	}
-	values, wanted := tensor.Floats(), 0
+	values := tensor.Floats()
+	wanted := 0
 	eachRow(batches, func(_ *Targets, tokens int) { wanted += tokens })
 	if wanted != len(values) {
 		return fmt.Errorf("%d reference log-probabilities are stored where the rows have %d tokens", len(values), wanted)
 	}
-	eachRow(batches, func(targets *Targets, tokens int) { targets.Reference, values = values[:tokens], values[tokens:] })
+	eachRow(batches, func(targets *Targets, tokens int) {
+		targets.Reference = values[:tokens]
+		values = values[tokens:]
+	})
 	return nil
 }

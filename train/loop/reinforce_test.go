@@ -113,10 +113,10 @@ func TestTheFirstUpdateHasRatioOneAndNoDivergence(t *testing.T) {
 	assert.NotZero(t, logged(t, dir, "objective/kl")[1])
 }
 
-// explored plays a step with a policy that has left its reference, and then moves it on, so that some tokens are clipped.
-func explored(t *testing.T, m *model.Model, objective Objective) []Example {
+// collected rolls out a step with a policy that has left its reference, and then moves it on, so that some tokens are clipped.
+func collected(t *testing.T, m *model.Model, objective Objective) []Example {
 	testmodel.Perturb(m, 0.05)
-	batches, _, err := objective.explore(t.Context(), newPlan(prompts(), ordinary), 0)
+	batches, _, err := objective.Collector.Collect(t.Context(), 0, newPlan(prompts(), ordinary).batch(0), ordinary.MicroBatchTokens)
 	require.NoError(t, err)
 	testmodel.Perturb(m, 0.03)
 	return batches[0]
@@ -144,7 +144,7 @@ func clippedTerm(logRatio, advantage float64) float64 {
 func TestPPOMatchesFiniteDifferencesThroughATransformer(t *testing.T) {
 	m := testmodel.Load(t, device.F64, testmodel.Source(t, "llama"), &model.Tuning{Head: model.ValueHead})
 	objective := PPO{reinforcement(t, m, 0.1, 1, 1), critic}.Objective()
-	batch := explored(t, m, objective)
+	batch := collected(t, m, objective)
 	mean := tokenMean(t, m, batch, func(o model.Output, targets Targets, i int) float64 {
 		held := max(targets.OldValues[i]-0.2, min(targets.OldValues[i]+0.2, o.Values[i]))
 		miss := max(math.Abs(o.Values[i]-targets.Returns[i]), math.Abs(held-targets.Returns[i]))
@@ -163,7 +163,7 @@ func TestPPOChargesDivergenceToTheRewards(t *testing.T) {
 	m := testmodel.Load(t, device.F64, testmodel.Source(t, "llama"), &model.Tuning{Head: model.ValueHead})
 	returns := func(beta float64, r Reinforcement) Targets {
 		r.Beta = beta
-		batches, _, err := PPO{r, Critic{Discount: 1, Lambda: 1}}.explore(t.Context(), newPlan(prompts(), ordinary), 0)
+		batches, _, err := PPO{r, Critic{Discount: 1, Lambda: 1}}.Objective().Collector.Collect(t.Context(), 0, newPlan(prompts(), ordinary).batch(0), ordinary.MicroBatchTokens)
 		require.NoError(t, err)
 		return batches[0][0].Targets[0]
 	}
@@ -177,7 +177,7 @@ func TestGRPOMatchesFiniteDifferencesThroughATransformer(t *testing.T) {
 	for _, passes := range []int{1, 2} {
 		m := testmodel.Load(t, device.F64, testmodel.Source(t, "qwen2"), &model.Tuning{LoRARank: 2, LoRAAlpha: 4})
 		objective := GRPO{reinforcement(t, m, 0.3, passes, 1)}.Objective()
-		batch := explored(t, m, objective)
+		batch := collected(t, m, objective)
 		found := accumulate(t, m, objective, batch, 16)
 		for _, example := range batch {
 			if passes == 1 { // its one update needs no pass to find these
@@ -191,4 +191,11 @@ func TestGRPOMatchesFiniteDifferencesThroughATransformer(t *testing.T) {
 		assert.InDelta(t, mean(), found, 1e-10)
 		testmodel.CheckGradient(t, m, mean)
 	}
+}
+
+func count(yes bool) float64 {
+	if yes {
+		return 1
+	}
+	return 0
 }

@@ -8,8 +8,10 @@ import (
 
 	"fullstep/data"
 	"fullstep/internal/input"
+	"fullstep/internal/settings"
 	"fullstep/internal/task"
-	"fullstep/train/internal/stage"
+	"fullstep/policy"
+	"fullstep/train/internal/workdir"
 )
 
 //go:embed demo
@@ -39,7 +41,10 @@ type Demo struct {
 }
 
 // Run writes the task into the run's folder, and runs the recipe on it.
-func (d Demo) Run(ctx context.Context, machine *stage.Machine) error {
+func (d Demo) Run(ctx context.Context, machine *policy.Machine) error {
+	if err := settings.Check(&d); err != nil {
+		return err
+	}
 	run := d.Settings
 	if run.Data != "" {
 		return input.Errorf("demo makes its own problems; to train on %s, use run", run.Data)
@@ -50,34 +55,36 @@ func (d Demo) Run(ctx context.Context, machine *stage.Machine) error {
 	}
 	if passages != nil {
 		run.Documents = []string{filepath.Join(run.Out, "demo", "passages.jsonl")}
-		if err := stage.WriteRows(run.Documents[0], passages); err != nil {
+		if err := workdir.WriteRows(run.Documents[0], passages); err != nil {
 			return err
 		}
 	}
 	run.Data = filepath.Join(run.Out, "demo", "problems.jsonl")
-	if err := stage.WriteRows(run.Data, rows); err != nil {
+	if err := workdir.WriteRows(run.Data, rows); err != nil {
 		return err
 	}
 	if run.Model == "" {
 		run.Model = filepath.Join(run.Out, "demo", "tiny.json")
-		err := stage.WriteFile(run.Model, func(w io.Writer) error {
-			config, err := demoFiles.ReadFile("demo/tiny.json")
-			if err == nil {
-				_, err = w.Write(config)
-			}
-			return err
-		})
-		if err != nil {
+		if err := workdir.WriteFile(run.Model, writeTinyConfig); err != nil {
 			return err
 		}
 	}
 	return run.Run(ctx, machine)
 }
 
+func writeTinyConfig(w io.Writer) error {
+	config, err := demoFiles.ReadFile("demo/tiny.json")
+	if err != nil {
+		return err
+	}
+	_, err = w.Write(config)
+	return err
+}
+
 // generate gives the problems, and for pro-step the passages that answer them.
 func (d Demo) generate() (rows, passages []data.Row, err error) {
 	const seed = 1 // fixed, so that runs with different seeds meet the same test
-	if d.Settings.Recipe == proStep {
+	if d.Settings.Recipe == proStepName {
 		if d.Tiny || d.Task == "logic" || d.Problems > task.MostRiddles {
 			return nil, nil, input.Errorf("pro-step's demo has a task of its own, of at most %d problems, and needs a model that can read; leave out --tiny and --task, or lower --problems", task.MostRiddles)
 		}

@@ -1,55 +1,89 @@
 package recipe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
+	"fullstep/internal/input"
+	"fullstep/prm"
 	"fullstep/train/internal/stage"
+	"fullstep/train/trainer"
 )
 
-// The stages of LLaMA-Berry.
-
-const traceFile = "trace.jsonl"
-
-// learnToCompare trains the pairwise judge, and checks it on samples of validation problems.
-func (j *journey) learnToCompare(ctx context.Context) error {
-	compare := func(name, solutions string) (counts stage.PairCounts, err error) {
-		err = j.stage(name, func(dir string) (err error) {
-			counts, err = stage.Pairs{Input: j.rowsOf(solutions), Output: rowsIn(dir), Pairing: j.Pairing, Kind: "pairwise"}.Run(j.machine)
-			return err
-		})
-		return counts, err
+// llamaBerry is LLaMA-Berry (arXiv 2410.02884). A pairwise reward model learns which of two solutions is
+// better, and SR-MCTS then searches a tree of rewrites, ranked by it.
+//
+// Unlike the paper, it first teaches the policy to critique and rewrite, which a small model cannot do untaught.
+func llamaBerry() Recipe {
+	return Recipe{
+		Name:      "llama-berry",
+		Help:      "tree search over rewrites, with a pairwise reward model",
+		Configure: configureLLaMABerry,
+		Train:     trainLLaMABerry,
 	}
-	var err error
-	if j.results.Pairs, err = compare("pairs", "sample"); err != nil {
-		return err
-	}
-	if err := j.drawChecks(ctx); err != nil {
-		return err
-	}
-	checks := j.rowsOf("pairs-validation").Data
-	if _, err := compare("pairs-validation", "sample-validation"); errors.Is(err, stage.ErrNoPairs) {
-		checks = "" // prm then holds out some of its own
-	} else if err != nil {
-		return err
-	}
-	j.Design.Kind = "pairwise"
-	return j.trainJudge(ctx, j.rowsOf("pairs").Data, checks)
 }
 
-// learnToRefine goes over the right samples too, so that the policy keeps its way of solving.
-func (j *journey) learnToRefine(ctx context.Context) error {
-	err := j.stage("refine", func(dir string) error {
-		trainer := j.trainer(j.rowsOf("sample").Data, dir, j.Refine)
-		return stage.SFT{Trainer: trainer, Learn: []string{"solve", "refine"}, RefinePrompts: j.RefinePrompts}.Run(ctx, j.machine)
-	})
-	j.policy = stage.Source{Model: j.path("refine")}
+func configureLLaMABerry(r *Run) error {
+	const pairwise = "pairwise"
+	chosenKind := r.Design.Kind != prm.Kinds()[0].Name && r.Design.Kind != pairwise
+	if chosenKind || r.Design.Folds > 1 || r.Teaching.Teacher != "" {
+		return input.Errorf("llama-berry trains one pairwise reward model on outcomes; leave out --folds, --kind and --teacher")
+	}
+	r.Design.Kind = pairwise
+	r.StandIn = false
+	r.teachWordsFromScratch()
+	return nil
+}
+
+func trainLLaMABerry(ctx context.Context, p *Pipeline) error {
+	s := p.Settings
+	samples, err := p.Sample(ctx, "sample")
+	if err != nil {
+		return err
+	}
+	if err := p.trainPairwiseModel(ctx, samples); err != nil {
+		return err
+	}
+
+	// SFT goes over the right samples too, so that the policy keeps its way of solving.
+	refining := trainer.SFT{Learn: []string{"solve", "refine"}, RefinePrompts: s.RefinePrompts}
+	if err := p.sft(ctx, "refine", sampledProblems, samples, s.Refine, refining); err != nil {
+		return err
+	}
+
+	search := p.evalWithRewardModel("sr-mcts")
+	search.Solve.Limit = s.SearchLimit
+	search.Solve.Trace = p.path("eval", "search", "trace.jsonl")
+	search.Solve.Config.Refining = s.Refining
+	search.Solve.Config.RefinePrompts = s.RefinePrompts
+	searched := func(problems split) int { return min(len(problems.test), cmp.Or(s.SearchLimit, len(problems.test))) }
+	evaluation, err := p.evaluate(ctx, "search", searched, testFile, search)
+	p.results.Search = &evaluation
 	return err
 }
 
-func (j *journey) searchTrees(ctx context.Context) error {
-	e, err := j.evaluate(ctx, "search", testFile, stage.Solve{Strategy: "sr-mcts", Limit: j.SearchLimit, Judging: j.judging(), Seeded: j.Seeded,
-		Batching: j.batching(), Refining: j.Refining, RefinePrompts: j.RefinePrompts, Trace: j.path("eval", "search", traceFile)})
-	j.results.Search = &e
-	return err
+// trainPairwiseModel checks the model on comparisons of validation problems' samples.
+func (p *Pipeline) trainPairwiseModel(ctx context.Context, samples string) error {
+	if _, _, err := p.pairable(ctx, samples); err != nil {
+		return err
+	}
+	compare := stage.Pairs{Pairing: p.Settings.Pairing, Kind: "pairwise"}
+	comparisons, counts, err := p.pairs(ctx, "pairs", sampledProblems, samples, compare)
+	if err != nil {
+		return err
+	}
+	p.results.Pairs = counts
+	checks, err := p.sampleValidation(ctx)
+	if err != nil {
+		return err
+	}
+	checks, _, err = p.pairs(ctx, "pairs-validation", rewardChecks, checks, compare)
+	if errors.Is(err, prm.ErrNoPairs) {
+		return p.trainRewardModel(ctx, comparisons, "") // which then holds out some of its own
+	}
+	if err != nil {
+		return err
+	}
+	return p.trainRewardModel(ctx, comparisons, checks)
 }

@@ -6,38 +6,65 @@ import (
 	"errors"
 
 	"fullstep/internal/input"
-	"fullstep/train/internal/stage"
+	"fullstep/train/rl"
 )
 
-// The stages of Math-Shepherd.
-
-// sampleToLabel stops before roll-outs are spent on problems that the model never or always solves.
-func (j *journey) sampleToLabel(ctx context.Context) (err error) {
-	counts, err := j.draw(ctx, "sample", stage.Input{Data: j.path(sampledFile)}, false)
-	if j.results.Samples = counts; err == nil && (counts.Correct == 0 || counts.Correct == counts.Solutions) {
-		return input.Errorf("%w: %d of the %d in %s are right, so the steps' labels would be alike too. Raise --samples, --temperature or --max-new-tokens, "+
-			"or use problems that the model solves some of the time", errOneOutcome, counts.Correct, counts.Solutions, j.rowsOf("sample").Data)
+// mathShepherd is Math-Shepherd (arXiv 2312.08935). Roll-outs label each step, and a reward model learns
+// those labels. It is then used twice: to choose among samples, and as the reward of step-by-step PPO.
+func mathShepherd() Recipe {
+	return Recipe{
+		Name:      "math-shepherd",
+		Help:      "PPO or GRPO with a reward model from roll-out labels",
+		Repeats:   true,
+		OnPolicy:  true,
+		Configure: configureMathShepherd,
+		Train:     trainMathShepherd,
 	}
-	return err
+}
+
+func configureMathShepherd(r *Run) error {
+	kind, err := r.requireScores()
+	rewards := r.Reinforcing.Rewards
+	switch {
+	case err != nil:
+		return err
+	case !kind.ScoresSteps && rewards != "auto" && rewards != "outcome":
+		return input.Errorf("--ppo-rewards %s needs a score for each step, and --kind %s gives none; leave one out", rewards, kind.Name)
+	case r.algorithm().Needs().Group && cmp.Or(r.PPOSamples, r.Decoding.Samples) < 2:
+		return input.Errorf("%s compares a problem's samples, and there would be one; raise --ppo-samples", r.Reinforce)
+	}
+	r.StandIn = false
+	if r.LabelMethod == "auto" && kind.ScoresSteps {
+		r.LabelMethod = "rollout"
+	}
+	return nil
+}
+
+func (r Run) algorithm() rl.Algorithm {
+	if r.Reinforce == "grpo" {
+		return &rl.GRPO{Clipping: r.Reinforcing.Clipping}
+	}
+	return &rl.PPO{Clipping: r.Reinforcing.Clipping, Critic: r.Critic}
 }
 
 var errOneOutcome = errors.New("the samples all have one outcome")
 
-// verify measures what the reward model is worth in choosing among the policy's samples.
-func (j *journey) verify(ctx context.Context) error {
-	e, err := j.evaluate(ctx, "verification", testFile, stage.Solve{Strategy: "weighted-vote", Judging: j.judging(), Seeded: j.Seeded, Batching: j.batching()})
-	j.results.Verification = &e
-	return err
-}
-
-func (j *journey) reinforce(ctx context.Context) error {
-	err := j.stage(j.Reinforce, func(dir string) error {
-		grpo := stage.GRPO{Trainer: j.trainer(j.path(sampledFile), dir, j.PPO), Judging: j.judging(), Reinforcing: j.Reinforcing, Decoding: j.Decoding, Grading: j.Grading}
-		if grpo.Samples = cmp.Or(j.PPOSamples, grpo.Samples); j.Reinforce == "grpo" {
-			return grpo.Run(ctx, j.machine)
-		}
-		return stage.PPO{GRPO: grpo, Critic: j.Critic}.Run(ctx, j.machine)
-	})
-	j.policy = stage.Source{Model: j.folder(j.Reinforce)}
-	return err
+func trainMathShepherd(ctx context.Context, p *Pipeline) error {
+	samples, err := p.Sample(ctx, "sample")
+	if err != nil {
+		return err
+	}
+	if counts := p.results.Samples; counts.Correct == 0 || counts.Correct == counts.Solutions { // stop before roll-outs are spent
+		return input.Errorf("%w: %d of the %d in %s are right, so the steps' labels would be alike too. Raise --samples, --temperature or --max-new-tokens, "+
+			"or use problems that the model solves some of the time", errOneOutcome, counts.Correct, counts.Solutions, samples)
+	}
+	if err := p.TrainRewardModel(ctx, samples); err != nil {
+		return err
+	}
+	verification, err := p.evaluate(ctx, "verification", testProblems, testFile, p.evalWithRewardModel("weighted-vote"))
+	if err != nil {
+		return err
+	}
+	p.results.Verification = &verification
+	return p.RL(ctx, p.Settings.algorithm())
 }

@@ -6,48 +6,163 @@ import (
 	"errors"
 	"slices"
 
+	"fullstep/data"
 	"fullstep/internal/input"
-	"fullstep/internal/server"
+	"fullstep/prm"
 	"fullstep/rag"
 	"fullstep/train/internal/stage"
 )
 
-// The stages of PRO-Step.
+const proStepName = "pro-step"
 
-func (r Run) checkServers() error {
-	for flag, address := range map[string]string{"--generator": r.Generator, "--retriever": r.Retrieving.Retriever, "--teacher": r.Teaching.Teacher} {
-		if address != "" && (flag != "--teacher" || r.Teaching.Remote()) {
-			if err := server.CheckURL(flag, address); err != nil {
-				return err
-			}
-		}
+// proStep is PRO-Step (arXiv 2609.01658), for questions that are answered by searching. A generative reward
+// model learns to label the steps of trajectories. It guides value trees, whose sibling steps are pairs for Step-DPO.
+func proStep() Recipe {
+	return Recipe{
+		Name:      proStepName,
+		Help:      "Step-DPO on value trees, for multi-step retrieval",
+		Configure: configurePROStep,
+		Train:     trainPROStep,
+		retrieval: &retrievalHooks{gather: gatherQuestions, hasDemonstration: hasFacts, demonstrations: trajectoriesFromFacts},
 	}
-	return nil
 }
 
-// checkRetrieval says at the start what the recipe lacks.
-func (r Run) checkRetrieval() error {
-	if r.Recipe != proStep {
-		if r.Retrieving.Retrieves() || len(r.Documents) > 0 {
-			return input.Errorf("%s does not search for passages; use --recipe pro-step", r.Recipe)
-		}
-		return nil
+func configurePROStep(r *Run) error {
+	if err := cmp.Or(r.requireStepScores(), r.RefuseWithRetrieval()); err != nil {
+		return err
 	}
-	switch hasIndex := r.Retrieving.Index != "" || len(r.Documents) > 0; {
-	case r.Grader != "":
-		return r.RefuseWithRetrieval()
+	hasIndex := r.Retrieving.Index != "" || len(r.Documents) > 0
+	switch {
 	case r.Retrieving.Retrieves() && len(r.Documents) > 0:
 		return input.Errorf("--documents would make an index, and one is named already; leave one out")
 	case r.LabelMethod == "rollout" || r.LabelMethod == "bisect":
 		return input.Errorf("--label-method %s would have the policy write its own documents; leave it out", r.LabelMethod)
 	case r.Data == "" && (r.Teaching.Teacher == "" || !hasIndex || r.DryRun):
 		return input.Errorf("pro-step needs questions: pass --data, or have them written with --teacher and either --documents or --index, without --dry-run")
-	case r.Data == "":
-		return nil
 	case r.Data == "-":
 		return input.Errorf("pro-step reads --data more than once; save standard input as a file")
 	}
-	questions, _, err := stage.ReadAs(r.input(), rag.ParseQuestion)
+	r.Design.Kind = "generative"
+	r.StandIn = false
+	if r.LabelMethod == "auto" {
+		r.LabelMethod = labelEvidence
+	}
+	if r.Preference.Variant().WeightsSteps { // a pair of single steps has nothing to weight
+		r.Preference.Loss = "step"
+		r.Preference.Custom = nil
+	}
+	r.teachWordsFromScratch()
+	return nil
+}
+
+func trainPROStep(ctx context.Context, p *Pipeline) error {
+	s := p.Settings
+	trajectories, err := p.Sample(ctx, "sample")
+	if err != nil {
+		return err
+	}
+	if err := p.TrainRewardModel(ctx, trajectories); err != nil {
+		return err
+	}
+
+	grow := p.sampler("trees", data.Input{Data: p.path(sampledFile), Limit: s.TreesLimit})
+	grow.Draw = "trees"
+	grow.Branching = s.Branching
+	grow.RewardModel = p.rewardModel()
+	grow.Batching = p.batching()
+	if _, err := p.sample(ctx, "trees", p.treeCount, grow); err != nil {
+		return err
+	}
+	trees := grow.Output.Out
+
+	if s.Baselines {
+		if err := p.measureBaselines(ctx, trees); err != nil {
+			return err
+		}
+	}
+	p.results.Pairs, err = p.stepDPO(ctx, "", trees, s.StepPairing)
+	return err
+}
+
+func (p *Pipeline) treeCount(problems split) int {
+	return min(len(problems.sampled), cmp.Or(p.Settings.TreesLimit, len(problems.sampled)))
+}
+
+// stepDPO trains on the trees' sibling pairs, under a suffix to the stages' names.
+func (p *Pipeline) stepDPO(ctx context.Context, suffix, trees string, pairing prm.StepPairing) (prm.PairCounts, error) {
+	pairs, counts, err := p.pairs(ctx, "pairs"+suffix, p.treeCount, trees, stage.Pairs{Kind: "steps", StepPairing: pairing})
+	if err != nil {
+		return counts, err
+	}
+	return counts, p.dpo(ctx, "dpo"+suffix, p.treeCount, pairs)
+}
+
+// measureBaselines tests the policy without searches of its own, and after pairs that ignore the reward model.
+func (p *Pipeline) measureBaselines(ctx context.Context, trees string) error {
+	measure := func(label, name string, mode rag.Mode) error {
+		eval := evalWith("greedy")
+		eval.Mode.Retrieval = string(mode)
+		e, err := p.evaluate(ctx, name, testProblems, testFile, eval)
+		p.results.Baselines = append(p.results.Baselines, baseline{label, e})
+		return err
+	}
+	if err := measure("no retrieval", "no-retrieval", rag.NoRetrieval); err != nil {
+		return err
+	}
+	if err := measure("one search", "one-search", rag.SearchOnce); err != nil {
+		return err
+	}
+
+	start := p.policy
+	defer func() { p.policy = start }()
+	outcomesOnly := p.Settings.StepPairing
+	outcomesOnly.LabelWeight = 0
+	_, err := p.stepDPO(ctx, "-outcomes", trees, outcomesOnly)
+	if errors.Is(err, prm.ErrNoPairs) {
+		p.note("the trees give no outcome-only pairs, so that baseline is missing")
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return measure("outcome-only pairs", "dpo-outcomes-test", rag.MultiStep)
+}
+
+// gatherQuestions makes the index and the questions, where they are not given.
+func gatherQuestions(ctx context.Context, p *Pipeline) error {
+	s := &p.Settings
+	if err := s.checkQuestions(ctx); err != nil {
+		return err
+	}
+	release, err := p.claim()
+	if err != nil {
+		return err
+	}
+	defer release()
+	if !s.Retrieving.Retrieves() {
+		documents, err := s.documents(ctx)
+		if err != nil {
+			return err
+		}
+		s.Retrieving.Index = p.path("index")
+		if err := (stage.Index{Documents: documents, Out: s.Retrieving.Index, Chunking: s.Cutting}).Run(ctx); err != nil {
+			return err
+		}
+	}
+	if s.Data != "" {
+		return nil
+	}
+	write := stage.Questions{Index: s.Retrieving.Index, Count: s.Questions, Teacher: s.Teaching, Output: p.output("questions"), Seed: s.Seed}
+	s.Data = write.Output.Out
+	return p.stage(ctx, "questions", sampledProblems, func() error { return write.Run(ctx, p.machine) })
+}
+
+// checkQuestions says at the start what the questions' file lacks.
+func (r Run) checkQuestions(ctx context.Context) error {
+	if r.Data == "" {
+		return nil
+	}
+	questions, _, err := data.Read(ctx, r.input(), rag.ParseQuestion)
 	switch {
 	case err != nil:
 		return err
@@ -59,118 +174,32 @@ func (r Run) checkRetrieval() error {
 	return nil
 }
 
-// gather makes the index and the questions, where they are not given.
-func (j *journey) gather(ctx context.Context) error {
-	if j.Recipe != proStep {
-		return nil
+// documents is --documents, or else the questions' own files.
+func (r Run) documents(ctx context.Context) (paths []string, err error) {
+	if len(r.Documents) > 0 {
+		return r.Documents, nil
 	}
-	release, err := stage.Claim(j.Out, "run")
-	if err != nil {
-		return err
-	}
-	defer release()
-	if _, err := j.machine.Open(ctx); err != nil {
-		return err
-	}
-	if !j.Retrieving.Retrieves() {
-		documents := j.Documents
-		if len(documents) == 0 {
-			documents = slices.DeleteFunc([]string{j.Data, j.EvalData}, func(path string) bool { return path == "" })
+	for _, name := range []string{r.Data, r.EvalData} {
+		if name == "" {
+			continue
 		}
-		j.Retrieving.Index = j.path("index")
-		if _, err := (stage.Index{Documents: documents, Out: j.Retrieving.Index, Cutting: j.Cutting}).Run(ctx); err != nil {
-			return err
+		path, err := data.Input{Data: name}.Path(ctx)
+		if err != nil {
+			return nil, err
 		}
+		paths = append(paths, path)
 	}
-	if j.Data != "" {
-		return nil
-	}
-	j.Data = j.rowsOf("questions").Data
-	return j.stage("questions", func(dir string) error {
-		return stage.Questions{Index: j.Retrieving.Index, Count: j.Questions, Teaching: j.Teaching, Output: rowsIn(dir), Seeded: j.Seeded}.Run(ctx, j.machine)
-	})
+	return paths, nil
 }
 
-// demonstrations names the rows to warm up on, and in pro-step first builds them from the supporting facts.
-func (j *journey) demonstrations(ctx context.Context) (string, error) {
-	if j.Recipe != proStep {
-		return j.path(workedFile), nil
-	}
-	return j.rowsOf("facts").Data, j.stage("facts", func(dir string) error {
-		_, err := stage.Sample{Input: stage.Input{Data: j.path(workedFile)}, Output: rowsIn(dir), Retrieving: j.Retrieving, Draw: "facts"}.Run(ctx, j.machine)
-		return err
-	})
+func hasFacts(problem data.Problem) bool {
+	question, _ := rag.ParseQuestion(problem.Row) // a bad row was refused at the start
+	return question.Facts != nil
 }
 
-// learnToJudge samples trajectories, has their steps labelled, and trains the generative reward model on those.
-func (j *journey) learnToJudge(ctx context.Context) (err error) {
-	if j.results.Samples, err = j.draw(ctx, "sample", stage.Input{Data: j.path(sampledFile)}, false); err != nil {
-		return err
-	}
-	j.Design.Kind = "generative"
-	return j.learnRewards(ctx)
-}
-
-func (j *journey) growTrees(ctx context.Context) error {
-	return j.stage("trees", func(dir string) error {
-		trees := j.sampler(stage.Input{Data: j.path(sampledFile), Limit: j.TreesLimit}, dir)
-		trees.Draw, trees.Branching, trees.Judging, trees.Batching = "trees", j.Branching, j.judging(), j.batching()
-		_, err := trees.Run(ctx, j.machine)
-		return err
-	})
-}
-
-// preference replaces the default loss where pairs are single steps, which have nothing to weight.
-func (r Run) preference() stage.Preference {
-	if r.Recipe == proStep && r.Preference.Loss == "full-step" {
-		r.Preference.Loss = "step"
-	}
-	return r.Preference
-}
-
-// preferSteps trains on the trees' sibling pairs, under a suffix to the stages' names.
-func (j *journey) preferSteps(ctx context.Context, suffix string, pairing stage.StepPairing) (counts stage.PairCounts, err error) {
-	err = j.stage("pairs"+suffix, func(dir string) (err error) {
-		counts, err = stage.Pairs{Input: j.rowsOf("trees"), Output: rowsIn(dir), Kind: "steps", StepPairing: pairing}.Run(j.machine)
-		return err
-	})
-	if err != nil {
-		return counts, err
-	}
-	return counts, j.stage("dpo"+suffix, func(dir string) error {
-		return stage.DPO{Trainer: j.trainer(j.rowsOf("pairs"+suffix).Data, dir, j.DPO), Preference: j.preference(), Reference: "start"}.Run(ctx, j.machine)
-	})
-}
-
-// measureBaselines tests the warmed-up model without searches of its own, and after pairs that ignore the reward model.
-func (j *journey) measureBaselines(ctx context.Context) error {
-	if !j.Baselines {
-		return nil
-	}
-	measure := func(label, name, retrieval string) error {
-		way := stage.Eval{Solve: greedy, RetrievalMode: stage.RetrievalMode{Retrieval: retrieval}}
-		e, err := j.evaluateAs(ctx, name, testFile, way)
-		j.results.Baselines = append(j.results.Baselines, baseline{label, e})
-		return err
-	}
-	if err := cmp.Or(measure("no retrieval", "no-retrieval", "none"), measure("one search", "one-search", "once")); err != nil {
-		return err
-	}
-	outcomes, start := j.StepPairing, j.policy
-	defer func() { j.policy = start }()
-	outcomes.LabelWeight = 0
-	if _, err := j.preferSteps(ctx, "-outcomes", outcomes); errors.Is(err, stage.ErrNoPairs) {
-		j.note("the trees give no outcome-only pairs, so that baseline is missing")
-		return nil
-	} else if err != nil {
-		return err
-	}
-	j.policy = stage.Source{Model: j.path("dpo-outcomes")}
-	return measure("outcome-only pairs", "dpo-outcomes-test", "steps")
-}
-
-func (j *journey) preferGroundedSteps(ctx context.Context) (err error) {
-	j.results.Pairs, err = j.preferSteps(ctx, "", j.StepPairing)
-	j.policy = stage.Source{Model: j.path("dpo")}
-	return err
+// trajectoriesFromFacts builds what SFT trains on.
+func trajectoriesFromFacts(ctx context.Context, p *Pipeline) (string, error) {
+	build := stage.Sample{Input: data.Input{Data: p.path(demonstratedFile)}, Output: p.output("facts"), Retrieval: p.Settings.Retrieving, Draw: "facts"}
+	_, err := p.sample(ctx, "facts", demonstratedProblems, build)
+	return build.Output.Out, err
 }

@@ -3,101 +3,119 @@ package recipe
 import (
 	"cmp"
 	"context"
+	"maps"
 	"path/filepath"
 	"slices"
 
 	"fullstep/data"
 	"fullstep/internal/input"
+	"fullstep/internal/lists"
 	"fullstep/internal/progress"
-	"fullstep/rag"
-	"fullstep/train/internal/stage"
+	"fullstep/train/internal/workdir"
 )
 
 // HoldOut says which problems no stage trains on.
 type HoldOut struct {
 	EvalData       string `placeholder:"FILE" help:"Test problems. Without it they are held out from --data."`
-	ValidationSize int    `min:"0" placeholder:"N" help:"Problems that judge each stage (default a tenth, at most 500)."`
-	TestSize       int    `min:"0" placeholder:"N" help:"Problems that no decision rests on (default a tenth, at most 1000; all of --eval-data)."`
+	ValidationSize int    `min:"0" placeholder:"N" help:"Validation problems, which each stage is judged by (default a tenth, at most 500)."`
+	TestSize       int    `min:"0" placeholder:"N" help:"Test problems, which no decision rests on (default a tenth, at most 1000; all of --eval-data)."`
 }
 
 // The files of a split, within the run's folder.
 const (
-	workedFile     = "problems/sft.jsonl"
-	sampledFile    = "problems/sample.jsonl"
-	validationFile = "problems/validation.jsonl"
-	testFile       = "problems/test.jsonl"
+	demonstratedFile = "problems/sft.jsonl"
+	sampledFile      = "problems/sample.jsonl"
+	validationFile   = "problems/validation.jsonl"
+	testFile         = "problems/test.jsonl"
 )
 
-// split is the problems by their use. Only worked and sampled overlap.
-type split struct{ worked, sampled, validation, test []data.Problem }
+// split is the problems by their use. Only the first two overlap.
+type split struct {
+	demonstrated []data.Problem // that SFT has something to imitate for
+	sampled      []data.Problem
+	validation   []data.Problem
+	test         []data.Problem
+}
 
 // split reads and checks all the problems, so that a bad one stops the run before it starts.
-func (r Run) split(ctx context.Context) (s split, err error) {
-	problems, err := readDistinct(r.input())
+func (p *Pipeline) split(ctx context.Context) (split, error) {
+	r := p.Settings
+	s, training, err := r.holdOut(ctx)
 	if err != nil {
 		return s, err
 	}
+	hasDemonstration := func(problem data.Problem) bool { return problem.Worked != "" }
+	if hooks := p.recipe.retrieval; hooks != nil {
+		hasDemonstration = hooks.hasDemonstration
+	}
+	s.demonstrated = lists.Filter(training, hasDemonstration)
+	if len(s.demonstrated) == 0 && (r.Warmup == "on" || r.FromScratch()) {
+		return s, input.Errorf(`%s has no reference solution for SFT; add a "solution" column, or use a trained --model with --warmup off`, r.Data)
+	}
+	s.demonstrated = s.demonstrated[:min(len(s.demonstrated), cmp.Or(r.SFTLimit, len(training)))]
+	s.sampled = training[max(0, len(training)-cmp.Or(r.SampleLimit, len(training))):]
+	progress.Printf("problems: %d for SFT, %d to sample, %d for validation and %d for the test", len(s.demonstrated), len(s.sampled), len(s.validation), len(s.test))
+	if r.FromScratch() {
+		return s, nil
+	}
+	maxLength := 0
+	if p.recipe.OnPolicy {
+		maxLength = r.MaxLength
+	}
+	return s, r.Decoding.CheckRoom(ctx, r.Source, slices.Concat(s.sampled, s.validation, s.test), maxLength)
+}
+
+// holdOut sets the validation and test problems apart from those for training.
+func (r Run) holdOut(ctx context.Context) (s split, training []data.Problem, err error) {
+	problems, err := readDistinct(ctx, r.input())
+	if err != nil {
+		return s, nil, err
+	}
 	tenth := max(1, len(problems)/10)
-	validationSize, testSize := cmp.Or(r.ValidationSize, min(tenth, 500)), cmp.Or(r.TestSize, min(tenth, 1000))
+	validationSize := cmp.Or(r.ValidationSize, min(tenth, 500))
+	testSize := cmp.Or(r.TestSize, min(tenth, 1000))
 	if r.EvalData != "" {
-		if s.test, err = readDistinct(stage.Input{Data: r.EvalData, Limit: r.TestSize, Mapped: r.Mapped}); err != nil {
-			return s, err
+		if s.test, err = readDistinct(ctx, data.Input{Data: r.EvalData, Limit: r.TestSize, Columns: r.Columns}); err != nil {
+			return s, nil, err
 		}
 		testSize = 0
 		all := len(problems)
-		if problems = without(problems, s.test); len(problems) < all {
+		problems = without(problems, s.test)
+		if len(problems) < all {
 			progress.Warnf("left out %d of %d problems of %s that are also in --eval-data", all-len(problems), all, r.Data)
 		}
 	}
 	if len(problems) <= validationSize+testSize {
-		return s, input.Errorf("%s has %d distinct problems to use, and %d are to be held out; add problems, or lower --validation-size and --test-size",
+		return s, nil, input.Errorf("%s has %d distinct problems to use, and %d are to be held out; add problems, or lower --validation-size and --test-size",
 			r.Data, len(problems), validationSize+testSize)
 	}
 
-	// By hash, so that the split depends neither on the seed nor on the file's order.
-	ids := map[string]string{}
+	// By ID, which is a hash, so that the split depends neither on the seed nor on the file's order.
+	byID := map[string]data.Problem{}
 	for _, problem := range problems {
-		ids[problem.Prompt.Key()] = stage.ProblemID(problem.Prompt)
+		byID[problem.Prompt.ID()] = problem
 	}
-	shuffled := slices.SortedFunc(slices.Values(problems), func(a, b data.Problem) int { return cmp.Compare(ids[a.Prompt.Key()], ids[b.Prompt.Key()]) })
-	s.test, s.validation = append(s.test, shuffled[:testSize]...), shuffled[testSize:testSize+validationSize]
-	training := without(problems, shuffled[:testSize+validationSize])
-
-	s.worked = slices.DeleteFunc(slices.Clone(training), func(p data.Problem) bool {
-		if r.Recipe != proStep {
-			return p.Worked == ""
-		}
-		q, _ := rag.ParseQuestion(p.Row) // a bad row was refused at the start
-		return q.Facts == nil
-	})
-	if len(s.worked) == 0 && (r.Warmup == "on" || r.FromScratch()) {
-		return s, input.Errorf(`%s has no worked solution to warm up on; add a "solution" column, or use a trained --model with --warmup off`, r.Data)
-	}
-	s.worked = s.worked[:min(len(s.worked), cmp.Or(r.SFTLimit, len(training)))]
-	s.sampled = training[max(0, len(training)-cmp.Or(r.SampleLimit, len(training))):]
-	progress.Printf("problems: %d to warm up on, %d to sample, %d for validation and %d for the test", len(s.worked), len(s.sampled), len(s.validation), len(s.test))
-	if r.FromScratch() {
-		return s, nil
-	}
-	reinforced := 0
-	if r.Recipe == mathShepherd {
-		reinforced = r.MaxLength
-	}
-	return s, r.Decoding.CheckRoom(ctx, r.Source, slices.Concat(s.sampled, s.validation, s.test), reinforced)
+	heldOut := lists.Map(slices.Sorted(maps.Keys(byID))[:testSize+validationSize], func(id string) data.Problem { return byID[id] })
+	s.test = append(s.test, heldOut[:testSize]...)
+	s.validation = heldOut[testSize:]
+	return s, without(problems, heldOut), nil
 }
 
 // readDistinct keeps the first row of each problem.
-func readDistinct(in stage.Input) (distinct []data.Problem, err error) {
-	problems, _, err := stage.ReadProblems(in)
+func readDistinct(ctx context.Context, in data.Input) ([]data.Problem, error) {
+	problems, _, err := data.ReadProblems(ctx, in)
 	if err != nil {
 		return nil, err
 	}
 	first := map[string]data.Problem{}
-	var disputed []data.Problem
+	var distinct, disputed []data.Problem
 	for _, problem := range problems {
-		if earlier, seen := first[problem.Prompt.Key()]; !seen {
-			first[problem.Prompt.Key()], distinct = problem, append(distinct, problem)
-		} else if earlier.Answer != problem.Answer {
+		earlier, seen := first[problem.Prompt.Key()]
+		switch {
+		case !seen:
+			first[problem.Prompt.Key()] = problem
+			distinct = append(distinct, problem)
+		case earlier.Answer != problem.Answer:
 			disputed = append(disputed, problem)
 		}
 	}
@@ -116,17 +134,20 @@ func without(problems, unwanted []data.Problem) []data.Problem {
 	for _, problem := range unwanted {
 		keys[problem.Prompt.Key()] = true
 	}
-	return slices.DeleteFunc(slices.Clone(problems), func(p data.Problem) bool { return keys[p.Prompt.Key()] })
+	return lists.Filter(problems, func(p data.Problem) bool { return !keys[p.Prompt.Key()] })
 }
 
 func (s split) write(dir string) error {
-	for file, problems := range map[string][]data.Problem{workedFile: s.worked, sampledFile: s.sampled, validationFile: s.validation, testFile: s.test} {
-		var rows []data.Row
-		for _, problem := range problems {
-			// A file of earlier samples can serve as problems, but the warm-up must not take those for worked solutions.
-			rows = append(rows, problem.Row.Without("completion", "completions", "messages", "correct"))
-		}
-		if err := stage.WriteRows(filepath.Join(dir, file), rows); err != nil {
+	files := []struct {
+		name     string
+		problems []data.Problem
+	}{{demonstratedFile, s.demonstrated}, {sampledFile, s.sampled}, {validationFile, s.validation}, {testFile, s.test}}
+	for _, file := range files {
+		rows := lists.Map(file.problems, func(problem data.Problem) data.Row {
+			// A file of earlier samples can serve as problems, but SFT must not take those for reference solutions.
+			return problem.Row.Without("completion", "completions", "messages", "correct")
+		})
+		if err := workdir.WriteRows(filepath.Join(dir, file.name), rows); err != nil {
 			return err
 		}
 	}

@@ -2,200 +2,153 @@ package stage
 
 import (
 	"context"
-	"errors"
 	"io"
-	"slices"
+	"path/filepath"
 
 	"fullstep/data"
 	"fullstep/internal/input"
-	"fullstep/internal/stats"
-	"fullstep/search"
+	"fullstep/internal/lists"
+	"fullstep/policy"
+	"fullstep/prm"
+	"fullstep/rag"
+	"fullstep/solve"
 )
 
-// Eval measures a policy's accuracy under a strategy. See also CheckSteps.
+// Eval measures a policy's accuracy under a strategy. With no policy, it measures a reward model on labelled steps.
 type Eval struct {
-	Solve
+	Solve     Solve    `embed:""`
 	TrainData []string `free:"" sep:"none" placeholder:"FILE" help:"Warn of test problems that are in this file, which has the usual columns. Models trained here remember their own. May be repeated."`
 	Against   string   `free:"" placeholder:"FILE" help:"Also give the paired gain over an earlier eval, whose --out this is."`
 	Threshold float64  `free:"" min:"0" max:"1" default:"0.5" help:"With labelled steps and no policy: a reward below this marks an error."`
 
-	Retrieving    `group:"index"`
-	RetrievalMode `group:"index"`
-	Baselines     bool `group:"index" negatable:"" default:"true" help:"With passages to search, also answer with no retrieval and with one search."`
+	Retrieval rag.Retrieval `embed:"" group:"index"`
+	Mode      RetrievalMode `embed:"" group:"index"`
+	Baselines bool          `group:"index" negatable:"" default:"true" help:"With passages to search, also answer with no retrieval and with one search."`
 }
 
-// Evaluation is what Eval found. Intervals are 95% ones. Beside a search, the samples behind the vote,
-// PassAtN and the curve have as many tokens as it wrote.
-type Evaluation struct {
-	Strategy       string          `json:"strategy"`
-	Problems       int             `json:"problems"`
-	Samples        int             `json:"samples"`
-	Accuracy       stats.Estimate  `json:"accuracy"`
-	Vote           stats.Estimate  `json:"vote"`
-	GainOverVote   stats.Estimate  `json:"gain_over_vote"`      // paired by problem
-	PassAtN        stats.Estimate  `json:"pass_at_n"`           // the share of problems with any right sample
-	PassAtK        *stats.Estimate `json:"pass_at_k,omitempty"` // the same of a search's own solutions
-	Trees          *TreeCost       `json:"trees,omitempty"`
-	CutOff         int             `json:"cut_off"`
-	Tokens         *int            `json:"tokens"` // that the strategy drew
-	SeenInTraining int             `json:"seen_in_training"`
-	Curve          []CurvePoint    `json:"curve,omitempty"`
-
-	Against     *Comparison   `json:"against,omitempty"`
-	Answers     *AnswerReport `json:"answers,omitempty"`
-	NoRetrieval *Evaluation   `json:"no_retrieval,omitempty"`
-	OneSearch   *Evaluation   `json:"one_search,omitempty"`
-
-	Correct []bool `json:"-"` // by problem, for paired comparisons
-}
-
-// CurvePoint is what each way of selecting gives on the first N samples of every problem.
-type CurvePoint struct {
-	N            int             `json:"n"`
-	Vote         stats.Estimate  `json:"vote"`
-	BestOfN      *stats.Estimate `json:"best_of_n,omitempty"`
-	WeightedVote *stats.Estimate `json:"weighted_vote,omitempty"`
-	PassAtN      stats.Estimate  `json:"pass_at_n"`
-	Tokens       *int            `json:"tokens"`
-}
-
-// point is one problem's part in a CurvePoint.
-type point struct {
-	N            int  `json:"n"`
-	Vote         bool `json:"vote"`
-	BestOfN      bool `json:"best_of_n,omitempty"`
-	WeightedVote bool `json:"weighted_vote,omitempty"`
-	Pass         bool `json:"pass"`
-	Tokens       *int `json:"tokens"`
-}
-
-// doublings lists 1, 2, 4 and so on below most, and then most.
-func doublings(most int) (sizes []int) {
-	for n := 1; n < most; n *= 2 {
-		sizes = append(sizes, n)
+// Run prints the figures as JSON. With --out it also writes the rows behind them.
+func (s Eval) Run(ctx context.Context, machine *policy.Machine) (err error) {
+	f := s.Solve
+	var summary any
+	switch {
+	case f.Output.Shard != "":
+		return input.Errorf("a shard's accuracy is not the whole's; use solve --shard, join the files, and give them to eval --candidates")
+	case f.RewardModel.RewardModel != "" && f.Data != "" && f.Source.Name() == "" && f.Candidates == "":
+		summary, err = s.evaluateSteps(ctx, machine)
+	default:
+		summary, err = s.Evaluate(ctx, machine)
 	}
-	return append(sizes, most)
-}
-
-func (v *solver) curve(samples []candidate) []point {
-	correct := make([]bool, len(samples))
-	for i, sample := range samples {
-		correct[i] = sample.right
+	if err != nil {
+		return err
 	}
-	return curveOf(v.pool(samples), samples, correct, v.scored)
+	return PrintJSON(machine.Stdout, summary)
 }
 
-func curveOf(pool search.Pool, samples []candidate, correct []bool, scored bool) (curve []point) {
-	for _, n := range doublings(len(samples)) {
-		curve = append(curve, point{N: n, Vote: correct[pool[:n].Vote()], BestOfN: scored && correct[pool[:n].Best()],
-			WeightedVote: scored && correct[pool[:n].WeightedVote()], Pass: slices.Contains(correct[:n], true), Tokens: costOf(samples[:n]).Tokens})
+// Evaluate answers every problem.
+func (s Eval) Evaluate(ctx context.Context, machine *policy.Machine) (e solve.Evaluation, err error) {
+	if s.Retrieval.Retrieves() {
+		return s.evaluateAnswers(ctx, machine)
 	}
-	return curve
+	run := &solveRun{flags: s.Solve, verb: "eval", solver: solve.Solver{Evaluates: true}}
+	defer run.close()
+	if err := run.prepare(ctx, machine); err != nil {
+		return e, err
+	}
+	problems := lists.Map(run.problems, func(p solve.Problem) data.Problem { return p.Problem })
+	trainedOn := trainingSets(run.rewardModel)
+	if run.solver.Policy != nil {
+		trainedOn = append(trainedOn, run.solver.Policy.TrainedOn)
+	}
+	seen, err := s.countSeen(ctx, problems, trainedOn...)
+	if err != nil {
+		return e, err
+	}
+	baseline, err := s.readBaseline(ctx, problems)
+	if err != nil {
+		return e, err
+	}
+	rows, err := run.write(ctx, io.Discard) // standard output is for the summary
+	if err != nil {
+		return e, err
+	}
+	if e, err = run.solver.Evaluate(rows); err != nil {
+		return e, err
+	}
+	e.SeenInTraining = seen
+	e.Against = baseline.Compare(e)
+	return e, nil
 }
 
-// Run answers every problem. With --out it also writes the selected solutions.
-func (s Eval) Run(ctx context.Context, machine *Machine) (e Evaluation, err error) {
-	if s.Retrieves() {
-		if s.VoteConfidence > 0 {
-			return e, input.Errorf("--vote-confidence is for solutions that do not search; leave it out")
-		} else if err := s.RefuseWithRetrieval(); err != nil {
+// evaluateSteps measures a reward model on labelled solutions, such as ProcessBench's.
+func (s Eval) evaluateSteps(ctx context.Context, machine *policy.Machine) (e prm.StepEvaluation, err error) {
+	if s.Against != "" {
+		return e, input.Errorf("--against compares answers, and with no policy eval measures a reward model; leave it out")
+	}
+	score := Score{RewardModel: s.Solve.RewardModel, Input: s.Solve.input(), Output: s.Solve.Output, Batching: Batching{s.Solve.Config.MicroBatchTokens}}
+	rewardModel, err := prm.OpenScorer(ctx, machine, score.RewardModel, score.Batching.MicroBatchTokens)
+	if err != nil {
+		return e, err
+	}
+	defer rewardModel.Close()
+	samples, digest, err := data.Read(ctx, score.Input, func(row data.Row) (data.Sample, error) {
+		if !row.Has("labels") {
+			return data.Sample{}, row.Errorf(`with no policy, eval checks the reward model against steps' "labels", and this row has none; to solve problems, pass --model`)
+		}
+		return data.ParseLabelled(row)
+	})
+	if err != nil {
+		return e, err
+	}
+	rows, err := score.write(ctx, rewardModel, samples, digest, io.Discard)
+	if err != nil {
+		return e, err
+	}
+	for i, row := range rows {
+		if samples[i].StepRewards, err = data.ParseRewards(row, len(samples[i].StepLabels)); err != nil {
 			return e, err
 		}
-		return s.answerQuestions(ctx, machine)
 	}
-	v := &solver{Solve: s.Solve, grading: true}
-	if err := v.prepare(ctx, machine, "eval"); err != nil {
-		return e, err
-	}
-	seen, err := s.countSeen(v.problems(), append(v.judge.each(), v.policy))
-	if err != nil {
-		return e, err
-	}
-	before, err := s.readBaseline(v.problems())
-	if err != nil {
-		return e, err
-	}
-	rows, err := v.write(ctx, io.Discard) // standard output is for the summary
-	if err != nil {
-		return e, err
-	}
-	e, passes, err := summarize(rows, v.Strategy, v.scored)
-	if err != nil {
-		return e, err
-	}
-	if e.SeenInTraining, e.Against = seen, before.compare(e.Correct); v.searches() {
-		e.PassAtK = new(stats.Share(passes))
-	}
-	e.Trees, err = treeCosts(rows)
+	e = prm.EvaluateSteps(samples, s.Threshold)
+	problems := lists.Map(samples, func(s data.Sample) data.Problem { return data.Problem{Row: s.Row, Prompt: s.Prompt} })
+	e.SeenInTraining, err = s.countSeen(ctx, problems, trainingSets(rewardModel)...)
 	return e, err
 }
 
-// summarize also says of each problem whether any solution that the strategy selected from was right.
-func summarize(rows []data.Row, strategy string, scored bool) (e Evaluation, passes []bool, err error) {
-	e.Strategy, e.Problems, e.Tokens, e.Correct = strategy, len(rows), new(0), make([]bool, len(rows))
-	searches := make([]searched, len(rows))
-	for i, row := range rows {
-		if err := errors.Join(row.Get("correct", &e.Correct[i]), row.Get(searchColumn, &searches[i])); err != nil {
-			return e, nil, err
-		}
-		e.CutOff, e.Tokens, passes = e.CutOff+searches[i].CutOff, sumKnown(e.Tokens, searches[i].Tokens), append(passes, searches[i].AnyRight)
-		for _, p := range searches[i].Curve {
-			e.Samples = max(e.Samples, p.N)
-		}
+// readBaseline comes before any generating, so that a wrong file costs no time. It is nil without --against.
+func (s Eval) readBaseline(ctx context.Context, problems []data.Problem) (solve.Baseline, error) {
+	if s.Against == "" {
+		return nil, nil
 	}
-	for _, n := range doublings(e.Samples) {
-		pooled, votes := pointAt(n, searches, scored)
-		e.Curve, e.Vote, e.PassAtN, e.GainOverVote = append(e.Curve, pooled), pooled.Vote, pooled.PassAtN, stats.Gain(votes, e.Correct)
+	if filepath.Clean(s.Against) == filepath.Clean(s.Solve.Output.Out) {
+		return nil, input.Errorf("--out would replace --against %s; name another file", s.Against)
 	}
-	if e.Accuracy = stats.Share(e.Correct); e.Samples == 1 {
-		e.Curve = nil
-	}
-	return e, passes, nil
+	return solve.ReadBaseline(ctx, s.Against, problems)
 }
 
-// pointAt pools the problems' curves. A problem with fewer than n samples counts with all that it has.
-func pointAt(n int, searches []searched, scored bool) (_ CurvePoint, votes []bool) {
-	var best, weighted, passes []bool
-	tokens := new(0)
-	for _, search := range searches {
-		var p point
-		for _, own := range search.Curve {
-			if own.N <= n {
-				p = own
-			}
-		}
-		votes, best, weighted, passes = append(votes, p.Vote), append(best, p.BestOfN), append(weighted, p.WeightedVote), append(passes, p.Pass)
-		tokens = sumKnown(tokens, p.Tokens)
-	}
-	pooled := CurvePoint{N: n, Vote: stats.Share(votes), PassAtN: stats.Share(passes), Tokens: tokens}
-	if scored {
-		pooled.BestOfN, pooled.WeightedVote = new(stats.Share(best)), new(stats.Share(weighted))
-	}
-	return pooled, votes
+func trainingSets(rewardModel *prm.Model) []policy.ProblemSet {
+	return lists.Map(rewardModel.Folds(), func(fold *policy.Model) policy.ProblemSet { return fold.TrainedOn })
 }
 
-// countSeen looks for the problems among those of --train-data and of the models, which may be nil.
-func (s Eval) countSeen(problems []data.Problem, models []*frozen) (int, error) {
-	var sets []problemSet
-	for _, m := range models {
-		if m != nil {
-			sets = append(sets, m.trainedOn)
-		}
-	}
+// countSeen looks for the problems among the models' own and those of --train-data.
+func (s Eval) countSeen(ctx context.Context, problems []data.Problem, trainedOn ...policy.ProblemSet) (int, error) {
 	for _, path := range s.TrainData {
-		prompts, _, err := ReadAs(Input{Data: path}, parseAnyPrompt)
+		prompts, _, err := data.Read(ctx, data.Input{Data: path}, parseAnyPrompt)
 		if err != nil {
 			return 0, err
 		}
-		sets = append(sets, problemSet(nil).with(prompts))
+		trainedOn = append(trainedOn, policy.ProblemSet{}.With(prompts...))
 	}
-	return countSeen(problems, sets), nil
+	return solve.CountSeen(problems, trainedOn...), nil
 }
 
 func parseAnyPrompt(row data.Row) (data.Prompt, error) {
-	if row.Has("chosen") || row.Has("messages") {
-		shown, err := parseShown(row)
-		return shown.prompt, err
+	switch {
+	case row.Has("chosen"):
+		pair, err := data.ParsePair(row.Without("chosen_step_rewards", "rejected_step_rewards"))
+		return pair.Prompt, err
+	case row.Has("messages"):
+		solution, err := data.ParseSolution(row)
+		return solution.Prompt, err
 	}
 	problem, err := data.ParseQuestion(row)
 	return problem.Prompt, err

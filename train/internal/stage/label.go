@@ -3,76 +3,68 @@ package stage
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"math"
 	"slices"
 
 	"fullstep/data"
+	"fullstep/grade"
 	"fullstep/internal/input"
+	"fullstep/internal/lists"
 	"fullstep/internal/progress"
+	"fullstep/policy"
 	"fullstep/prm"
+	"fullstep/rag"
+	"fullstep/train/internal/workdir"
 )
 
 // Label gives solutions' steps their labels.
 type Label struct {
-	Input
-	Output
-	Method string `enum:"outcome,rollout,bisect" default:"outcome" help:"outcome gives every step its solution's outcome; rollout has --model continue from every step; bisect finds the first error by halving."`
-	Labels string `enum:"hard,soft" default:"hard" help:"With rollout: hard says whether any continuation ended right, and soft what share did."`
-	Judge  string `enum:"none,evidence,teacher" default:"none" help:"In place of --method, labels with rationales: evidence takes a trajectory's from its supporting facts; teacher asks --teacher."`
-	Teaching
-	Source
-	Serving
-	Decoding
-	Grading
-	Seeded
-}
-
-const rolloutsColumn = "rollouts"
-
-// RolloutCost is what labels cost. A prefix that several rows share is charged to the first.
-type RolloutCost struct {
-	Continuations int `json:"continuations"`
-	CutOff        int `json:"cut_off"`
-	Tokens        int `json:"tokens"`
-}
-
-func (c *RolloutCost) add(other RolloutCost) {
-	*c = RolloutCost{c.Continuations + other.Continuations, c.CutOff + other.CutOff, c.Tokens + other.Tokens}
-}
-
-// LabelCounts describes a file of labelled solutions.
-type LabelCounts struct {
-	Method string `json:"method"`
-	Steps  int    `json:"steps"`
-	Good   int    `json:"good"`             // steps whose label is above 0
-	Unread int    `json:"unread,omitempty"` // steps that a teacher gave no readable verdict
-	RolloutCost
-}
-
-// unlabelled is a graded solution on its way to being labelled.
-type unlabelled struct {
-	graded
-	index    int // among the rows that are labelled
-	gold     string
-	sequence data.Sequence
+	Input    data.Input            `embed:""`
+	Output   workdir.Output        `embed:""`
+	Method   string                `enum:"outcome,rollout,bisect" default:"outcome" help:"outcome gives every step its solution's outcome; rollout has --model continue from every step; bisect finds the first error by binary search."`
+	Labels   string                `enum:"hard,soft" default:"hard" help:"With rollout: hard says whether any roll-out ended right, and soft what share did."`
+	Judge    string                `enum:"none,evidence,teacher" default:"none" help:"In place of --method, labels with rationales: evidence takes a trajectory's from its supporting facts; teacher asks --teacher, as an LLM judge."`
+	Teacher  policy.TeacherOptions `embed:""`
+	Source   policy.Source         `embed:""`
+	Serving  policy.Serving        `embed:""`
+	Decoding policy.Decoding       `embed:""`
+	Grading  grade.Grading         `embed:""`
+	Seed     uint64                `default:"0" help:"Seeds sampling."`
 }
 
 // Run adds "labels" to every row whose problem has an answer, with the steps that they belong to.
-func (s Label) Run(ctx context.Context, machine *Machine) (counts LabelCounts, err error) {
-	rows, err := s.write(ctx, machine)
+func (s Label) Run(ctx context.Context, machine *policy.Machine) error {
+	_, err := s.Write(ctx, machine)
+	return err
+}
+
+// Write is Run, and counts the labels.
+func (s Label) Write(ctx context.Context, machine *policy.Machine) (counts prm.LabelCounts, err error) {
+	if err := s.check(); err != nil {
+		return counts, err
+	}
+	write := s.byRollouts
+	switch s.labeller() {
+	case "outcome":
+		write = s.byOutcome
+	case "evidence":
+		write = s.byEvidence
+	case "teacher":
+		write = s.byTeacher
+	}
+	rows, err := write(ctx, machine)
 	if err != nil {
 		return counts, err
 	}
-	if counts, err = s.count(rows); err != nil {
+	if counts, err = prm.CountLabels(s.labeller(), rows); err != nil {
 		return counts, err
 	}
 	progress.Printf("label: %s", counts)
-	if 5*counts.CutOff > counts.Continuations {
-		progress.Warnf("over a fifth of the continuations reached --max-new-tokens %d, and count as wrong; consider raising it", s.MaxNewTokens)
+	if 5*counts.Truncated > counts.Continuations {
+		progress.Warnf("over a fifth of the roll-outs reached --max-new-tokens %d, and count as wrong; consider raising it", s.Decoding.MaxNewTokens)
 	}
 	if counts.Unread > 0 {
-		progress.Warnf(`%d of %d steps got no readable verdict in %d tries, and their "labels" are null; raise --teacher-tokens, or name a stronger --teacher`, counts.Unread, counts.Steps, teacherTries)
+		progress.Warnf(`%d of %d steps got no readable verdict in %d tries, and their "labels" are null; raise --teacher-tokens, or name a stronger --teacher`,
+			counts.Unread, counts.Steps, policy.TeacherTries)
 	}
 	if counts.Steps > 0 && (counts.Good == 0 || counts.Good == counts.Steps) {
 		progress.Warnf("%d of %d steps are good, which gives a reward model little or nothing to learn; use problems that the model solves some of the time", counts.Good, counts.Steps)
@@ -80,144 +72,165 @@ func (s Label) Run(ctx context.Context, machine *Machine) (counts LabelCounts, e
 	return counts, nil
 }
 
-func (s Label) count(rows []data.Row) (counts LabelCounts, err error) {
-	if counts.Method = s.Method; s.judged() {
-		counts.Method = s.Judge
+// labeller is --judge if that is given, and else --method.
+func (s Label) labeller() string {
+	if s.Judge == "" || s.Judge == "none" {
+		return s.Method
 	}
-	for _, row := range rows {
-		var cost RolloutCost
-		solution, err := parseLabelled(row)
-		if err == nil && row.Has(rolloutsColumn) {
-			err = row.Get(rolloutsColumn, &cost)
-		}
-		if err != nil {
-			return counts, err
-		}
-		good, _ := partition(solution.labels, func(label float64) bool { return label > 0 })
-		counts.Steps, counts.Good = counts.Steps+len(solution.labels), counts.Good+len(good)
-		unread, _ := partition(solution.labels, math.IsNaN)
-		counts.Unread += len(unread)
-		counts.add(cost)
-	}
-	return counts, nil
+	return s.Judge
 }
-
-func (c LabelCounts) String() string {
-	text := fmt.Sprintf("%d of %d steps are good", c.Good, c.Steps)
-	if c.Continuations > 0 {
-		text += fmt.Sprintf(", by %d continuations of %d tokens in all, %d of them cut off", c.Continuations, c.Tokens, c.CutOff)
-	}
-	return text
-}
-
-func (s Label) judged() bool { return s.Judge == "evidence" || s.Judge == "teacher" }
 
 func (s Label) check() error {
+	rollsOut := s.Method != "outcome"
 	switch {
-	case s.judged() && s.Method != "outcome":
+	case rollsOut && s.labeller() != s.Method:
 		return input.Errorf("--judge %s and --method %s are two ways to label; leave one out", s.Judge, s.Method)
-	case s.Teacher != "" && s.Judge != "teacher":
+	case s.Teacher.Teacher != "" && s.Judge != "teacher":
 		return input.Errorf("--teacher labels only with --judge teacher; add that, or leave it out")
-	case s.Method == "outcome" && s.Model+s.Adapter != "":
+	case rollsOut && s.Decoding.Temperature == 0 && s.Decoding.Samples > 1:
+		return input.Errorf("--temperature 0 would make a step's roll-outs all the same; raise it, or pass --samples 1")
+	case s.Labels == "soft" && s.Method != "rollout":
+		return input.Errorf("--labels soft needs roll-outs from every step; pass --method rollout")
+	case !rollsOut && s.Source.Name() != "":
 		progress.Warnf("--method outcome uses no model; to have it continue the steps, pass --method rollout or bisect")
-	case s.Method != "outcome" && s.Temperature == 0 && s.Samples > 1:
-		return input.Errorf("--temperature 0 would make a step's continuations all the same; raise it, or pass --samples 1")
-	}
-	if s.Labels == "soft" && s.Method != "rollout" {
-		return input.Errorf("--labels soft needs continuations of every step; pass --method rollout")
 	}
 	return nil
 }
 
-func (s Label) parse(row data.Row) (u unlabelled, err error) {
-	if s.Grader != "" && !row.Has("correct") && !row.IsNull("correct") {
-		return u, row.Errorf(`there is no "correct"; add it with "grade --grader" first`)
-	}
-	if u.graded, err = parseGraded(row); err == nil && s.Method != "outcome" {
-		u.gold, err = data.ParseAnswer(row)
-		u.unanswered, err = u.gold == "", cmp.Or(refuseTrajectory(row, "label it with --judge evidence or teacher"), err)
-	}
-	return u, err
-}
-
-func (s Label) write(ctx context.Context, machine *Machine) ([]data.Row, error) {
-	if err := s.check(); err != nil {
-		return nil, err
-	} else if s.Judge == "evidence" {
-		return s.judgeByEvidence(machine)
-	} else if s.Judge == "teacher" {
-		return s.judgeByTeacher(ctx, machine)
-	}
-	solutions, digest, err := ReadAs(s.Input, s.parse)
-	if err != nil {
-		return nil, err
-	}
-	if solutions, err = withOutcomes(solutions, func(u unlabelled) graded { return u.graded }); err != nil {
-		return nil, err
-	}
-	if s.Method == "outcome" {
-		var rows []data.Row
-		for i, labels := range prm.OutcomeLabels(forLabelling(solutions)) {
-			rows = append(rows, s.row(solutions[i], labels).Without(rolloutsColumn))
+// readVerified reads the samples that have a verdict, and for roll-outs a gold answer too.
+func (s Label) readVerified(ctx context.Context) ([]data.Sample, string, error) {
+	samples, digest, err := data.Read(ctx, s.Input, func(row data.Row) (data.Sample, error) {
+		if s.Grading.Grader != "" && !row.Has("correct") && !row.IsNull("correct") {
+			return data.Sample{}, row.Errorf(`there is no "correct"; add it with "grade --grader" first`)
 		}
-		return rows, s.emit(record{Format: recordFormat, Fixed: facts{"verb": "label", "method": s.Method, "data": digest}}, rows, machine.Stdout)
+		sample, err := grade.ParseSample(row)
+		if err != nil || s.Method == "outcome" {
+			return sample, err
+		}
+		if err := rag.RefuseTrajectory(row, "label it with --judge evidence or teacher"); err != nil {
+			return sample, err
+		}
+		sample.Answer, err = data.ParseAnswer(row)
+		if sample.Answer == "" {
+			sample.Verdict = nil
+		}
+		return sample, err
+	})
+	if err != nil {
+		return nil, "", err
 	}
+	samples, err = grade.KeepVerified(samples)
+	return samples, digest, err
+}
 
-	policy, err := s.openPolicy(ctx, machine, s.Source)
+func (s Label) byOutcome(ctx context.Context, machine *policy.Machine) ([]data.Row, error) {
+	samples, digest, err := s.readVerified(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer policy.close()
-	known, err := policy.known("label", digest)
+	rows := prm.LabelByOutcome(samples)
+	manifest := workdir.NewManifest("label", nil, policy.Fingerprint{"method": s.Method, "data": digest})
+	return rows, s.Output.Write(manifest, rows, machine.Stdout)
+}
+
+func (s Label) byEvidence(ctx context.Context, machine *policy.Machine) ([]data.Row, error) {
+	rows, digest, err := readRows(ctx, s.Input)
 	if err != nil {
 		return nil, err
 	}
-	if solutions, err = encodePrefixes(policy.located, solutions); err != nil {
+	if rows, err = prm.LabelByEvidence(rows); err != nil {
 		return nil, err
 	}
-	// A piece is whole problems, so that a prefix is continued once wherever its rows are in the file.
-	problems, prefixes := byProblem(solutions, func(u unlabelled) data.Prompt { return u.Prompt }), 1
-	for _, solution := range solutions {
-		prefixes += max(0, len(solution.Response.Steps)-1)
+	manifest := workdir.NewManifest("label", nil, policy.Fingerprint{"judge": s.Judge, "data": digest})
+	return rows, s.Output.Write(manifest, rows, machine.Stdout)
+}
+
+func (s Label) byTeacher(ctx context.Context, machine *policy.Machine) ([]data.Row, error) {
+	samples, digest, err := data.Read(ctx, s.Input, func(row data.Row) (data.Sample, error) {
+		sample, err := data.ParseSample(row)
+		if err == nil && row.Has("answer") {
+			sample.Answer, err = data.ParseAnswer(row)
+		}
+		return sample, err
+	})
+	if err != nil {
+		return nil, err
 	}
-	const repeats = 2 // about this many of a problem's prefixes are the same
-	return job[[]unlabelled]{record: newRecord(&s, known), records: problems, label: "label", unit: "problems", units: 1,
-		pieceSize: max(1, 2*repeats*policy.samplesPerPiece()*len(problems)/(prefixes*s.Samples)),
-		do: func(_ int, piece [][]unlabelled, bar *progress.Bar) ([]data.Row, error) {
-			defer bar.Add(len(piece))
-			return s.rollOut(ctx, policy, slices.Concat(piece...))
+	teacher, err := policy.OpenTeacher(ctx, machine, s.Teacher)
+	if err != nil {
+		return nil, err
+	}
+	defer teacher.Close()
+	fingerprint, err := teacher.Fingerprint(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return workdir.Job[data.Sample]{
+		Manifest:  workdir.NewManifest("label", &s, fingerprint, dataIs(digest)),
+		Records:   samples,
+		PieceSize: queriesPerPiece,
+		Unit:      "solutions",
+		Units:     1,
+		Do: func(piece workdir.Piece[data.Sample]) ([]data.Row, error) {
+			defer piece.Bar.Add(len(piece.Records))
+			return prm.LabelByTeacher(ctx, teacher, piece.Records, s.Seed)
 		},
-		arrange: func(problems [][]unlabelled, rows []data.Row) ([]data.Row, error) {
-			arranged := make([]*data.Row, len(solutions))
-			for i, solution := range slices.Concat(problems...) {
-				arranged[solution.index] = &rows[i]
-			}
-			var inOrder []data.Row
-			for _, row := range arranged {
-				if row != nil { // the others are another shard's
-					inOrder = append(inOrder, *row)
-				}
-			}
-			return inOrder, nil
-		}}.run(s.Output, machine.Stdout)
+	}.Run(s.Output, machine.Stdout)
 }
 
-func (s Label) row(solution unlabelled, labels []float64) data.Row {
-	row := withSteps(solution.Solution).Without(rationalesColumn, "labelled_by")
-	if s.Labels == "soft" {
-		return row.With("labels", labels)
+func (s Label) byRollouts(ctx context.Context, machine *policy.Machine) ([]data.Row, error) {
+	samples, digest, err := s.readVerified(ctx)
+	if err != nil {
+		return nil, err
 	}
-	hard := make([]bool, len(labels))
-	for i, label := range labels {
-		hard[i] = label > 0
+	p, err := policy.Open(ctx, machine, s.Source, s.Serving)
+	if err != nil {
+		return nil, err
 	}
-	return row.With("labels", hard)
+	defer p.Close()
+	fingerprint, err := p.Fingerprint(ctx)
+	if err != nil {
+		return nil, err
+	}
+	labeller := prm.RolloutLabeller{Policy: p, Verifier: s.Grading.Verifier(), Decoding: s.Decoding, Seed: s.Seed,
+		BinarySearch: s.Method == "bisect", Soft: s.Labels == "soft"}
+	if samples, err = labeller.KeepFitting(samples); err != nil {
+		return nil, err
+	}
+
+	// A record is a problem's samples, by their indexes, so that a prefix is rolled out once wherever its rows are in the file.
+	indexes := make([]int, len(samples))
+	prefixes := 1
+	for i, sample := range samples {
+		indexes[i] = i
+		prefixes += max(0, len(sample.Response.Steps)-1)
+	}
+	problems := lists.GroupBy(indexes, func(i int) string { return samples[i].Prompt.Key() })
+	const repeats = 2 // about this many of a problem's prefixes are the same
+	return workdir.Job[[]int]{
+		Manifest:  workdir.NewManifest("label", &s, fingerprint, dataIs(digest)),
+		Records:   problems,
+		PieceSize: max(1, 2*repeats*samplesPerPiece(p)*len(problems)/(prefixes*s.Decoding.Samples)),
+		Unit:      "problems",
+		Units:     1,
+		Do: func(piece workdir.Piece[[]int]) ([]data.Row, error) {
+			defer piece.Bar.Add(len(piece.Records))
+			return labeller.Label(ctx, lists.Map(slices.Concat(piece.Records...), func(i int) data.Sample { return samples[i] }))
+		},
+		Arrange: inFileOrder,
+	}.Run(s.Output, machine.Stdout)
 }
 
-// withSteps writes down how a solution was split, so that a value a step keeps its meaning.
-func withSteps(solution data.Solution) data.Row {
-	if solution.Row.Has("completions") {
-		return solution.Row
+// inFileOrder takes rows that are in the order of the problems' indexes.
+func inFileOrder(problems [][]int, rows []data.Row) ([]data.Row, error) {
+	type placed struct {
+		index int
+		row   data.Row
 	}
-	return solution.Row.With("completions", solution.Response.Steps)
+	var all []placed
+	for n, index := range slices.Concat(problems...) {
+		all = append(all, placed{index, rows[n]})
+	}
+	slices.SortFunc(all, func(a, b placed) int { return cmp.Compare(a.index, b.index) })
+	return lists.Map(all, func(p placed) data.Row { return p.row }), nil
 }

@@ -5,90 +5,84 @@ import (
 	"context"
 
 	"fullstep/data"
-	"fullstep/internal/progress"
+	"fullstep/internal/lists"
+	"fullstep/internal/stats"
 	"fullstep/model"
+	"fullstep/policy"
+	"fullstep/train/internal/workdir"
 )
 
 // LogProbs adds a model's log-probability of each side to pairs.
 type LogProbs struct {
-	Source
-	Input
-	Output
-	Batching
-	PerToken bool `help:"Also add each side's trained token ids and their log-probabilities."`
-}
-
-var referenceColumns = [2]string{"ref_chosen_logps", "ref_rejected_logps"}
-
-// rowsPerPiece is how many rows a forward-only stage does between saves.
-const rowsPerPiece = 1024
-
-// encoded is a row with its ids.
-type encoded struct {
-	row     data.Row
-	example data.Example
-}
-
-func examplesOf(rows []encoded) (examples []data.Example) {
-	for _, row := range rows {
-		examples = append(examples, row.example)
-	}
-	return examples
+	Source   policy.Source  `embed:""`
+	Input    data.Input     `embed:""`
+	Output   workdir.Output `embed:""`
+	Batching Batching       `embed:""`
+	PerToken bool           `help:"Also add each side's trained token ids and their log-probabilities."`
 }
 
 // Run writes the pairs with their sums.
-func (s LogProbs) Run(ctx context.Context, machine *Machine) error {
-	pairs, digest, err := ReadAs(s.Input, data.ParsePair)
+func (s LogProbs) Run(ctx context.Context, machine *policy.Machine) error {
+	pairs, digest, err := data.Read(ctx, s.Input, data.ParsePair)
 	if err != nil {
 		return err
 	}
-	policy, err := s.freezePolicy(ctx, machine)
+	p, err := policy.Open(ctx, machine, s.Source, policy.Serving{})
 	if err != nil {
 		return err
 	}
-	defer policy.close()
-	var records []encoded
-	for _, pair := range pairs {
-		example, err := policy.encodeAll(pair.Row, pair.Prompt, pair.Chosen, pair.Rejected)
-		if err != nil {
-			return err
-		}
-		if length := max(len(example[0].IDs), len(example[1].IDs)); length > policy.config.MaxPositions {
-			return pair.Row.Errorf("a side has %d tokens and the model's context is %d; shorten or remove the row", length, policy.config.MaxPositions)
-		}
-		records = append(records, encoded{pair.Row, example})
-	}
-	known, err := policy.facts(policy.device, "logprobs", digest)
+	defer p.Close()
+	examples, err := lists.MapErr(pairs, func(pair data.Pair) (data.Example, error) { return encodePair(p.Checkpoint, pair) })
 	if err != nil {
 		return err
 	}
-	_, err = job[encoded]{record: newRecord(&s, known), records: records, pieceSize: rowsPerPiece, label: "logprobs", unit: "pairs", units: 1,
-		do: func(_ int, piece []encoded, bar *progress.Bar) (rows []data.Row, err error) {
-			m, err := policy.model()
+	fingerprint, err := p.Fingerprint(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = workdir.Job[data.Example]{
+		Manifest:  workdir.NewManifest("logprobs", &s, fingerprint, dataIs(digest)),
+		Records:   examples,
+		PieceSize: rowsPerPiece,
+		Unit:      "pairs",
+		Units:     1,
+		Do: func(piece workdir.Piece[data.Example]) (rows []data.Row, err error) {
+			weights, err := p.Local().Load(ctx)
 			if err != nil {
 				return nil, err
 			}
-			outputs, err := evaluate(ctx, m, examplesOf(piece), cmp.Or(s.MicroBatchTokens, model.MicroBatchTokens(policy.device)), bar)
+			microBatchTokens := cmp.Or(s.Batching.MicroBatchTokens, model.MicroBatchTokens(weights.Device()))
+			outputs, err := weights.EvaluateAll(ctx, piece.Records, microBatchTokens, piece.Bar.Add)
 			for i, sides := range outputs {
-				rows = append(rows, s.annotate(piece[i], sides))
+				rows = append(rows, s.annotate(pairs[piece.From+i].Row, piece.Records[i], sides))
 			}
 			return rows, err
-		}}.run(s.Output, machine.Stdout)
+		},
+	}.Run(s.Output, machine.Stdout)
 	return err
 }
 
-func (s LogProbs) annotate(pair encoded, outputs []model.Output) data.Row {
-	row := pair.row
+func encodePair(c *policy.Checkpoint, pair data.Pair) (data.Example, error) {
+	example, err := c.Encode(pair.Row, pair.Prompt, pair.Chosen, pair.Rejected)
+	if err != nil {
+		return nil, err
+	}
+	if length := max(len(example[0].IDs), len(example[1].IDs)); length > c.Config.MaxPositions {
+		return nil, pair.Row.Errorf("a side has %d tokens and the model's context is %d; shorten or remove the row", length, c.Config.MaxPositions)
+	}
+	return example, nil
+}
+
+func (s LogProbs) annotate(row data.Row, example data.Example, outputs []model.Output) data.Row {
 	for side, name := range []string{"chosen", "rejected"} {
-		sum := 0.0
-		for _, logProb := range outputs[side].LogProbs {
-			sum += logProb
+		row = row.With("ref_"+name+"_logps", stats.Sum(outputs[side].LogProbs))
+		if !s.PerToken {
+			continue
 		}
-		row = row.With(referenceColumns[side], sum)
-		if sequence := pair.example[side]; s.PerToken {
-			row = row.With(name+"_prompt_ids", sequence.IDs[:sequence.Start]).With(name+"_ids", sequence.IDs[sequence.Start:]).
-				With(name+"_token_logps", outputs[side].LogProbs)
-		}
+		sequence := example[side]
+		row = row.With(name+"_prompt_ids", sequence.IDs[:sequence.Start]).
+			With(name+"_ids", sequence.IDs[sequence.Start:]).
+			With(name+"_token_logps", outputs[side].LogProbs)
 	}
 	return row
 }

@@ -4,168 +4,176 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 
 	"fullstep/data"
+	"fullstep/grade"
 	"fullstep/internal/input"
+	"fullstep/internal/lists"
 	"fullstep/internal/progress"
+	"fullstep/internal/skipped"
+	"fullstep/internal/stored"
+	"fullstep/policy"
+	"fullstep/prm"
+	"fullstep/solve"
+	"fullstep/train/internal/workdir"
 )
 
-// Solve answers problems, which need have no answer.
+// Solve answers problems, which need have no gold answer.
 type Solve struct {
-	Source
-	Serving
-	Data       string `free:"" placeholder:"FILE" help:"A file of JSON Lines, JSON, CSV, TSV or Parquet; a hub data set, as OWNER/NAME:SPLIT; or - for standard input."`
-	Candidates string `free:"" placeholder:"FILE" help:"Select among these solutions, a row each or a list to a problem, and load no policy."`
-	Limit      int    `free:"" min:"0" placeholder:"N" help:"Take only the first N problems."`
-	Mapped
-	Output
-	Strategy       string  `enum:"auto,greedy,vote,best-of-n,weighted-vote,beam,borda,self-refine,sr-mcts" default:"auto" help:"One of ${enum}. auto is borda with a pairwise judge, weighted-vote where there are rewards, vote among --candidates, and else greedy."`
-	Aggregate      string  `enum:"min,product,mean,last" default:"min" help:"How steps' rewards make a solution's score: ${enum}."`
-	VoteConfidence float64 `min:"0" max:"1" default:"0" help:"Stop a vote once its leader is this likely to be the model's commonest answer; at 1, once it cannot be caught. 0 draws all --samples."`
-	BeamWidth      int     `min:"1" default:"2" help:"Paths that beam keeps, of the --samples next steps that it draws."`
-	BeamDepth      int     `min:"1" default:"40" help:"The step at which beam writes its paths to their end."`
-	Judging
-	Decoding
-	Grading
-	Seeded
-	Batching
-
-	Refining      `group:"search"`
-	RefinePrompts `group:"search"`
-	Trace         string `group:"search" free:"" placeholder:"FILE" help:"Also write the rows here with each one's tree, for report and sft. An interrupted run then resumes from this file's work."`
+	Source      policy.Source  `embed:""`
+	Serving     policy.Serving `embed:""`
+	Data        string         `free:"" placeholder:"FILE" help:"A file of JSON Lines, JSON, CSV, TSV or Parquet; a hub data set, as OWNER/NAME:SPLIT; or - for standard input."`
+	Candidates  string         `free:"" placeholder:"FILE" help:"Select among these solutions, a row each or a list to a problem, and load no policy."`
+	Limit       int            `free:"" min:"0" placeholder:"N" help:"Take only the first N problems."`
+	Columns     []string       `free:"" placeholder:"OURS=THEIRS" help:"Take columns from others, as in question=body,answer=result."`
+	Output      workdir.Output `embed:""`
+	RewardModel prm.Source     `embed:""`
+	Grading     grade.Grading  `embed:""`
+	Config      solve.Config   `embed:""`
+	Trace       string         `group:"search" free:"" placeholder:"FILE" help:"Also write the rows here with each one's tree, for report and sft. An interrupted run then resumes from this file's work."`
 }
 
-// solver is a Solve with its files read and its models found.
-type solver struct {
-	Solve
-	grading   bool // as eval does: it needs gold answers, and sets a plain vote beside the strategy
-	questions []question
-	policy    *frozen // nil with --candidates
-	judge     *judge
-	scored    bool // candidates have rewards
-	facts     facts
-
-	keepsCutOffs bool // see Bench.search
+func (s Solve) input() data.Input {
+	return data.Input{Data: s.Data, Limit: s.Limit, Columns: s.Columns}
 }
 
 // Run writes each problem's row with the solution that the strategy selects.
-func (s Solve) Run(ctx context.Context, machine *Machine) error {
-	v := &solver{Solve: s}
-	if err := v.prepare(ctx, machine, "solve"); err != nil {
+func (s Solve) Run(ctx context.Context, machine *policy.Machine) error {
+	run := &solveRun{flags: s, verb: "solve"}
+	defer run.close()
+	if err := run.prepare(ctx, machine); err != nil {
 		return err
 	}
-	_, err := v.write(ctx, machine.Stdout)
+	_, err := run.write(ctx, machine.Stdout)
 	return err
 }
 
-func (v *solver) prepare(ctx context.Context, machine *Machine, verb string) (err error) {
+// solveRun is a Solve with its files read and its models found.
+type solveRun struct {
+	flags       Solve
+	verb        string
+	solver      solve.Solver
+	problems    []solve.Problem
+	rewardModel *prm.Model
+	inputs      policy.Fingerprint
+}
+
+func (r *solveRun) close() {
+	r.rewardModel.Close()
+	r.solver.Policy.Close()
+}
+
+func (r *solveRun) prepare(ctx context.Context, machine *policy.Machine) (err error) {
+	s := &r.flags
 	switch {
-	case v.Data == "" && v.Candidates == "":
+	case s.Data == "" && s.Candidates == "":
 		return input.Errorf("no problems were named; pass --data, or --candidates")
-	case v.Trace != "" && v.Trace == v.Out:
-		return input.Errorf("--trace and --out are both %s; a trace has the same rows with their trees, so name it alone, or two files", v.Out)
-	case v.Candidates != "" && v.Model+v.Adapter != "":
+	case s.Trace != "" && s.Trace == s.Output.Out:
+		return input.Errorf("--trace and --out are both %s; a trace has the same rows with their trees, so name it alone, or two files", s.Trace)
+	case s.Candidates != "" && s.Source.Name() != "":
 		progress.Warnf("--candidates takes the place of a policy, so --model is not loaded")
 	}
-	v.facts = facts{"verb": verb, "model": "none", "candidates": "none"}
-	if v.judge, err = v.openAny(ctx, machine, v.MicroBatchTokens); err != nil {
+	if r.rewardModel, err = prm.Open(ctx, machine, s.RewardModel, s.Config.MicroBatchTokens); err != nil {
 		return err
 	}
-	if err := v.read(); err != nil {
+	if err := r.read(ctx); err != nil {
 		return err
 	}
-	if err := v.chooseStrategy(); err != nil || v.Candidates != "" {
-		return err
+	if s.Candidates == "" {
+		if r.solver.Policy, err = policy.Open(ctx, machine, s.Source, s.Serving); err != nil {
+			return err
+		}
+		r.rewardModel.ShareBase(r.solver.Policy.Local())
 	}
-	if v.policy, err = v.openPolicy(ctx, machine, v.Source); err != nil {
-		return err
-	}
-	if err := v.inherit(v.policy.located); err != nil {
-		return err
-	}
-	prompts, err := v.pose(v.policy.located, v.problems())
-	if err != nil {
-		return err
-	}
-	for i, prompt := range prompts {
-		v.questions[i].posed = prompt
-	}
-	v.facts, err = v.policy.known(verb, v.facts["data"])
+	r.solver.Config = s.Config
+	r.solver.Scorer = r.rewardModel.Scorer()
+	r.solver.Comparer = r.rewardModel.Comparer()
+	r.solver.Verifier = s.Grading.Verifier()
+	r.solver.Traces = s.Trace != ""
+	err = r.solver.Prepare(r.problems)
+	s.Config = r.solver.Config // as it will be used
 	return err
 }
 
-func (v *solver) problems() (problems []data.Problem) {
-	for _, q := range v.questions {
-		problems = append(problems, q.Problem)
-	}
-	return problems
-}
-
-func (v *solver) read() (err error) {
+func (r *solveRun) read(ctx context.Context) (err error) {
+	s := r.flags
+	r.inputs = policy.Fingerprint{}
 	var problems []data.Problem
-	if in := v.another(v.Data, v.Limit); v.Data != "" && v.grading {
-		problems, v.facts["data"], err = ReadProblems(in)
-	} else if v.Data != "" {
-		problems, v.facts["data"], err = ReadAs(in, data.ParseQuestion)
+	switch {
+	case s.Data == "":
+	case r.solver.Evaluates:
+		problems, r.inputs["data"], err = data.ReadProblems(ctx, s.input())
+	default:
+		problems, r.inputs["data"], err = data.Read(ctx, s.input(), data.ParseQuestion)
 	}
-	if err != nil || v.Candidates == "" {
-		for _, problem := range problems {
-			v.questions = append(v.questions, question{posed: posed{Problem: problem}})
-		}
+	if err != nil {
 		return err
 	}
-	if v.questions, v.facts["candidates"], err = readCandidates(v.another(v.Candidates, 0), v.judge); err != nil {
+	if s.Candidates == "" {
+		r.problems = lists.Map(problems, func(p data.Problem) solve.Problem { return solve.Problem{Problem: p} })
+		return nil
+	}
+
+	r.inputs["model"] = "none"
+	r.problems, r.inputs["candidates"], err = solve.ReadCandidates(ctx, data.Input{Data: s.Candidates, Columns: s.Columns}, r.rewardModel.Scorer())
+	if err != nil {
 		return err
 	}
-	if v.Data != "" {
-		v.questions, err = join(problems, v.questions)
+	if s.Data != "" {
+		r.problems, err = solve.Join(problems, r.problems)
 		return err
 	}
-	if v.Limit > 0 {
-		v.questions = v.questions[:min(v.Limit, len(v.questions))]
+	if s.Limit > 0 {
+		r.problems = r.problems[:min(s.Limit, len(r.problems))]
 	}
-	v.facts["data"] = fmt.Sprintf("the first %d problems of --candidates", len(v.questions))
-	var skipped tally
-	all := len(v.questions)
-	v.questions = slices.DeleteFunc(v.questions, func(q question) bool {
-		if v.grading && q.Answer == "" {
-			skipped.add(q.Row, `with no "answer", here or in a --data file`)
-		}
-		return v.grading && q.Answer == ""
-	})
-	return skipped.report(all)
+	r.inputs["data"] = fmt.Sprintf("the first %d problems of --candidates", len(r.problems))
+	if !r.solver.Evaluates {
+		return nil
+	}
+	answered, unanswered := lists.Partition(r.problems, func(p solve.Problem) bool { return p.Answer != "" })
+	var leftOut skipped.Rows
+	for _, problem := range unanswered {
+		leftOut.Add(problem.Row, `with no "answer", here or in a --data file`)
+	}
+	r.problems = answered
+	return leftOut.Report(len(answered) + len(unanswered))
 }
 
-// write answers the questions, and returns their rows.
-func (v *solver) write(ctx context.Context, stdout io.Writer) ([]data.Row, error) {
-	defer v.policy.close()
-	defer v.judge.close()
-	work, to := job[question]{record: newRecord(&v.Solve, v.facts, v.judge.known()), records: v.questions, label: v.facts["verb"], unit: "solutions", units: 1}, v.Output
-	if v.Trace != "" {
-		if err := v.check(); err != nil {
+// write solves the problems, and returns their rows.
+func (r *solveRun) write(ctx context.Context, stdout io.Writer) (rows []data.Row, err error) {
+	s := r.flags
+	var fingerprint policy.Fingerprint
+	if r.solver.Policy != nil {
+		if fingerprint, err = r.solver.Policy.Fingerprint(ctx); err != nil {
 			return nil, err
 		}
-		to = Output{Out: v.Trace, Shard: v.Shard, Work: v.Work}
 	}
-	switch work.pieceSize = max(1, v.policy.samplesPerPiece()/v.Samples); {
-	case v.refines():
-		work.pieceSize, work.units = v.policy.samplesPerPiece()/roundsPerPiece, v.Nodes
-	case v.policy != nil:
-		work.units = v.Samples
+	job := workdir.Job[solve.Problem]{
+		Manifest:  workdir.NewManifest(r.verb, &s, r.inputs, fingerprint, r.rewardModel.Fingerprint()),
+		Records:   r.problems,
+		PieceSize: max(1, samplesPerPiece(r.solver.Policy)/s.Config.Decoding.Samples),
+		Unit:      "solutions",
+		Units:     r.solver.SolutionsPerProblem(),
+		Do: func(piece workdir.Piece[solve.Problem]) ([]data.Row, error) {
+			return r.solver.Solve(ctx, solve.Batch{From: piece.From, To: piece.To, StateFile: piece.StateFile, OnSolutions: piece.Bar.Add})
+		},
 	}
-	work.do = func(first int, piece []question, bar *progress.Bar) ([]data.Row, error) {
-		return batch{v, piece, first, bar, to.notes(first)}.answer(ctx)
+	if r.solver.Rewrites() {
+		job.PieceSize = samplesPerPiece(r.solver.Policy) / roundsPerPiece
 	}
-	rows, err := work.run(to, stdout)
-	if err != nil {
+	output := s.Output
+	if s.Trace != "" {
+		if err := s.Output.Check(); err != nil {
+			return nil, err
+		}
+		output.Out = s.Trace
+	}
+	if rows, err = job.Run(output, stdout); err != nil {
 		return nil, err
 	}
-	if err := v.warnOfFailures(rows); err != nil || v.Trace == "" {
+	if err := r.solver.WarnOfFailures(rows); err != nil || s.Trace == "" {
 		return rows, err
 	}
-	for i := range rows {
-		rows[i] = rows[i].Without(treeColumn)
-	}
-	return rows, Output{Out: v.Out}.emit(work.record, rows, stdout)
+	rows = lists.Map(rows, func(row data.Row) data.Row { return row.Without(stored.TreeColumn) })
+	return rows, workdir.Output{Out: s.Output.Out}.Write(job.Manifest, rows, stdout)
 }

@@ -1,0 +1,25 @@
+package data
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+)
+
+// ID names a problem by its prompt. It is a hash of Key, and the same in every file and release.
+func (p Prompt) ID() string {
+	sum := sha256.Sum256([]byte(p.Key()))
+	return hex.EncodeToString(sum[:8])
+}
+
+// Normalized is the user's words alone, without case or white space. Its ID finds a problem again
+// in a file that another tool wrote.
+func (p Prompt) Normalized() Prompt {
+	text := p.Question + p.Text
+	for _, message := range p.Messages {
+		if message.Role == roleUser {
+			text += message.Content
+		}
+	}
+	return Prompt{Text: strings.Join(strings.Fields(strings.ToLower(text)), "")}
+}

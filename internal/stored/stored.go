@@ -1,0 +1,24 @@
+// Package stored names the files and columns that several packages write and read. Users' folders
+// hold them, so none may be renamed.
+package stored
+
+// Files and folders of a run.
+const (
+	Manifest = "stage.json"
+	Config   = "config.yaml"
+	Results  = "results.json"
+	Metrics  = "metrics.jsonl"
+	Final    = "final" // the folder of the trained model
+)
+
+// Columns that describe a sample.
+const (
+	TokensColumn     = "completion_tokens"
+	FallbackColumn   = "stand_in" // the row is the problem's reference solution, not a model's sample
+	RolloutsColumn   = "rollouts"
+	RationalesColumn = "rationales"
+	SearchColumn     = "search"
+	TreeColumn       = "tree"
+	TrajectoryColumn = "trajectory"
+	ValueTreeColumn  = "value_tree"
+)

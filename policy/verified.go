@@ -1,0 +1,98 @@
+package policy
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"fullstep/data"
+	"fullstep/grade"
+)
+
+// Sampler generates solutions to problems, cuts them into steps and verifies them.
+type Sampler struct {
+	Policy   *Policy
+	Decoding Decoding
+	Verifier grade.Verifier
+	Steps    data.StepRule
+
+	// FirstSamples, if not 0, stops after that many samples of a problem if they are all right or
+	// all wrong. Such a problem is unlikely to give a pair.
+	FirstSamples int
+
+	// Fallback adds the reference solution to a problem that has one, if no sample is right.
+	Fallback bool
+}
+
+// Sample returns a group of verified samples for each request.
+func (s Sampler) Sample(ctx context.Context, requests []Request) ([][]data.Sample, error) {
+	groups, err := s.Policy.GenerateAdaptively(ctx, requests, s.Decoding, func(groups [][]data.Sample) ([]int, error) {
+		for _, group := range groups {
+			for i := range group {
+				if group[i].Verdict == nil {
+					group[i].Response = group[i].Response.Resplit(s.Steps)
+				}
+			}
+		}
+		if err := grade.Verify(ctx, s.Verifier, groups...); err != nil {
+			return nil, err
+		}
+		wanted := make([]int, len(groups))
+		for i, group := range groups {
+			switch {
+			case group == nil:
+				wanted[i] = cmp.Or(s.FirstSamples, requests[i].Samples)
+			case hasBothOutcomes(group):
+				wanted[i] = requests[i].Samples
+			}
+		}
+		return wanted, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	for i, request := range requests {
+		if s.Fallback && request.Problem.Worked != "" && !slices.ContainsFunc(groups[i], data.Sample.Correct) {
+			groups[i] = append(groups[i], s.referenceSolution(request.Problem))
+		}
+	}
+	return groups, nil
+}
+
+func hasBothOutcomes(group []data.Sample) bool {
+	return slices.ContainsFunc(group, func(s data.Sample) bool { return s.Correct() != group[0].Correct() })
+}
+
+func (s Sampler) referenceSolution(problem data.Problem) data.Sample {
+	response := data.Response{Steps: []string{problem.Worked}, Finished: true}
+	sample := problem.Sample(response.Resplit(s.Steps))
+	sample.Verdict = new(data.BinaryVerdict(true))
+	sample.Fallback = true
+	return sample
+}
+
+// SampleCounts describes verified samples. A reference solution counts only as a fallback.
+type SampleCounts struct {
+	Solutions int `json:"solutions"`
+	Correct   int `json:"correct"`
+	Truncated int `json:"cut_off"`
+	Fallbacks int `json:"stand_ins"`
+}
+
+// CountSamples counts the samples by their outcome.
+func CountSamples(samples []data.Sample) SampleCounts {
+	var c SampleCounts
+	for _, sample := range samples {
+		switch {
+		case sample.Fallback:
+			c.Fallbacks++
+			continue
+		case sample.Correct():
+			c.Correct++
+		case !sample.Response.Finished:
+			c.Truncated++
+		}
+		c.Solutions++
+	}
+	return c
+}

@@ -1,0 +1,278 @@
+package prm
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"path/filepath"
+	"strconv"
+
+	"fullstep/data"
+	"fullstep/internal/disk"
+	"fullstep/internal/input"
+	"fullstep/internal/progress"
+	"fullstep/internal/ranks"
+	"fullstep/internal/stored"
+	"fullstep/model"
+	"fullstep/policy"
+)
+
+// Source names a reward model.
+type Source struct {
+	RewardModel  string `free:"" placeholder:"NAME" help:"The folder that prm wrote, or a published step reward model's folder or hub name."`
+	RewardFormat string `enum:"auto,plus-minus,yes-no" default:"auto" help:"auto reads ours and TRL's token classifiers; plus-minus is a language model that answers each step's tag with + or -, as Math-Shepherd's does; yes-no makes any chat model a pairwise reward model."`
+	StepMarker   string `placeholder:"TEXT" help:"What a published model has after each step (default: a line break for a classifier, ки for plus-minus)."`
+}
+
+// Model is a reward model of any kind, or one for each fold. It reads text, so its tokenizer need not be
+// the policy's. Its weights are loaded on first use.
+//
+// A nil *Model stands for no reward model in Scorer, Comparer, Folds, ShareBase, Fingerprint and Close.
+type Model struct {
+	Name string
+	Kind Kind
+
+	MicroBatchTokens int             // 0 chooses by the device
+	OnScored         func(count int) // may be nil
+
+	info        policy.RewardInfo
+	folds       []*policy.Model
+	readers     []reader // one for each fold
+	fingerprint policy.Fingerprint
+	tooLong     int // how many samples did not fit the context
+}
+
+// Open finds the reward model. It returns nil if the source names none.
+func Open(ctx context.Context, machine *policy.Machine, source Source, microBatchTokens int) (*Model, error) {
+	if source.RewardModel == "" {
+		return nil, nil
+	}
+	dirs, err := foldDirs(source.RewardModel)
+	if err != nil {
+		return nil, err
+	}
+	m := &Model{Name: source.RewardModel, MicroBatchTokens: microBatchTokens, fingerprint: policy.Fingerprint{}}
+	m.info = policy.RewardInfo{Kind: stepKind().Name, Steps: data.AutoSteps} // a published model's
+	for _, dir := range dirs {
+		fold, err := source.openFold(ctx, machine, dir)
+		if err != nil {
+			return nil, err
+		}
+		own, err := fold.Fingerprint(ctx)
+		if err != nil {
+			return nil, err
+		}
+		m.fingerprint["dtype"] = own["dtype"]
+		m.fingerprint["quantize"] = own["quantize"]
+		m.fingerprint["reward-model"] += fmt.Sprintf("[%s, adapter %s]", own["model"], own["adapter"])
+		m.folds = append(m.folds, fold)
+		if fold.Reward != nil {
+			m.info = *fold.Reward
+		}
+	}
+	if m.info.Prompt != "" {
+		m.fingerprint["reward-model"] += fmt.Sprintf(" with prompt %.4x", sha256.Sum256([]byte(m.info.Prompt)))
+	}
+	if m.Kind, err = FindKind(m.info.Kind); err != nil {
+		return nil, input.Errorf("--reward-model %s is of the kind %q, which this release does not know; upgrade fullstep", m.Name, m.info.Kind)
+	}
+	for _, fold := range m.folds {
+		m.readers = append(m.readers, m.Kind.newReader(fold.Checkpoint, source.StepMarker))
+	}
+	return m, nil
+}
+
+// OpenScorer is Open for a use that needs scores. It refuses a pairwise model.
+func OpenScorer(ctx context.Context, machine *policy.Machine, source Source, microBatchTokens int) (*Model, error) {
+	m, err := Open(ctx, machine, source, microBatchTokens)
+	if m.Comparer() != nil {
+		return nil, m.notAScorer()
+	}
+	return m, err
+}
+
+func (m *Model) notAScorer() error {
+	return input.Errorf("--reward-model %s compares two solutions, and this verb needs a score for one; use a step or outcome model, or solve --strategy borda", m.Name)
+}
+
+// FoldDir is the folder of one fold's model, counted from 0.
+func FoldDir(dir string, fold int) string { return filepath.Join(dir, fmt.Sprintf("fold-%d", fold)) }
+
+// foldOf assigns a problem to one of several folds, by its prompt alone.
+func foldOf(prompt data.Prompt, folds int) int {
+	id, _ := strconv.ParseUint(prompt.ID(), 16, 64) // an ID is 16 hexadecimal digits
+	return int(id % uint64(folds))
+}
+
+func foldDirs(name string) ([]string, error) {
+	if !disk.Exists(FoldDir(name, 0)) {
+		return []string{name}, nil
+	}
+	if !disk.Exists(filepath.Join(name, stored.Results)) {
+		return nil, input.Errorf("%s has folds but no %s, so it is unfinished; run prm again", name, stored.Results)
+	}
+	report, err := ReadReport(name)
+	if err != nil {
+		return nil, err
+	}
+	var dirs []string
+	for fold := range max(1, report.Folds) {
+		dirs = append(dirs, FoldDir(name, fold))
+	}
+	return dirs, nil
+}
+
+func (s Source) openFold(ctx context.Context, machine *policy.Machine, dir string) (*policy.Model, error) {
+	fold, err := policy.OpenModel(ctx, machine, policy.Source{Model: dir})
+	if err != nil {
+		return nil, err
+	}
+	if err := fold.Download(ctx); err != nil {
+		return nil, err
+	}
+	format := cmp.Or(s.RewardFormat, "auto")
+	switch {
+	case format != "auto" && fold.IsRewardModel():
+		return nil, input.Errorf("--reward-model %s is a reward model that says how it is read; leave out --reward-format", s.RewardModel)
+	case format == "yes-no":
+		fold.Reward = pairwiseInfo(defaultComparePrompt)
+	case format == "plus-minus":
+		if fold.Files.Signs, err = fold.Encoder.Signs(); err != nil {
+			return nil, input.Errorf("--reward-model %s with --reward-format plus-minus: %w", s.RewardModel, err)
+		}
+	case !fold.IsRewardModel():
+		return nil, input.Errorf("--reward-model %s has no reward head; train one with prm, or pass --reward-format plus-minus if it is of Math-Shepherd's kind", s.RewardModel)
+	case s.StepMarker != "" && !fold.Config.IsTokenClassifier():
+		return nil, input.Errorf("--reward-model %s was made by prm, which needs no marker; leave out --step-marker", s.RewardModel)
+	}
+	return fold, nil
+}
+
+// Scorer is the model if it scores, and else nil.
+func (m *Model) Scorer() Scorer {
+	if m == nil || m.Kind.Compares {
+		return nil
+	}
+	return m
+}
+
+// Comparer is the model if it is a pairwise one, and else nil.
+func (m *Model) Comparer() Comparer {
+	if m == nil || !m.Kind.Compares {
+		return nil
+	}
+	return pairwiseModel{m}
+}
+
+// Folds lists the model of each fold. Without folds there is one.
+func (m *Model) Folds() []*policy.Model {
+	if m == nil {
+		return nil
+	}
+	return m.folds
+}
+
+// ShareBase lets the reward model use the policy's base weights, if they are its own.
+func (m *Model) ShareBase(lender *policy.Model) {
+	for _, fold := range m.Folds() {
+		fold.Beside = lender
+	}
+}
+
+// Fingerprint identifies the model by its files' contents.
+func (m *Model) Fingerprint() policy.Fingerprint {
+	if m == nil {
+		return policy.Fingerprint{"reward-model": "none"}
+	}
+	return m.fingerprint
+}
+
+// Close frees the weights, and warns of the samples that were too long to be scored.
+func (m *Model) Close() {
+	for _, fold := range m.Folds() {
+		fold.Close()
+	}
+	if m == nil || m.tooLong == 0 {
+		return
+	}
+	_ = ranks.Locally(func() error { // each rank has its own count
+		progress.Warnf("%d solutions were longer than the reward model's context of %d tokens, and were taken for bad ones", m.tooLong, m.folds[0].Config.MaxPositions)
+		return nil
+	})
+	m.tooLong = 0
+}
+
+// ID implements Scorer.
+func (m *Model) ID() string { return m.fingerprint["reward-model"] }
+
+// ScoresSteps implements Scorer.
+func (m *Model) ScoresSteps() bool { return m.Kind.ScoresSteps }
+
+// StepRule is how the solutions that it was trained on were cut.
+func (m *Model) StepRule() data.StepRule { return m.info.Steps }
+
+// Length implements Bounded.
+func (m *Model) Length(sample data.Sample) (tokens, context int, err error) {
+	fold := foldOf(sample.Prompt, len(m.folds))
+	sequence, err := m.readers[fold].encode(sample)
+	return len(sequence.IDs), m.folds[fold].Config.MaxPositions, err
+}
+
+// Score has each sample scored by the model of its problem's fold, which was not trained on that problem.
+func (m *Model) Score(ctx context.Context, samples []data.Sample) ([][]float64, error) {
+	if m.Kind.Compares {
+		return nil, m.notAScorer()
+	}
+	rewards := make([][]float64, len(samples))
+	for fold := range m.folds {
+		if err := m.scoreFold(ctx, fold, samples, rewards); err != nil {
+			return nil, err
+		}
+		if len(m.folds) > 1 {
+			m.folds[fold].Close() // one in memory at a time
+		}
+	}
+	return rewards, nil
+}
+
+// scoreFold fills in the rewards of the samples that belong to a fold and fit its context.
+func (m *Model) scoreFold(ctx context.Context, fold int, samples []data.Sample, rewards [][]float64) error {
+	var indexes []int
+	var own []data.Sample
+	var encoded []data.Example
+	for i, sample := range samples {
+		if foldOf(sample.Prompt, len(m.folds)) != fold {
+			continue
+		}
+		sequence, err := m.readers[fold].encode(sample)
+		if err != nil {
+			return err
+		}
+		if len(sequence.IDs) > m.folds[fold].Config.MaxPositions {
+			m.tooLong++
+			continue
+		}
+		indexes = append(indexes, i)
+		own = append(own, sample)
+		encoded = append(encoded, data.Example{sequence})
+	}
+	run, err := m.load(ctx, fold)
+	if err != nil {
+		return err
+	}
+	scored, err := m.readers[fold].score(ctx, run, own, encoded)
+	if err != nil {
+		return err
+	}
+	for n, i := range indexes {
+		rewards[i] = scored[n]
+	}
+	return nil
+}
+
+func (m *Model) load(ctx context.Context, fold int) (inference, error) {
+	weights, err := m.folds[fold].Load(ctx)
+	size := cmp.Or(m.MicroBatchTokens, model.MicroBatchTokens(m.folds[fold].Device))
+	return inference{weights, size, m.OnScored}, err
+}

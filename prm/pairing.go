@@ -1,0 +1,170 @@
+package prm
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"fullstep/data"
+	"fullstep/grade"
+	"fullstep/internal/input"
+	"fullstep/internal/lists"
+	"fullstep/internal/progress"
+	"fullstep/rag"
+)
+
+// Pairing says how many preference pairs a problem gives, and which.
+type Pairing struct {
+	Top    int    `min:"1" default:"4" help:"Pair each of a problem's T best right solutions with each of its T worst wrong ones."`
+	Select string `enum:"extremes,hard,late" default:"extremes" help:"extremes is that rule; hard takes the wrong solutions that score best instead; late takes as many pairs, of those that share the most steps."`
+}
+
+// Pairs chooses among one problem's verified samples. Those without rewards are taken in the order they come.
+func (p Pairing) Pairs(group []data.Sample) []Pair {
+	candidates := lists.Map(group, func(s data.Sample) Candidate {
+		return Candidate{Text: s.Response.Text(), Correct: s.Correct(), Rewards: s.StepRewards, Steps: s.Response.Steps}
+	})
+	return Pairs(candidates, p.Top, Selection(p.Select))
+}
+
+// PairCounts describes what the problems gave.
+type PairCounts struct {
+	Pairs       int `json:"pairs"`
+	Problems    int `json:"problems"` // that gave any
+	NeverSolved int `json:"never_solved"`
+	AlwaysRight int `json:"always_right"`
+	Fallbacks   int `json:"stand_ins"` // problems whose chosen side is their reference solution
+}
+
+// countProblem counts a problem by whether it gave pairs, and if not, by whether it was solved.
+func (c *PairCounts) countProblem(paired, solved bool) {
+	switch {
+	case paired:
+		c.Problems++
+	case solved:
+		c.AlwaysRight++
+	default:
+		c.NeverSolved++
+	}
+}
+
+// Unpaired ends a message with the problems that gave no pair, if there were any.
+func (c PairCounts) Unpaired() string {
+	if c.NeverSolved+c.AlwaysRight == 0 {
+		return ""
+	}
+	return fmt.Sprintf("; %d problems were never solved and %d always", c.NeverSolved, c.AlwaysRight)
+}
+
+// ErrNoPairs is the failure of samples among which no problem has both outcomes.
+var ErrNoPairs = errors.New("no pairs")
+
+// Require fails with ErrNoPairs if the samples in the named file gave none.
+func (c PairCounts) Require(file string) error {
+	if c.Pairs > 0 {
+		return nil
+	}
+	return input.Errorf("%s gives %w: a pair needs a right and a wrong solution to one problem, and %d problems were never solved and %d always. "+
+		"Raise --samples, --temperature or --max-new-tokens, add reference solutions, or use problems that the model solves some of the time",
+		file, ErrNoPairs, c.NeverSolved, c.AlwaysRight)
+}
+
+// ParseScored reads a sample with its verdict, and its "step_rewards" if it has any.
+func ParseScored(row data.Row) (data.Sample, error) {
+	if err := rag.RefuseTrajectory(row, `pair single steps, with "sample --draw trees" and --kind steps`); err != nil {
+		return data.Sample{}, err
+	}
+	sample, err := grade.ParseSample(row)
+	if err != nil {
+		return sample, err
+	}
+	sample.StepRewards, err = data.ParseRewards(row, len(sample.Response.Steps))
+	return sample, err
+}
+
+// KeepScored leaves out, and warns of, the samples without rewards, unless none has any.
+func KeepScored(samples []data.Sample) []data.Sample {
+	scored, unscored := lists.Partition(samples, func(s data.Sample) bool { return s.StepRewards != nil })
+	if len(scored) == 0 || len(unscored) == 0 {
+		return samples
+	}
+	progress.Warnf(`left out %d of %d rows with no "step_rewards"; the first is %s`, len(unscored), len(samples), unscored[0].Row.Place())
+	return scored
+}
+
+// PreferenceRows gives the pairs of whole solutions that DPO and Full-Step-DPO train on.
+func (p Pairing) PreferenceRows(samples []data.Sample) ([]data.Row, PairCounts) {
+	return p.rows(samples, func(group []data.Sample, pairs []Pair) []data.Row {
+		return lists.Map(pairs, func(pair Pair) data.Row { return preferenceRow(group[pair.Chosen], group[pair.Rejected]) })
+	})
+}
+
+// StepDPORows cuts each pair down to the first step in which its sides differ. Repeats count once.
+func (p Pairing) StepDPORows(samples []data.Sample) ([]data.Row, PairCounts) {
+	return p.rows(samples, func(group []data.Sample, pairs []Pair) (rows []data.Row) {
+		seen := map[[3]string]bool{}
+		for _, pair := range pairs {
+			chosen, rejected := group[pair.Chosen].Response.Steps, group[pair.Rejected].Response.Steps
+			shared := SharedSteps(chosen, rejected)
+			if shared == min(len(chosen), len(rejected)) {
+				continue
+			}
+			prefix := strings.Join(chosen[:shared], "")
+			if key := [3]string{prefix, chosen[shared], rejected[shared]}; !seen[key] {
+				seen[key] = true
+				rows = append(rows, group[pair.Chosen].PromptRow().With("prefix", prefix).With("chosen", chosen[shared]).With("rejected", rejected[shared]))
+			}
+		}
+		return rows
+	})
+}
+
+// Pairable gives the rows of the problems that yield pairs, however they are scored. Only those are worth scoring.
+func (p Pairing) Pairable(samples []data.Sample) ([]data.Row, PairCounts) {
+	pairCount := 0
+	rows, counts := p.rows(samples, func(group []data.Sample, pairs []Pair) []data.Row {
+		pairCount += len(pairs)
+		return lists.Map(group, func(s data.Sample) data.Row { return s.Row })
+	})
+	counts.Pairs = pairCount
+	return rows, counts
+}
+
+// rows has write make the rows of each problem that gives pairs.
+func (p Pairing) rows(samples []data.Sample, write func(group []data.Sample, pairs []Pair) []data.Row) (rows []data.Row, counts PairCounts) {
+	for _, group := range data.GroupByProblem(samples) {
+		pairs := p.Pairs(group)
+		counts.countProblem(len(pairs) > 0, slices.ContainsFunc(group, data.Sample.Correct))
+		if len(pairs) == 0 {
+			continue
+		}
+		if group[pairs[0].Chosen].Fallback {
+			counts.Fallbacks++
+		}
+		rows = append(rows, write(group, pairs)...)
+	}
+	counts.Pairs = len(rows)
+	return rows, counts
+}
+
+func preferenceRow(chosen, rejected data.Sample) data.Row {
+	row := chosen.PromptRow()
+	addSide := func(name string, sample data.Sample) {
+		if chosen.Prompt.Messages == nil {
+			row = row.With(name, sample.Response.Text())
+		} else {
+			row = row.With(name, []data.Message{{Role: "assistant", Content: sample.Response.Text()}})
+		}
+		row = row.With(name+"_steps", sample.Response.Steps)
+		if sample.StepRewards != nil {
+			row = row.With(name+"_step_rewards", sample.StepRewards)
+		}
+		if !sample.Response.Finished {
+			row = row.With(name+"_finish_reason", "length")
+		}
+	}
+	addSide("chosen", chosen)
+	addSide("rejected", rejected)
+	return row
+}

@@ -1,0 +1,101 @@
+package recipe
+
+import (
+	"fullstep/grade"
+	"fullstep/internal/settings"
+	"fullstep/policy"
+	"fullstep/prm"
+	"fullstep/rag"
+	"fullstep/solve"
+	"fullstep/train/internal/stage"
+	"fullstep/train/rl"
+	"fullstep/train/trainer"
+)
+
+// Run is the settings of a whole recipe. Its fields' names, and which are embedded, are released API.
+type Run struct {
+	Recipe string `choices:"recipe" default:"full-step-dpo" help:"The method."`
+	policy.Source
+	policy.Serving
+	Data  string `placeholder:"FILE" help:"A file of JSON Lines, JSON, CSV, TSV or Parquet; a hub data set, as OWNER/NAME:SPLIT; or - for standard input."`
+	Limit int    `min:"0" placeholder:"N" help:"Read only the first N rows."`
+	Mapped
+	Out    string `required:"" placeholder:"DIR" help:"The run's folder. The same command resumes it, and a changed setting redoes only the stages that it affects."`
+	DryRun bool   `help:"Try a small pilot, and print what the run would yield and cost."`
+	Rounds int    `min:"1" default:"1" help:"In full-step-dpo and math-shepherd, sample and train this many times, each from the last one's model."`
+	HoldOut
+
+	LR        float64 `name:"lr" hidden:""`
+	BatchSize int     `min:"0" placeholder:"N" help:"Examples to a step, in every training stage."`
+	Epochs    int     `min:"0" placeholder:"N" help:"Passes over the data, in every training stage (default 1)."`
+	MaxSteps  int     `min:"0" placeholder:"N" help:"Take exactly N steps in every training stage."`
+	trainer.Training
+	grade.Grading
+	Seeded
+
+	Warmup   string           `group:"sft" enum:"auto,on,off" default:"auto" help:"Run SFT on the reference solutions first: auto keeps the result only if validation improves."`
+	SFTLimit int              `group:"sft" name:"sft-limit" min:"0" placeholder:"N" help:"Run SFT on the first N training problems only."`
+	SFT      trainer.Schedule `group:"sft" embed:"" prefix:"sft-"`
+
+	SampleLimit int                    `group:"sample" min:"0" placeholder:"N" help:"Sample the last N training problems only."`
+	StandIn     bool                   `group:"sample" negatable:"" default:"true" help:"In full-step-dpo, where no sample is right, fall back to the problem's reference solution as the chosen side."`
+	Decoding    policy.Decoding        `group:"sample" embed:""`
+	Sparing     stage.AdaptiveSampling `group:"sample" embed:""`
+	Splitting   stage.Splitting        `group:"sample" embed:""`
+
+	LabelMethod  string                `group:"label" enum:"auto,outcome,rollout,bisect" default:"auto" help:"One of ${enum}. auto asks --teacher if there is one; else it takes pro-step's labels from the supporting facts, math-shepherd's from roll-outs, and others' from outcomes."`
+	LabelSamples int                   `group:"label" min:"1" default:"8" help:"Roll-outs from each step."`
+	Teaching     policy.TeacherOptions `group:"label" embed:""`
+
+	PRM    trainer.Schedule `group:"prm" embed:"" prefix:"prm-"`
+	Design prm.Design       `group:"prm" embed:"" set:"labels=hard"`
+
+	Pairing prm.Pairing `group:"pairs" embed:""`
+
+	DPO        trainer.Schedule   `group:"dpo" embed:"" prefix:"dpo-"`
+	Preference trainer.Preference `group:"dpo" embed:"" set:"loss=full-step" set:"nll=10" set:"gamma=2"` //nolint:staticcheck // kong reads repeated tags
+
+	Reinforce   string           `group:"ppo" enum:"ppo,grpo" default:"ppo" help:"The algorithm: ${enum}. The --ppo- flags set either."`
+	PPO         trainer.Schedule `group:"ppo" embed:"" prefix:"ppo-"`
+	PPOSamples  int              `group:"ppo" name:"ppo-samples" min:"0" placeholder:"N" help:"Samples for each problem of a step (default --samples)."`
+	Reinforcing Reinforcing      `group:"ppo" embed:"" prefix:"ppo-" set:"answerWeight=1"`
+	Critic      rl.Critic        `group:"ppo" embed:"" prefix:"ppo-"`
+
+	Refine trainer.Schedule `group:"refine" embed:"" prefix:"refine-"`
+
+	SearchLimit   int                  `group:"search" min:"0" placeholder:"N" help:"Search the first N test problems only."`
+	Refining      solve.Refining       `group:"search" embed:""`
+	RefinePrompts policy.RefinePrompts `group:"search" embed:""`
+
+	Documents  []string      `group:"index" sep:"none" placeholder:"PATH" help:"Index these, as the verb index does (default: the paragraphs in the questions' files). May be repeated."`
+	Questions  int           `group:"index" min:"1" default:"1000" help:"Without --data, have --teacher write up to this many questions."`
+	Cutting    rag.Chunking  `group:"index" embed:""`
+	Retrieving rag.Retrieval `group:"index" embed:""`
+	Baselines  bool          `group:"index" negatable:"" default:"true" help:"Also test with no retrieval, with one search, and after outcome-only pairs."`
+
+	TreesLimit  int             `group:"trees" min:"0" placeholder:"N" help:"Grow trees for the first N sampled questions only."`
+	Branching   rag.Branching   `group:"trees" embed:""`
+	StepPairing prm.StepPairing `group:"trees" embed:""`
+
+	Custom *Recipe `kong:"-"` // outranks Recipe
+}
+
+// DefaultRun returns the command's defaults.
+func DefaultRun() Run { return settings.Default[Run]() }
+
+// Mapped names the columns of a file that has its own.
+type Mapped struct {
+	Columns []string `placeholder:"OURS=THEIRS" help:"Take columns from others, as in question=body,answer=result."`
+}
+
+// Seeded is the seed of everything random.
+type Seeded struct {
+	Seed uint64 `default:"0" help:"Seeds sampling, shuffling and new weights."`
+}
+
+// Reinforcing is the on-policy settings that PPO and GRPO share.
+type Reinforcing struct {
+	rl.Rewarding
+	rl.Clipping
+	rl.Updates
+}

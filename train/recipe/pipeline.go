@@ -1,0 +1,112 @@
+package recipe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"fullstep/internal/disk"
+	"fullstep/internal/input"
+	"fullstep/internal/progress"
+	"fullstep/internal/ranks"
+	"fullstep/internal/stored"
+	"fullstep/policy"
+	"fullstep/train/internal/workdir"
+)
+
+// Pipeline is a run under way. It knows the problems and the policy so far, and has a method for each kind
+// of stage. A stage's name is its folder in the run's. Stages pass files of rows, by their paths.
+type Pipeline struct {
+	// Settings is the run's, as the recipe's Configure left them. A recipe may change them between stages.
+	Settings Run
+
+	recipe         Recipe
+	machine        *policy.Machine
+	problems       split
+	policy         policy.Source // the model so far
+	lastTrained    string        // the stage that left it
+	round          string        // the folder of a round after the first
+	hasRewardModel bool          // this round has trained one
+	results        results
+	costs          map[string]stageCost
+	aside          string // where this call moves outdated results
+}
+
+func (p *Pipeline) path(parts ...string) string {
+	return filepath.Join(p.Settings.Out, filepath.Join(parts...))
+}
+
+// folder is that of a stage, in the round that is under way.
+func (p *Pipeline) folder(name string) string { return p.path(p.round, name) }
+
+// output is where a row-to-row stage writes.
+func (p *Pipeline) output(name string) workdir.Output {
+	return workdir.Output{Out: filepath.Join(p.folder(name), "rows.jsonl"), Work: p.folder(name)}
+}
+
+// claim locks the run's folder. Its stages keep their own manifests.
+func (p *Pipeline) claim() (release func(), err error) {
+	_, release, err = workdir.Claim(p.Settings.Out, workdir.NewManifest("run", nil))
+	return release, err
+}
+
+// stage does the work whose folder is name. Work found there from other settings is set aside.
+// Size is what its cost grows with.
+func (p *Pipeline) stage(ctx context.Context, name string, size problemCount, work func() error) error {
+	s := p.Settings
+	if !filepath.IsLocal(name) || filepath.Clean(name) == "." || name == stored.Final {
+		return input.Errorf("a stage cannot be called %q; its name is a new folder within the run's", name)
+	}
+	if p.round == "" && (s.topFolder(s.Model) == name || s.topFolder(s.Adapter) == name) {
+		return s.replacesItsModel()
+	}
+	d, err := p.machine.Open(ctx)
+	if err != nil {
+		return err
+	}
+	started, compiled := time.Now(), d.CompileTime()
+	defer func() {
+		cost := p.costs[name]
+		cost.size = size
+		cost.took = time.Since(started) - (d.CompileTime() - compiled)
+		p.costs[name] = cost
+	}()
+
+	err = work()
+	changed, outdated := errors.AsType[*workdir.ChangedError](err)
+	if !outdated {
+		return err
+	}
+	if err := p.setAside(stored.Results, stored.Final, filepath.Join(p.round, name)); err != nil {
+		return err
+	}
+	progress.Printf("%s: %s. Its old results are now in %s", name, changed.Summary(), p.aside)
+	return work()
+}
+
+// setAside moves files and folders of the run to set-aside/N, with a new N for each call of the program.
+func (p *Pipeline) setAside(names ...string) error {
+	return ranks.OnRankZero(func() error {
+		for n := 1; p.aside == ""; n++ {
+			if dir := p.path("set-aside", fmt.Sprint(n)); !disk.Exists(dir) {
+				p.aside = dir
+			}
+		}
+		for _, name := range names {
+			if !disk.Exists(p.path(name)) {
+				continue
+			}
+			to := filepath.Join(p.aside, name)
+			if err := os.MkdirAll(filepath.Dir(to), 0o755); err != nil {
+				return err
+			}
+			if err := os.Rename(p.path(name), to); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

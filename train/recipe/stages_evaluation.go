@@ -1,0 +1,80 @@
+package recipe
+
+import (
+	"context"
+	"path/filepath"
+
+	"fullstep/internal/progress"
+	"fullstep/internal/stats"
+	"fullstep/rag"
+	"fullstep/search"
+	"fullstep/solve"
+	"fullstep/train/internal/stage"
+)
+
+// evalWith starts an evaluation with a strategy, in which the model may search as it goes if there are passages.
+func evalWith(strategy string) stage.Eval {
+	var eval stage.Eval
+	eval.Solve.Config.Strategy = strategy
+	eval.Mode.Retrieval = string(rag.MultiStep)
+	return eval
+}
+
+// evalWithRewardModel is evalWith for a strategy that samples and uses this round's reward model.
+func (p *Pipeline) evalWithRewardModel(strategy string) stage.Eval {
+	eval := evalWith(strategy)
+	eval.Solve.RewardModel = p.rewardModel()
+	eval.Solve.Config.Seed = p.Settings.Seed
+	eval.Solve.Config.MicroBatchTokens = p.Settings.MicroBatchTokens
+	return eval
+}
+
+// evaluate has the policy so far solve a file of the split, in the folder eval/name.
+func (p *Pipeline) evaluate(ctx context.Context, name string, size problemCount, problems string, eval stage.Eval) (e solve.Evaluation, err error) {
+	name = filepath.Join("eval", name)
+	eval.Retrieval = p.Settings.Retrieving
+	eval.Solve.Source = p.policy
+	eval.Solve.Data = p.path(problems)
+	eval.Solve.Output = p.output(name)
+	eval.Solve.Grading = p.Settings.Grading
+	eval.Solve.Config.Decoding = p.Settings.Decoding
+	eval.Solve.Config.Aggregate = string(search.Min)
+	err = p.stage(ctx, name, size, func() (err error) {
+		e, err = eval.Evaluate(ctx, p.machine)
+		return err
+	})
+	return e, err
+}
+
+// measure evaluates the policy so far greedily, and compares it with the last one that was kept.
+func (p *Pipeline) measure(ctx context.Context, name string) (*measurement, error) {
+	m := &measurement{Stage: filepath.Join(p.round, name), Kept: true}
+	var err error
+	if m.Validation.Evaluation, err = p.evaluate(ctx, name+"-validation", validationProblems, validationFile, evalWith("greedy")); err != nil {
+		return nil, err
+	}
+	if m.Test.Evaluation, err = p.evaluate(ctx, name+"-test", testProblems, testFile, evalWith("greedy")); err != nil {
+		return nil, err
+	}
+	var before *measurement
+	for _, earlier := range p.results.Models {
+		if earlier.Kept {
+			before = earlier
+		}
+	}
+	p.results.Models = append(p.results.Models, m)
+	progress.Printf("%s: validation %s, test %s", m.Stage, m.Validation.Accuracy.Percent(), m.Test.Accuracy.Percent())
+	if before == nil {
+		return m, nil
+	}
+	m.Validation.Gain = new(stats.Gain(before.Validation.Correct, m.Validation.Correct))
+	m.Test.Gain = new(stats.Gain(before.Test.Correct, m.Test.Correct))
+	if gain := m.Validation.Gain; gain.Value < 0 {
+		verdict := "which could be chance"
+		if gain.High < 0 {
+			verdict = "which is more than chance"
+		}
+		p.note("%s hurt: validation accuracy moved by %s points from the %s model's, %s", m.Stage, points(gain), before.Stage, verdict)
+	}
+	return m, nil
+}

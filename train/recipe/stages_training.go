@@ -1,0 +1,131 @@
+package recipe
+
+// The stages that train a model. Each starts from the policy so far.
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"fullstep/data"
+	"fullstep/policy"
+	"fullstep/prm"
+	"fullstep/train/rl"
+	"fullstep/train/trainer"
+)
+
+// SFT trains the policy on the right samples in a file, with the --sft- settings.
+func (p *Pipeline) SFT(ctx context.Context, name, samples string) error {
+	return p.sft(ctx, name, sampledProblems, samples, p.Settings.SFT, trainer.SFT{Learn: []string{"solve"}})
+}
+
+func (p *Pipeline) sft(ctx context.Context, name string, size problemCount, rows string, schedule trainer.Schedule, sft trainer.SFT) error {
+	sft.Config = p.trainerConfig(name, rows, schedule)
+	return p.trainPolicy(ctx, name, size, func() error { return sft.Run(ctx, p.machine) })
+}
+
+// DPO trains the policy on a file of pairs, with the --dpo- settings and the chosen loss.
+func (p *Pipeline) DPO(ctx context.Context, name, pairs string) error {
+	if p.Settings.Preference.Variant().WeightsSteps {
+		parsed, _, err := data.Read(ctx, data.Input{Data: pairs}, data.ParsePair)
+		if err != nil {
+			return err
+		}
+		spread, concern := p.Settings.Preference.WeightSpread(parsed)
+		p.results.WeightSpread = spread
+		p.results.note(concern)
+	}
+	return p.dpo(ctx, name, sampledProblems, pairs)
+}
+
+func (p *Pipeline) dpo(ctx context.Context, name string, size problemCount, pairs string) error {
+	dpo := trainer.DPO{Config: p.trainerConfig(name, pairs, p.Settings.DPO), Preference: p.Settings.Preference, Reference: "start"}
+	return p.trainPolicy(ctx, name, size, func() error { return dpo.Run(ctx, p.machine) })
+}
+
+// RL trains the policy on its own samples of the training problems, with the --ppo- settings. The
+// rewards are the reward model's if this round has trained one, and else the verifier's.
+func (p *Pipeline) RL(ctx context.Context, algorithm rl.Algorithm) error {
+	s := p.Settings
+	name := algorithm.Name()
+	config := rl.Config{
+		Trainer:     p.trainerConfig(name, p.path(sampledFile), s.PPO),
+		RewardModel: p.rewardModel(),
+		Rewarding:   s.Reinforcing.Rewarding,
+		Updates:     s.Reinforcing.Updates,
+		Decoding:    s.Decoding,
+		Grading:     s.Grading,
+	}
+	config.Decoding.Samples = cmp.Or(s.PPOSamples, s.Decoding.Samples)
+	if !p.hasRewardModel {
+		config.RewardModel.RewardModel = ""
+		config.Rewarding.AnswerWeight = 0 // the answer is all the reward already
+	}
+	return p.trainPolicy(ctx, name, sampledProblems, func() error { return rl.Trainer{Config: config, Algorithm: algorithm}.Run(ctx, p.machine) })
+}
+
+// trainPolicy is stage for work whose result is the policy from then on.
+func (p *Pipeline) trainPolicy(ctx context.Context, name string, size problemCount, work func() error) error {
+	if p.policy.Model == p.folder(name) {
+		return fmt.Errorf("the recipe %s has two stages called %q in a row, and the second would replace the model that it starts from; rename one", p.recipe.Name, name)
+	}
+	if err := p.stage(ctx, name, size, work); err != nil {
+		return err
+	}
+	p.policy = policy.Source{Model: p.folder(name)}
+	p.lastTrained = name
+	return nil
+}
+
+// TrainRewardModel labels the samples' steps, and trains a reward model on them in the folder prm. It checks
+// the model on samples of validation problems.
+func (p *Pipeline) TrainRewardModel(ctx context.Context, samples string) error {
+	labelled, counts, err := p.label(ctx, "label", sampledProblems, samples)
+	if err != nil {
+		return err
+	}
+	p.results.Labels = &counts
+	checks, err := p.sampleValidation(ctx)
+	if err != nil {
+		return err
+	}
+	if checks, _, err = p.label(ctx, "label-validation", rewardChecks, checks); err != nil {
+		return err
+	}
+	return p.trainRewardModel(ctx, labelled, checks)
+}
+
+func (p *Pipeline) trainRewardModel(ctx context.Context, rows, heldOut string) error {
+	training := trainer.RewardModel{Config: p.trainerConfig("prm", rows, p.Settings.PRM), Design: p.Settings.Design}
+	training.Config.Validation.EvalData = heldOut
+	var report prm.Report
+	err := p.stage(ctx, "prm", sampledProblems, func() (err error) {
+		report, err = training.Run(ctx, p.machine)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	p.hasRewardModel = true
+	p.results.RewardModel = &report
+	p.results.note(report.Concern())
+	return nil
+}
+
+func (p *Pipeline) trainerConfig(name, rows string, own trainer.Schedule) trainer.Config {
+	s := p.Settings
+	schedule := s.schedule(own)
+	p.costs[name] = stageCost{schedule: &schedule}
+	config := trainer.DefaultConfig()
+	config.Source = p.policy
+	config.Input.Data = rows
+	config.Out = p.folder(name)
+	config.Schedule = schedule
+	config.Training = s.Training
+	config.Seed = s.Seed
+	if s.DryRun { // a pilot times one epoch
+		config.Schedule.Epochs = 1
+		config.Schedule.MaxSteps = 0
+	}
+	return config
+}

@@ -1,0 +1,73 @@
+package rl
+
+import (
+	"fullstep/grade"
+	"fullstep/internal/input"
+	"fullstep/internal/settings"
+	"fullstep/loss"
+	"fullstep/policy"
+	"fullstep/prm"
+	"fullstep/train/trainer"
+)
+
+// Config is the settings that all algorithms share. A batch counts problems.
+type Config struct {
+	Trainer     trainer.Config  `embed:""`
+	RewardModel prm.Source      `embed:""`
+	Rewarding   Rewarding       `embed:""`
+	Updates     Updates         `embed:""`
+	Decoding    policy.Decoding `embed:""`
+	Grading     grade.Grading   `embed:""`
+
+	Scorer prm.Scorer `kong:"-"` // in place of RewardModel
+}
+
+// DefaultConfig returns the command's defaults.
+func DefaultConfig() Config { return settings.Default[Config]() }
+
+var defaults = trainer.Defaults{
+	LoRA:       trainer.Schedule{LR: 1e-4, BatchSize: 16},
+	AllWeights: trainer.Schedule{LR: 1e-6, BatchSize: 16},
+}
+
+// Rewarding says how a reward model's scores become rewards.
+type Rewarding struct {
+	Rewards      string  `enum:"auto,outcome,steps,lowest" default:"auto" help:"outcome is one reward at the end: the reward model's, or without one the verifier's. steps is each step's score at its end, which pays for extra steps. lowest is the lowest step's score, which does not. auto is lowest with a step reward model, else outcome."`
+	AnswerWeight float64 `min:"0" default:"${answerWeight=0}" help:"With a reward model, also pay this much for a right answer."`
+}
+
+// Updates says how often the weights are updated on a step's samples.
+type Updates struct {
+	Passes      int `min:"0" placeholder:"N" help:"PPO epochs: passes over each step's samples (default 4 for ppo, else 1)."`
+	MiniBatches int `min:"1" default:"1" help:"Updates of the weights in each pass."`
+}
+
+func (u Updates) single() bool { return u.Passes*u.MiniBatches == 1 }
+
+// resolve replaces "auto", and refuses rewards that the scorer, which may be nil, cannot give.
+func (r *Rewarding) resolve(scorer prm.Scorer) error {
+	scoresSteps := scorer != nil && scorer.ScoresSteps()
+	if r.Rewards == "auto" {
+		r.Rewards = string(loss.LastScore)
+		if scoresSteps {
+			r.Rewards = string(loss.LowestScore)
+		}
+	}
+	switch {
+	case loss.RewardShape(r.Rewards) != loss.LastScore && !scoresSteps:
+		return input.Errorf("--rewards %s needs a score for each step; pass --reward-model with a step reward model, or use --rewards outcome", r.Rewards)
+	case scorer == nil && r.AnswerWeight != 0:
+		return input.Errorf("--answer-weight adds to a reward model's rewards, and without one the answer is all the reward already; leave it out, or pass --reward-model")
+	}
+	return nil
+}
+
+// shape charges the lowest score to the steps that cause it, if there is a critic to credit them. Normalised
+// within a group, such charges would pay for the number of steps again, so there it is one reward.
+func (r Rewarding) shape(needs Needs) loss.RewardShape {
+	shape := loss.RewardShape(r.Rewards)
+	if shape == loss.LowestScore && needs.ValueHead {
+		return loss.ScoreDrops
+	}
+	return shape
+}

@@ -1,0 +1,192 @@
+package rl
+
+import (
+	"cmp"
+	"context"
+
+	"fullstep/data"
+	"fullstep/internal/input"
+	"fullstep/internal/settings"
+	"fullstep/internal/skipped"
+	"fullstep/model"
+	"fullstep/policy"
+	"fullstep/prm"
+	"fullstep/train/loop"
+	"fullstep/train/trainer"
+)
+
+// Trainer trains a policy on its own samples.
+type Trainer struct {
+	Config    Config    `embed:""`
+	Algorithm Algorithm `embed:""`
+}
+
+// Run trains, and leaves the model in Config.Trainer.Out/final.
+func (t Trainer) Run(ctx context.Context, machine *policy.Machine) error {
+	if err := t.check(); err != nil {
+		return err
+	}
+	c := &t.Config
+	needs := t.Algorithm.Needs()
+	c.Grading = c.Grading.Resolved()
+	c.Updates.Passes = cmp.Or(c.Updates.Passes, needs.Epochs, 1)
+
+	rewardModel, err := prm.OpenScorer(ctx, machine, c.RewardModel, c.Trainer.Training.MicroBatchTokens)
+	if err != nil {
+		return err
+	}
+	defer rewardModel.Close()
+	scorer := cmp.Or(c.Scorer, rewardModel.Scorer())
+	if err := c.Rewarding.resolve(scorer); err != nil {
+		return err
+	}
+	if needs.StepRewards && (scorer == nil || !scorer.ScoresSteps()) {
+		return input.Errorf("%s needs a score for each step with these settings; pass --reward-model with a step reward model", t.Algorithm.Name())
+	}
+
+	step := &collector{algorithm: t.Algorithm, updates: c.Updates, seed: c.Trainer.Seed}
+	step.environment = environment{
+		decoding:     c.Decoding,
+		verifier:     c.Grading.Verifier(),
+		scorer:       scorer,
+		shape:        c.Rewarding.shape(needs),
+		answerWeight: c.Rewarding.AnswerWeight,
+	}
+	job, err := t.newJob(ctx, step)
+	if err != nil {
+		return err
+	}
+	if folds := rewardModel.Folds(); folds != nil {
+		job.Memory.RewardModel = folds[0].Checkpoint
+	}
+	job.Setup = func(_ context.Context, session trainer.Session) (loop.Objective, error) {
+		local := policy.Loaded(job.Start, session.Weights)
+		rewardModel.ShareBase(local)
+		return step.start(local, session.Weights)
+	}
+	defer step.close()
+	return c.Trainer.Train(ctx, machine, job)
+}
+
+func (t *Trainer) check() error {
+	if t.Algorithm == nil {
+		return input.Errorf("there is no algorithm; set one, such as rl.DefaultGRPO()")
+	}
+	if err := settings.Check(t); err != nil {
+		return err
+	}
+	if err := checkAlgorithm(t.Algorithm); err != nil {
+		return err
+	}
+	c := t.Config
+	switch {
+	case c.Decoding.Samples < 2 && t.Algorithm.Needs().Group:
+		return input.Errorf("--samples is 1, and %s compares a problem's samples; raise it, or use ppo", t.Algorithm.Name())
+	case c.Decoding.Temperature == 0:
+		return input.Errorf("--temperature 0 leaves the policy nothing to explore; raise it")
+	case c.Scorer != nil && c.RewardModel.RewardModel != "":
+		return input.Errorf("Scorer and --reward-model are both set; leave one out")
+	}
+	return nil
+}
+
+// checkAlgorithm calls the algorithm's own Check, if it has one.
+func checkAlgorithm(algorithm Algorithm) error {
+	if !settings.Settable(algorithm) {
+		return input.Errorf("the algorithm %s has settings, which a run's folder must record; pass a pointer to it", algorithm.Name())
+	}
+	settings.Each(algorithm, func(p *trainer.Preference) { *p = p.Resolved() })
+	if checker, checks := algorithm.(interface{ Check() error }); checks {
+		return checker.Check()
+	}
+	return nil
+}
+
+// newJob reads the problems, and finds the model.
+func (t *Trainer) newJob(ctx context.Context, step *collector) (trainer.Job, error) {
+	c := &t.Config
+	needs := t.Algorithm.Needs()
+	scorerID := "none"
+	read := data.ReadProblems
+	if scorer := step.environment.scorer; scorer != nil {
+		scorerID = scorer.ID()
+		if c.Rewarding.AnswerWeight == 0 && !needs.Verdicts {
+			read = readQuestions
+		}
+	}
+	problems, err := trainer.ReadData(ctx, c.Trainer, read)
+	if err != nil {
+		return trainer.Job{}, err
+	}
+	job := trainer.Job{
+		Name:   t.Algorithm.Name(),
+		Flags:  t,
+		Inputs: []policy.Fingerprint{problems.Fingerprint, {"reward-model": scorerID}},
+		Memory: trainer.Memory{Reference: needs.Reference, NewTokens: c.Decoding.MaxNewTokens},
+	}
+	if needs.ValueHead {
+		job.Head = model.ValueHead
+	}
+	if job.Start, err = c.Trainer.Resolve(ctx, defaults); err != nil {
+		return job, err
+	}
+	if job.Examples, err = step.addProblems(job.Start, problems.Training, c.Trainer.Training.MaxLength); err != nil {
+		return job, err
+	}
+	for _, request := range step.requests {
+		job.Problems = append(job.Problems, request.Problem.Prompt)
+	}
+	job.HeldOut, err = step.addProblems(job.Start, problems.HeldOut, c.Trainer.Training.MaxLength)
+	return job, err
+}
+
+// readQuestions reads problems that need no answer, because a reward model alone rewards them.
+func readQuestions(ctx context.Context, in data.Input) ([]data.Problem, string, error) {
+	return data.Read(ctx, in, data.ParseQuestion)
+}
+
+// addProblems makes an example for the optimizer's loop of each problem that has room for a solution.
+func (c *collector) addProblems(start *policy.Checkpoint, problems []data.Problem, maxLength int) ([]loop.Example, error) {
+	decoding := c.environment.decoding
+	requests, err := start.Requests(problems, decoding, 0) // each step seeds them anew
+	if err != nil {
+		return nil, err
+	}
+	var examples []loop.Example
+	var leftOut skipped.Rows
+	for _, request := range requests {
+		if len(request.IDs)+decoding.MaxNewTokens > maxLength {
+			leftOut.Add(request.Problem.Row, "that --max-new-tokens could make longer than --max-length")
+			continue
+		}
+		prompt := data.Sequence{IDs: request.IDs, Start: len(request.IDs)}
+		examples = append(examples, loop.Example{Rows: data.Example{prompt}, Place: request.Problem.Row.Place(), Index: len(c.requests)})
+		c.requests = append(c.requests, request)
+	}
+	return examples, leftOut.Report(len(problems))
+}
+
+// start gives the collector the weights in training, and returns the objective that calls it.
+func (c *collector) start(local *policy.Model, weights *model.Model) (_ loop.Objective, err error) {
+	needs := c.algorithm.Needs()
+	c.weights = weights
+	c.environment.policy = local.Policy()
+	objective := c.algorithm.Objective()
+	if needs.PolicyGradient {
+		weights.Temperature = c.environment.decoding.Temperature
+	}
+	if needs.PolicyGradient && !needs.LogProbs && c.updates.single() {
+		objective = objective.OnPolicy()
+	}
+	if needs.Reference {
+		c.reference, err = weights.Snapshot()
+	}
+	objective.Collector = c
+	return objective, err
+}
+
+func (c *collector) close() {
+	if c.reference != nil {
+		c.reference.Close()
+	}
+}

@@ -1,0 +1,140 @@
+package trainer
+
+// What SFT can make of rows besides their own solutions: critiques, rewrites and summaries.
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"fullstep/data"
+	"fullstep/grade"
+	"fullstep/internal/input"
+	"fullstep/internal/lists"
+	"fullstep/internal/skipped"
+	"fullstep/policy"
+	"fullstep/prm"
+	"fullstep/rag"
+	"fullstep/solve"
+)
+
+const noMistake = "I find no mistake."
+
+// adoptRefinePrompts fills in the prompts that are to be learned, and has the model remember them.
+func (s *SFT) adoptRefinePrompts(start *policy.Checkpoint) (err error) {
+	if !s.learns("refine") && !s.learns("summarize") {
+		return nil
+	}
+	if start.Files.Random {
+		return input.Errorf("--model %s has yet to learn to solve; train it with --learn solve, and then teach the result the rest", s.Config.Source.Model)
+	}
+	s.RefinePrompts, err = s.RefinePrompts.For(start)
+	start.RefinePrompts = s.RefinePrompts
+	return err
+}
+
+// refinements demonstrates a critique and a rewrite of each different sample.
+func (s SFT) refinements(encoder *data.Encoder, rows []data.Row) ([]Demonstration, error) {
+	if !s.learns("refine") {
+		return nil, nil
+	}
+	samples, err := lists.MapErr(rows, func(row data.Row) (data.Sample, error) {
+		if err := rag.RefuseTrajectory(row, "use --learn solve"); err != nil {
+			return data.Sample{}, err
+		}
+		return grade.ParseSample(row)
+	})
+	if err != nil {
+		return nil, err
+	}
+	var demonstrations []Demonstration
+	for _, group := range data.GroupByProblem(samples) {
+		seen := map[string]bool{}
+		for _, sample := range group {
+			if text := sample.Response.Text(); !seen[text] {
+				seen[text] = true
+				demonstrations = append(demonstrations, s.refinement(encoder, sample, nearestRight(sample, group))...)
+			}
+		}
+	}
+	return demonstrations, nil
+}
+
+// refinement rewrites a sample as a right solution. The critique points to the step where the two part.
+func (s SFT) refinement(encoder *data.Encoder, sample data.Sample, right []string) []Demonstration {
+	skip := func(reason string) []Demonstration {
+		return []Demonstration{{Solution: sample.Solution, Skipped: reason}}
+	}
+	switch {
+	case sample.Verdict == nil:
+		return skip(skipped.NoAnswer)
+	case !sample.Response.Finished:
+		return skip("that were truncated")
+	case right == nil:
+		return skip("whose problem has no right sample and no reference solution to be rewritten as")
+	}
+	critique := noMistake
+	if !sample.Correct() {
+		step := min(prm.SharedSteps(sample.Response.Steps, right), len(right)-1)
+		critique = fmt.Sprintf("It goes wrong from step %d on. That step should be: %s", step+1, strings.TrimSpace(right[step]))
+	}
+	text := sample.Response.Text()
+	reply := func(asked data.Prompt, steps ...string) Demonstration {
+		return Demonstration{Solution: data.Solution{Row: sample.Row, Prompt: asked, Response: finished(steps...)}, Problem: sample.Prompt}
+	}
+	return []Demonstration{
+		reply(s.RefinePrompts.Critique(encoder, sample.Prompt, text), critique),
+		reply(s.RefinePrompts.Rewrite(encoder, sample.Prompt, text, critique), right...),
+	}
+}
+
+// nearestRight is the steps of the right sample that starts most like this one, or else of the reference solution.
+func nearestRight(sample data.Sample, group []data.Sample) []string {
+	if sample.Correct() {
+		return sample.Response.Steps
+	}
+	var nearest []string
+	shared := func(steps []string) int { return prm.SharedSteps(sample.Response.Steps, steps) }
+	for _, other := range group {
+		if other.Correct() && (nearest == nil || shared(other.Response.Steps) > shared(nearest)) {
+			nearest = other.Response.Steps
+		}
+	}
+	if nearest != nil {
+		return nearest
+	}
+	problem, err := data.ParseProblem(sample.Row)
+	if err != nil {
+		return nil // a graded row need not have an answer
+	}
+	return data.SplitSteps(problem.Worked)
+}
+
+// summaries demonstrates writing each traced tree's best right solution, or else the reference one, from
+// the tree's top-ranked solutions.
+func (s SFT) summaries(rows []data.Row) ([]Demonstration, error) {
+	if !s.learns("summarize") {
+		return nil, nil
+	}
+	return lists.MapErr(rows, func(row data.Row) (Demonstration, error) {
+		problem, err := data.ParseProblem(row)
+		if err != nil {
+			return Demonstration{}, err
+		}
+		tree, err := solve.ParseTree(row)
+		if err != nil {
+			return Demonstration{}, err
+		}
+		ranked := solve.RankedSolutions(tree)
+		target := problem.Worked
+		if right := slices.IndexFunc(ranked, func(text string) bool { return grade.Correct(problem.Answer, text) }); right >= 0 {
+			target = ranked[right]
+		}
+		d := Demonstration{Problem: problem.Prompt}
+		d.Solution = data.Solution{Row: row, Prompt: s.RefinePrompts.Summary(problem.Prompt, ranked), Response: finished(data.SplitSteps(target)...)}
+		if target == "" || ranked == nil {
+			d.Skipped = "whose tree is empty, or has no right solution and no reference one"
+		}
+		return d, nil
+	})
+}
