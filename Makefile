@@ -4,6 +4,8 @@ PAIRS ?=
 PROBLEMS ?=
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 GOLANGCI_LINT := v2.15.0
+# An example that uses fullstep as another module would. After changing go.mod, run "go mod tidy" there too.
+OUTSIDE_MODULE := examples/algorithm
 
 .PHONY: fullstep install dist test lint check-release pin-release check-tokenizers check-peers llama-server check-server bench bench-ablations bench-scale reproduce kernels check-kernels check-gpu-compile check-gpu gpu-kit
 
@@ -27,12 +29,14 @@ dist:
 
 test:
 	go test -timeout 20m ./...
+	go test -C $(OUTSIDE_MODULE) ./...
 
 lint: $(TOOLS)/golangci-lint-$(GOLANGCI_LINT) $(TOOLS)/lint/ready
-	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}/*.go' ./...)); test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
+	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}/*.go' ./...) $(OUTSIDE_MODULE)); test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
 	go vet ./...
 	$< run --build-tags hftokenizers ./internal/tokenizer
 	$< run
+	cd $(OUTSIDE_MODULE) && go vet ./... && $(abspath $<) run
 	$(TOOLS)/lint/bin/ruff check
 	$(TOOLS)/lint/bin/ruff format --check
 	$(TOOLS)/lint/bin/mypy

@@ -1,5 +1,4 @@
-// Package tiny gives the examples a model that needs no download. For a real one, give model.Load and
-// data.NewEncoder a folder that transformers or "fullstep export" wrote.
+// Package tiny gives tests of an extension a model that needs no download, and trains in seconds.
 package tiny
 
 import (

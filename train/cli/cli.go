@@ -106,7 +106,7 @@ func (line *commandLine) newParser(ctx context.Context, stdout io.Writer, extens
 	}
 	parser, err := kong.New(line, append(options, line.variants.algorithmVerbs()...)...)
 	if err != nil {
-		return nil, fmt.Errorf("an extension's settings cannot be flags: %w; correct the field's name or tags", err)
+		return nil, fmt.Errorf("an extension does not fit the command: %w", err)
 	}
 	return parser, nil
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -59,6 +60,12 @@ func newVariants(extensions []Extension) (variants, error) {
 	v := variants{algorithms: builtInAlgorithms()}
 	for _, extend := range extensions {
 		extend(&v)
+	}
+	if slices.Contains(v.verifiers, nil) {
+		return v, errors.New("a verifier is nil; pass one such as grade.Func makes")
+	}
+	if slices.ContainsFunc(v.algorithms, func(a algorithmVerb) bool { return a.algorithm == nil }) {
+		return v, errors.New("an algorithm is nil; pass a pointer to one")
 	}
 	verifiers := lists.Map(v.verifiers, func(verifier grade.Verifier) choice { return choice{name: verifier.ID()} })
 	for kind, choices := range map[string][]choice{"loss": v.choices("loss"), "recipe": v.choices("recipe"), "verifier": verifiers} {

@@ -19,6 +19,7 @@ import (
 
 	"fullstep/data"
 	"fullstep/device"
+	"fullstep/internal/input"
 	"fullstep/internal/progress"
 	"fullstep/internal/ranks"
 	"fullstep/model"
@@ -28,6 +29,9 @@ import (
 // and goes on from the newest of those. When ctx ends it saves, and returns ctx's cause.
 func Train(ctx context.Context, m *model.Model, objective Objective, examples []Example, settings Settings, dir string) (err error) {
 	defer device.Recover(&err)
+	if m == nil || len(m.Trainable()) == 0 {
+		return input.Errorf("the model has no weights to train; load it with a model.Tuning")
+	}
 	if err := objective.check(examples); err != nil {
 		return err
 	}

@@ -71,6 +71,9 @@ type Rollout struct {
 // Reward is the sum of the episode's rewards.
 func (r Rollout) Reward() float64 { return stats.Sum(r.Episode.Rewards) }
 
+// Length is the number of generated tokens, with any end token.
+func (r Rollout) Length() int { return len(r.Sequence.IDs) - r.Sequence.Start }
+
 // Example trains on the roll-out, with an advantage for each generated token if the objective reads any.
 func (r Rollout) Example(advantages []float64) loop.Example {
 	example := loop.NewExample(data.Example{r.Episode.Row}, r.Row.Place())

@@ -117,7 +117,7 @@ func describe(groups [][]Rollout) loop.Metrics {
 	for _, rollout := range slices.Concat(groups...) {
 		means.AddIf("accuracy", rollout.Correct())
 		means.AddIf("completions/clipped_ratio", !rollout.Response.Finished)
-		means.Add("completions/mean_length", float64(len(rollout.Sequence.IDs)-rollout.Sequence.Start))
+		means.Add("completions/mean_length", float64(rollout.Length()))
 		means.Add("completions/mean_steps", float64(len(rollout.Response.Steps)))
 	}
 	return means.ByName

@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"context"
+	"io"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"fullstep/data"
+	"fullstep/grade"
+	"fullstep/loss"
+	"fullstep/train/recipe"
+	"fullstep/train/rl"
+	"fullstep/train/trainer"
+)
+
+var (
+	myLoss     = loss.Preference{Name: "mine", Help: "costs $1 or ${more}", Value: loss.DPO}
+	myVerifier = grade.Func("always", func(data.Sample) data.Verdict { return data.BinaryVerdict(true) })
+	myRecipe   = recipe.Recipe{Name: "my-recipe", Train: func(context.Context, *recipe.Pipeline) error { return nil }}
+)
+
+// parsedVerb gives the settings that the verb would run with.
+func parsedVerb[T any](t *testing.T, arguments ...string) *T {
+	var line commandLine
+	parsed, err := parserOf(t, &line, Loss(myLoss), Verifier(myVerifier), Recipe(myRecipe)).Parse(append(arguments, "--data", "d", "--out", "o"))
+	require.NoError(t, err)
+	verb := parsed.Selected().Target.Addr().Interface()
+	line.variants.resolve(verb)
+	return verb.(*T)
+}
+
+func TestAnExtensionReachesEveryVerbThatNamesIt(t *testing.T) {
+	assert.Equal(t, "mine", parsedVerb[trainer.DPO](t, "dpo", "--loss", "mine").Preference.Variant().Name)
+	assert.Nil(t, parsedVerb[trainer.DPO](t, "dpo").Preference.Custom)
+
+	online := parsedVerb[rl.Trainer](t, "online-dpo", "--loss", "mine", "--grader", "always")
+	assert.Equal(t, "mine", online.Algorithm.(*rl.OnlineDPO).Preference.Variant().Name)
+	assert.Same(t, myVerifier, online.Config.Grading.Verifier())
+	assert.Equal(t, grade.Command("./always"), parsedVerb[rl.Trainer](t, "grpo", "--grader", "./always").Config.Grading.Verifier())
+
+	config := filepath.Join(t.TempDir(), "config.yaml")
+	require.NoError(t, os.WriteFile(config, []byte("recipe: my-recipe\ngrader: always\ndpo: {loss: mine}"), 0o644))
+	run := parsedVerb[recipe.Demo](t, "demo", "--config", config).Settings
+	assert.Equal(t, "my-recipe", run.Custom.Name)
+	assert.Equal(t, "mine", run.Preference.Variant().Name)
+	assert.Same(t, myVerifier, run.Verifier())
+}
+
+func TestHelpListsAnExtensionAsItWasWritten(t *testing.T) {
+	for _, verb := range parserOf(t, new(commandLine), Loss(myLoss)).Model.Children {
+		if flag := named(verb.Flags, "loss"); flag != nil {
+			assert.Contains(t, flag.Help, "; mine (costs $1 or ${more}).", verb.Name)
+		}
+	}
+}
+
+type clashing struct {
+	rl.RejectionFineTuning
+	Seed int
+}
+
+func (clashing) Name() string { return "clashing" }
+
+func TestAnExtensionThatClashesIsRefused(t *testing.T) {
+	for message, extension := range map[string]Extension{
+		`a loss cannot be called "dpo"`:        Loss(loss.Preference{Name: "dpo", Value: loss.DPO}),
+		`a recipe cannot be called ""`:         Recipe(recipe.Recipe{}),
+		`a verifier cannot be called "my own"`: Verifier(grade.Command("my own")),
+		`a verb cannot be called "grpo"`:       Algorithm(rl.DefaultGRPO(), ""),
+		"duplicate flag --seed":                Algorithm(&clashing{}, ""),
+		"a verifier is nil":                    Verifier(nil),
+		"an algorithm is nil":                  Algorithm(nil, ""),
+	} {
+		assert.ErrorContains(t, Run(t.Context(), []string{"doctor"}, io.Discard, extension), message)
+	}
+}
+
+func TestGoCallersGetTheCommandsDefaults(t *testing.T) {
+	dpo := trainer.DefaultDPO()
+	dpo.Config.Input.Data = "d"
+	dpo.Config.Out = "o"
+	assert.Equal(t, &dpo, parsedVerb[trainer.DPO](t, "dpo"))
+
+	ppo := rl.Trainer{Config: rl.DefaultConfig(), Algorithm: rl.DefaultPPO()}
+	ppo.Config.Trainer = dpo.Config
+	assert.Equal(t, &ppo, parsedVerb[rl.Trainer](t, "ppo"))
+
+	run := recipe.DefaultRun()
+	run.Data = "d"
+	run.Out = "o"
+	assert.Equal(t, &run, parsedVerb[recipe.Run](t, "run"))
+}

@@ -1,0 +1,136 @@
+package rl
+
+import (
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"fullstep/data"
+	"fullstep/loss"
+	"fullstep/train/loop"
+)
+
+// rollout has a prompt of one token, and a step of one token for each of ids. It earns 1 at its end if it is correct.
+func rollout(correct bool, ids ...int32) Rollout {
+	r := Rollout{Sequence: data.Sequence{IDs: slices.Concat([]int32{0}, ids), Start: 1}}
+	for i, id := range ids {
+		r.Sequence.StepEnds = append(r.Sequence.StepEnds, i+2)
+		r.Response.Steps = append(r.Response.Steps, string('a'+id))
+	}
+	r.Verdict = new(data.BinaryVerdict(correct))
+	r.Episode = loss.Episode{Row: r.Sequence}.Whole(r.Verdict.Reward)
+	return r
+}
+
+func credit(t *testing.T, algorithm Algorithm, groups ...[]Rollout) ([]loop.Example, loop.Metrics) {
+	examples, metrics, err := algorithm.Credit(groups)
+	require.NoError(t, err)
+	return examples, metrics
+}
+
+func responseIDs(examples []loop.Example) (ids [][]int32) {
+	for _, example := range examples {
+		for _, row := range example.Rows {
+			ids = append(ids, row.IDs[row.Start:])
+		}
+	}
+	return ids
+}
+
+func TestRejectionFineTuningKeepsEachRightSampleOnce(t *testing.T) {
+	examples, metrics := credit(t, RejectionFineTuning{},
+		[]Rollout{rollout(true, 1, 2), rollout(false, 3), rollout(true, 1, 2), rollout(true, 4)},
+		[]Rollout{rollout(false, 5)},
+		[]Rollout{rollout(true, 4)})
+	assert.Equal(t, [][]int32{{1, 2}, {4}, {4}}, responseIDs(examples))
+	assert.Equal(t, 3.0, metrics["kept_samples"])
+}
+
+func TestGRPONormalisesRewardsWithinEachGroup(t *testing.T) {
+	examples, metrics := credit(t, DefaultGRPO(),
+		[]Rollout{rollout(true, 1, 2), rollout(false, 3), rollout(false, 4), rollout(false, 5)},
+		[]Rollout{rollout(true, 1), rollout(true, 2), rollout(true, 3), rollout(true, 4)})
+
+	// The first group's mean is 1/4, and its standard deviation √((9/16 + 3/16) / 3) = 1/2.
+	const deviation = 0.5 + 1e-4
+	assert.InDeltaSlice(t, []float64{0.75 / deviation, 0.75 / deviation}, examples[0].Targets[0].Advantages, 1e-12)
+	assert.InDeltaSlice(t, []float64{-0.25 / deviation}, examples[1].Targets[0].Advantages, 1e-12)
+	assert.Equal(t, []float64{0}, examples[4].Targets[0].Advantages)
+	assert.InDeltaMapValues(t, loop.Metrics{"reward": 5.0 / 8, "reward_std": 0.25, "frac_reward_zero_std": 0.5}, metrics, 1e-12)
+}
+
+func TestGRPOSumsStepRewardsFromEachTokenOn(t *testing.T) {
+	long, short := rollout(true, 1, 2), rollout(false, 3)
+	long.Episode = loss.Episode{Row: long.Sequence, Rewards: []float64{1, 0.5}}
+	short.Episode = loss.Episode{Row: short.Sequence, Rewards: []float64{0}}
+	examples, _ := credit(t, DefaultGRPO(), []Rollout{long, short})
+
+	// The three rewards have mean 1/2 and deviation 1/2, so they become 1, 0 and −1.
+	assert.InDeltaSlice(t, []float64{1, 0}, examples[0].Targets[0].Advantages, 1e-3)
+	assert.InDeltaSlice(t, []float64{-1}, examples[1].Targets[0].Advantages, 1e-3)
+}
+
+func TestPPOChargesKLAndWhitensGAE(t *testing.T) {
+	r := rollout(true, 1, 2)
+	r.LogProbs = []float64{-1, -2}
+	r.Reference = []float64{-2, -1.5}
+	r.Values = []float64{0.2, 0.6}
+	ppo := PPO{Clipping: Clipping{Beta: 0.1}, Critic: Critic{Discount: 0.9, Lambda: 0.5}}
+	examples, metrics := credit(t, ppo, []Rollout{r})
+
+	// The rewards are −0.1·1 = −0.1 and 1 + 0.1·0.5 = 1.05.
+	// A₂ = 1.05 − 0.6 = 0.45, and A₁ = (−0.1 + 0.9·0.6 − 0.2) + 0.9·0.5·0.45 = 0.4425.
+	targets := examples[0].Targets[0]
+	assert.InDeltaSlice(t, []float64{0.4425 + 0.2, 0.45 + 0.6}, targets.Returns, 1e-12)
+	whitened := 0.00375 / (0.00375*math.Sqrt2 + 1e-4)
+	assert.InDeltaSlice(t, []float64{-whitened, whitened}, targets.Advantages, 1e-9)
+	assert.Equal(t, r.LogProbs, targets.Old)
+	assert.Equal(t, r.Values, targets.OldValues)
+	assert.InDeltaMapValues(t, loop.Metrics{
+		"objective/scores": 1, "objective/kl": 0.5, "objective/non_score_reward": -0.05, "objective/rlhf_reward": 0.95, "objective/entropy": 3,
+	}, metrics, 1e-12)
+}
+
+func TestOnlineDPOPairsRightWithWrongWithinAProblem(t *testing.T) {
+	examples, metrics := credit(t, DefaultOnlineDPO(),
+		[]Rollout{rollout(false, 1), rollout(true, 2), rollout(false, 3)},
+		[]Rollout{rollout(true, 4), rollout(true, 5)})
+	assert.Equal(t, [][]int32{{2}, {1}, {2}, {3}}, responseIDs(examples))
+	assert.Nil(t, examples[0].Targets[0].Weights)
+	assert.Equal(t, 2.0, metrics["pairs"])
+}
+
+func TestOnlineDPOWeightsStepsByTheirRewards(t *testing.T) {
+	dpo := DefaultOnlineDPO()
+	dpo.Preference.Loss = "full-step"
+	dpo.Preference.Gamma = math.Log(3)
+	right, wrong, unscored := rollout(true, 1, 2), rollout(false, 3, 4), rollout(false, 5)
+	right.StepRewards = []float64{1, 0}
+	wrong.StepRewards = []float64{1, 0}
+	examples, _ := credit(t, dpo, []Rollout{right, wrong, unscored})
+
+	// 2·softmax(ln 3, 0) is (3/2, 1/2). The rejected side's γ is negative, so its bad step is pushed down hardest.
+	require.Len(t, examples, 1)
+	assert.InDeltaSlice(t, []float64{1.5, 0.5}, examples[0].Targets[0].Weights, 1e-12)
+	assert.InDeltaSlice(t, []float64{0.5, 1.5}, examples[0].Targets[1].Weights, 1e-12)
+}
+
+func TestCreditLeavesItsRolloutsAsTheyWere(t *testing.T) {
+	group := func() []Rollout {
+		rollouts := []Rollout{rollout(true, 1, 2), rollout(false, 3, 4)}
+		for i := range rollouts {
+			rollouts[i].LogProbs = []float64{-1, -2}
+			rollouts[i].Reference = []float64{-2, -1}
+			rollouts[i].Values = []float64{0.1, 0.2}
+		}
+		return rollouts
+	}
+	for _, algorithm := range []Algorithm{RejectionFineTuning{}, DefaultOnlineDPO(), DefaultGRPO(), DefaultPPO()} {
+		given := group()
+		credit(t, algorithm, given)
+		assert.Equal(t, group(), given, algorithm.Name())
+	}
+}
