@@ -1,6 +1,7 @@
 # Full-Step-DPO with its authors' training settings. This has NOT been run here.
 #   fullstep --config configs/full-step-dpo-7b.yaml --model MODEL --data problems.jsonl --out runs/7b
 # It is sized for 8 GPUs of 80 GB. The batch and the number of samples are this project's choices.
+# "warmup: off" skips SFT, and "stand-in: false" turns off the fallback to reference solutions.
 recipe: full-step-dpo
 devices: all
 lora-rank: 0

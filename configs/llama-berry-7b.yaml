@@ -1,5 +1,5 @@
 # LLaMA-Berry's search with its paper's settings. This has NOT been run here.
-#   fullstep eval --config configs/llama-berry-7b.yaml --model MODEL --reward-model JUDGE --data test.jsonl
+#   fullstep eval --config configs/llama-berry-7b.yaml --model MODEL --reward-model PAIRWISE_MODEL --data test.jsonl
 devices: all
 strategy: sr-mcts
 max-new-tokens: 1024

@@ -1,6 +1,6 @@
 # Math-Shepherd with its paper's labels and KL weight, and TRL's defaults for the rest of PPO. This has NOT been run here.
 #   fullstep --config configs/math-shepherd-7b.yaml --model MODEL --data problems.jsonl --out runs/7b
-# It trains adapters: all weights, a reference and a reward model do not fit 80 GB together.
+# It trains adapters: all weights, a reference and a reward model do not fit 80 GB together. "passes" is PPO epochs.
 recipe: math-shepherd
 devices: all
 lora-rank: 64

@@ -1,4 +1,4 @@
-# Over smollm2.yaml.
+# Overrides smollm2.yaml.
 out: runs/demo-llama-berry
 refine:
   max-steps: 50

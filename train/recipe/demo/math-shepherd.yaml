@@ -1,4 +1,4 @@
-# Over smollm2.yaml. Every sample costs roll-outs, so there are fewer.
+# Overrides smollm2.yaml. Every sample costs roll-outs, so there are fewer.
 out: runs/demo-math-shepherd
 sample:
   limit: 240

@@ -1,4 +1,4 @@
-# Over smollm2.yaml. Every step reads its whole trajectory again, so there are few questions.
+# Overrides smollm2.yaml. Every step reads its whole trajectory again, so there are few questions.
 out: runs/demo-pro-step
 problems: 400
 validation-size: 40

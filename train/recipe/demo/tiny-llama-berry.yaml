@@ -1,4 +1,4 @@
-# Over tiny.yaml. A model from scratch knows no English, so its prompts are a few marks.
+# Overrides tiny.yaml. A model from scratch knows no English, so its prompts are a few marks.
 out: runs/demo-tiny-llama-berry
 sample:
   limit: 4000

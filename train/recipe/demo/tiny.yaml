@@ -1,4 +1,4 @@
-# Few problems come with a worked solution to learn from, and many with only their answer.
+# Few problems come with a reference solution for SFT, and many with only their answer.
 data: ""
 out: runs/demo-tiny
 problems: 16000
