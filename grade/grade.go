@@ -16,7 +16,13 @@
 //	intervals     1 < x \le 2 equals (1,2]; unions in any order
 //	choices       \text{(C)} = C; words, in either case
 //
-// The work on any input is bounded. All functions are safe for concurrent use.
+// The work on any answer is bounded, and the functions on texts are safe for concurrent use.
+//
+// Sampling, labelling, evaluation and on-policy training reach a grader only through a [Verifier], which
+// gives each sample a verdict and a reward. [Math] is the grader above. For another task, [Func] makes a
+// verifier of a Go function, and [Command] of a program in any language. Call any of them through
+// [Verify], which sets the samples' verdicts in place, and takes a truncated sample for wrong.
+// [ParseSample] reads a saved sample with its verdict.
 package grade
 
 import (

@@ -1,5 +1,25 @@
-// Package prm has what surrounds a process reward model: labels for steps, the choice of pairs from
-// scored solutions, and measures of whether the scores are worth having.
+// Package prm is reward models, from the labels that they learn to the pairs that their scores choose.
+//
+// Its functions take [data.Sample] values, in the order of a recipe:
+//
+//	label     label_*.go    RolloutLabeller (Math-Shepherd), LabelByOutcome, LabelByTeacher, LabelByEvidence
+//	train     dataset.go    Design.Datasets encodes labelled rows for a trainer, a data set for each fold
+//	measure   report.go     Report, on held-out problems; its Concern says if the rewards may be noise
+//	score     model.go      Open finds a trained or published model, and Score sets samples' StepRewards
+//	pair      pairing*.go   Pairing writes the rows for DPO, Step-DPO and pairwise reward models
+//
+// There are four kinds of reward model. Each has a file, with both how it is trained and how it is read:
+//
+//	kind_step.go         a scalar head's logit at the end of each step
+//	kind_outcome.go      the same head, at the last step alone
+//	kind_generative.go   a rationale and then a label, for each step (PRO-Step)
+//	kind_pairwise.go     Yes or No: is the first of two solutions the better? (LLaMA-Berry)
+//
+// Search and on-policy training see only a [Scorer], which gives each step a reward from 0 to 1, or a
+// [Comparer]. Implement one of those to use rewards of your own.
+//
+// The formulas need no model: [RolloutLabels], [BisectLabels], [Pairs], [AUC] and [MeasureErrors] work
+// on plain texts and numbers.
 package prm
 
 import (

@@ -1,5 +1,15 @@
 // Package report draws results as one HTML page that needs no script, file or network. All text goes
 // through html/template, so what data or a model wrote stays text.
+//
+// [Read] makes a [Page] of what other verbs saved, and tells each path's kind by its contents:
+//
+//	a run's folder, finished or not   its accuracies and training curves, and the pairs and trace in it
+//	eval's summary                    accuracy against samples and against tokens
+//	scored solutions or pairs         steps shaded by their rewards; a pair's have Full-Step-DPO's weights too
+//	a trace                           each problem's search tree
+//
+// A Page is plain data, so a caller can add to it, as with [Page.Plot], before [Page.Write] renders it.
+// [Draw] reads and writes in one call.
 package report
 
 import (
