@@ -25,7 +25,15 @@ type Answerer struct {
 }
 
 // Prepare checks the settings, and replaces the defaults with the values that will be used.
-func (a *Answerer) Prepare() (err error) {
+func (a *Answerer) Prepare() error {
+	err := a.prepare()
+	if err != nil {
+		a.strategy = Strategy{} // so that Answer refuses
+	}
+	return err
+}
+
+func (a *Answerer) prepare() (err error) {
 	if a.Strategy == Auto {
 		a.Strategy = greedy.Name
 		if a.Scorer != nil {

@@ -76,3 +76,10 @@ func TestAnAnswererRefusesWhatItCannotDo(t *testing.T) {
 	_, err := new(solve.Answerer).Answer(t.Context(), nil, "")
 	assert.ErrorContains(t, err, "call Prepare")
 }
+
+func TestAnAnswererThatFailedToPrepareDoesNotAnswer(t *testing.T) {
+	answerer := answererOf(t, "best-of-n", nil)
+	require.Error(t, answerer.Prepare())
+	_, err := answerer.Answer(t.Context(), nil, "")
+	assert.ErrorContains(t, err, "call Prepare")
+}

@@ -47,7 +47,15 @@ type Solver struct {
 
 // Prepare checks the settings and the problems, and loads no weights. It replaces Config's defaults
 // with the values that will be used.
-func (s *Solver) Prepare(problems []Problem) (err error) {
+func (s *Solver) Prepare(problems []Problem) error {
+	err := s.prepare(problems)
+	if err != nil {
+		s.strategy = Strategy{} // so that Solve refuses
+	}
+	return err
+}
+
+func (s *Solver) prepare(problems []Problem) (err error) {
 	s.problems = problems
 	if s.Verifier == nil {
 		s.Verifier = grade.Math

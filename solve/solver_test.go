@@ -127,3 +127,11 @@ func TestSolvingNeedsPreparedProblems(t *testing.T) {
 	}
 	assert.ErrorContains(t, solver.Prepare([]solve.Problem{problemOf("q", "1")}), "no candidates")
 }
+
+func TestASolverThatFailedToPrepareDoesNotSolve(t *testing.T) {
+	p, _ := writing(t, "#### 1")
+	solver := &solve.Solver{Config: configOf("vote", 0), Policy: p}
+	require.Error(t, solver.Prepare([]solve.Problem{problemOf("q", "1")}))
+	_, err := solver.Solve(t.Context(), solve.Batch{})
+	assert.ErrorContains(t, err, "call Prepare")
+}
