@@ -4,6 +4,7 @@ package solve
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -111,7 +112,13 @@ func (t *treeSearch) compare(ctx context.Context, matches []search.Match) ([]flo
 	if err != nil {
 		return nil, err
 	}
+	if len(compared) != len(byProblem) {
+		return nil, fmt.Errorf("the comparer gave %d results for %d problems; have it give one for each", len(compared), len(byProblem))
+	}
 	for i, tree := range t.trees {
+		if count := len(compared[i].Probabilities); count != len(byProblem[i]) {
+			return nil, t.batch.problems[i].Row.Errorf("the comparer gave %d probabilities for %d comparisons; have it give one for each", count, len(byProblem[i]))
+		}
 		tree.Read += compared[i].TokensRead
 	}
 	var probabilities []float64

@@ -1,6 +1,7 @@
 package solve_test
 
 import (
+	"context"
 	"encoding/json"
 	"path/filepath"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"fullstep/data"
 	"fullstep/internal/testpolicy"
 	"fullstep/policy"
+	"fullstep/prm"
 	"fullstep/search"
 	"fullstep/solve"
 )
@@ -134,6 +136,22 @@ func TestADamagedTraceIsRefused(t *testing.T) {
 		`{"format":1,"nodes":[{"parent":-1}],"comparisons":[{"first":0,"second":1}]}`: "are compared",
 	} {
 		_, err := solve.ParseTree(data.NewRow().With("tree", json.RawMessage(tree)))
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+// cannedComparer gives the same results whatever it is shown.
+type cannedComparer []prm.Compared
+
+func (c cannedComparer) Compare(context.Context, [][]data.Comparison) ([]prm.Compared, error) {
+	return c, nil
+}
+
+func TestAComparerMustJudgeEveryComparison(t *testing.T) {
+	for want, comparer := range map[string]cannedComparer{"0 results for 1 problems": {}, "0 probabilities for 1 comparisons": {{}}} {
+		solver := &solve.Solver{Config: configOf("borda", 1), Comparer: comparer}
+		require.NoError(t, solver.Prepare([]solve.Problem{problemOf("q", "1", "#### 1", "#### 2")}))
+		_, err := solver.Solve(t.Context(), solve.Batch{})
 		assert.ErrorContains(t, err, want)
 	}
 }
