@@ -7,6 +7,7 @@ import (
 
 	"fullstep/data"
 	"fullstep/internal/placeholder"
+	"fullstep/internal/settings"
 )
 
 // RefinePrompts is what a policy is asked about its own solutions. All but the summary's are further
@@ -35,6 +36,9 @@ func (p RefinePrompts) For(c *Checkpoint) (RefinePrompts, error) {
 		p.ScorePrompt = cmp.Or(p.ScorePrompt, fallback.ScorePrompt)
 		p.SummaryPrompt = cmp.Or(p.SummaryPrompt, fallback.SummaryPrompt)
 		p.SummarySize = cmp.Or(p.SummarySize, fallback.SummarySize)
+	}
+	if err := settings.Check(&p); err != nil {
+		return p, err
 	}
 	return p, placeholder.Require("--summary-prompt", p.SummaryPrompt, "{question}", "{solutions}")
 }

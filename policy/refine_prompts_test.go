@@ -36,3 +36,8 @@ func TestRefinePromptsComeFromTheUserThenTheModelThenTheDefaults(t *testing.T) {
 	_, err = policy.RefinePrompts{SummaryPrompt: "{question}"}.For(checkpoint)
 	assert.ErrorContains(t, err, "--summary-prompt lacks {solutions}")
 }
+
+func TestANegativeSummarySizeIsRefused(t *testing.T) {
+	_, err := policy.RefinePrompts{SummarySize: -1}.For(testpolicy.Checkpoint(t))
+	assert.ErrorContains(t, err, "--summary-size")
+}
