@@ -70,8 +70,11 @@ func (g Grading) Resolved() Grading {
 }
 
 // Verify sets the Verdict of every sample that has none, with one call to the verifier.
-// A sample that is truncated or has no gold answer is wrong.
+// A sample that is truncated or has no gold answer is wrong. A nil verifier is Math.
 func Verify(ctx context.Context, verifier Verifier, groups ...[]data.Sample) error {
+	if verifier == nil {
+		verifier = Math
+	}
 	var pending []*data.Sample
 	for _, group := range groups {
 		for i := range group {
@@ -111,7 +114,7 @@ func FinalAnswer(verifier Verifier, response data.Response) string {
 		return ""
 	}
 	answer, found := Extract(response.Text())
-	if !found && verifier != Math {
+	if !found && verifier != nil && verifier != Math {
 		return strings.TrimSpace(response.Text())
 	}
 	return answer

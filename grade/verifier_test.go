@@ -72,3 +72,10 @@ func TestACustomVerifierOutranksACommand(t *testing.T) {
 	assert.Equal(t, "canned", both.Verifier().ID())
 	assert.Equal(t, "canned", both.Resolved().Grader)
 }
+
+func TestANilVerifierIsMath(t *testing.T) {
+	samples := []data.Sample{sampleOf("0.5", "#### 1/2")}
+	require.NoError(t, grade.Verify(t.Context(), nil, samples))
+	assert.True(t, samples[0].Correct())
+	assert.Empty(t, grade.FinalAnswer(nil, sampleOf("", "some words").Response))
+}
