@@ -34,6 +34,16 @@ type Sampler struct {
 	Seed        uint64
 }
 
+func (s Sampler) check() error {
+	switch {
+	case s.Policy == nil:
+		return input.Errorf("the sampler has no policy; set Policy to what policy.Open gives")
+	case s.Environment.Retriever == nil:
+		return input.Errorf("the sampler has no retriever; set Environment to what Retrieval.Open gives")
+	}
+	return nil
+}
+
 // Agent has the policy write for trajectories, of which the i-th belongs to questions[i].
 func (s Sampler) Agent(questions []Question) Agent {
 	decoding := s.Decoding
@@ -55,6 +65,9 @@ func (s Sampler) Agent(questions []Question) Agent {
 // stateFile after every step, and resumes from there, unless that is "".
 func (s Sampler) RollOut(ctx context.Context, questions []Question, mode Mode, stateFile string) (_ [][]*Trajectory, err error) {
 	if err := s.Decoding.Check(); err != nil {
+		return nil, err
+	}
+	if err := s.check(); err != nil {
 		return nil, err
 	}
 	var owners []Question

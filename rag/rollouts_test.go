@@ -80,3 +80,16 @@ func TestThePolicyReadsTheDocumentsAndSavedStepsAreNotWrittenAgain(t *testing.T)
 	require.NoError(t, err)
 	assert.Equal(t, *first[0][0], read)
 }
+
+func TestASamplerNeedsAPolicyAndARetriever(t *testing.T) {
+	noPolicy, _ := samplerOf(t, searchUntilStopped)
+	noRetriever := noPolicy
+	noPolicy.Policy = nil
+	noRetriever.Environment = rag.Environment{}
+	for want, sampler := range map[string]rag.Sampler{"no policy": noPolicy, "no retriever": noRetriever} {
+		_, err := sampler.RollOut(t.Context(), questionsOf(t, "q"), rag.MultiStep, "")
+		assert.ErrorContains(t, err, want)
+		_, err = rag.TreeSearch{Sampler: sampler, Branching: rag.DefaultBranching()}.Grow(t.Context(), questionsOf(t, "q"), "")
+		assert.ErrorContains(t, err, want)
+	}
+}

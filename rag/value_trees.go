@@ -80,6 +80,9 @@ func (s TreeSearch) Grow(ctx context.Context, questions []Question, stateFile st
 	if err := settings.Check(&s.Branching); err != nil {
 		return nil, err
 	}
+	if err := s.Sampler.check(); err != nil {
+		return nil, err
+	}
 	trees := lists.Map(questions, func(Question) *StepTree { return search.NewValueTree[Step]() })
 	valueSearch := search.ValueSearch[Step]{
 		Iterations: s.Branching.Iterations,
@@ -156,6 +159,9 @@ func (s TreeSearch) expand(ctx context.Context, questions []Question, trees []*S
 	rewards, err := s.Score(ctx, samples)
 	if err != nil {
 		return nil, err
+	}
+	if len(rewards) != len(samples) {
+		return nil, fmt.Errorf("the tree search's Score scored %d of %d samples; have it give a list for each", len(rewards), len(samples))
 	}
 	for _, siblings := range children {
 		for n := range siblings {

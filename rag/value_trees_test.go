@@ -1,6 +1,7 @@
 package rag_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"fullstep/checkpoints"
+	"fullstep/data"
 	"fullstep/internal/testpolicy"
 	"fullstep/policy"
 	"fullstep/rag"
@@ -61,4 +63,11 @@ func TestAValueTreeHasEachDifferentStepWithItsLabelAndF1(t *testing.T) {
 
 	_, err = rag.TreeSearch{}.Grow(t.Context(), nil, "")
 	assert.ErrorContains(t, err, "--iterations")
+}
+
+func TestAValueTreesScorerMustScoreEveryStep(t *testing.T) {
+	treeSearch := treeSearchOf(t)
+	treeSearch.Score = func(context.Context, []data.Sample) ([][]float64, error) { return nil, nil }
+	_, err := treeSearch.Grow(t.Context(), questionsOf(t, "q"), "")
+	assert.ErrorContains(t, err, "scored 0 of 2 samples")
 }
