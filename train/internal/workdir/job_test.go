@@ -100,3 +100,10 @@ func TestRowsAreArrangedBeforeAnyIsWritten(t *testing.T) {
 	_, err = job.Run(workdir.Output{Out: t.TempDir()}, nil)
 	assert.ErrorContains(t, err, "is a folder")
 }
+
+func TestAJobRefusesWhatIsNoShard(t *testing.T) {
+	for _, shard := range []workdir.Shard{"half", "0/0", "2/2", "-1/2"} {
+		_, err := squaring(2, never, new([]int)).Run(workdir.Output{Shard: shard}, io.Discard)
+		assert.ErrorContains(t, err, "is no shard")
+	}
+}

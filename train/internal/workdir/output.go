@@ -21,12 +21,12 @@ type Output struct {
 	Work string `kong:"-"`
 }
 
-// Check refuses a folder as the file to write.
+// Check refuses a folder as the file to write, and a shard that is none.
 func (o Output) Check() error {
 	if info, err := os.Stat(o.Out); err == nil && info.IsDir() {
 		return input.Errorf("%s is a folder; name a file for the rows", o.Out)
 	}
-	return nil
+	return o.Shard.Validate()
 }
 
 // Dir is the folder for unfinished work. It is "" where nothing can be resumed: for standard output, a pipe or a device.
