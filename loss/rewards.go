@@ -19,12 +19,12 @@ const (
 
 // Episode pays a row for its steps' scores, and adds bonus at its end.
 //
-// Nil scores, of a response that the reward model could not read, count as 0. A response without a final
+// Missing scores, of a response that the reward model could not read, count as 0. A response without a final
 // answer scores 0 at its end, and under StepScores throughout: neither rambling nor giving up may pay.
 func (shape RewardShape) Episode(row data.Sequence, scores []float64, answered bool, bonus float64) Episode {
 	last := len(row.StepEnds) - 1
 	scores = slices.Clone(scores)
-	if scores == nil || !answered && shape == StepScores {
+	if len(scores) == 0 || !answered && shape == StepScores {
 		scores = make([]float64, last+1)
 	}
 	if !answered {

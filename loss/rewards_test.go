@@ -35,3 +35,7 @@ func TestTheKLPenaltyByHand(t *testing.T) {
 	assert.Zero(t, loss.PenalizeKL(rewards, logProbs, nil, 0.5))
 	assert.Equal(t, []float64{-1, 0.5, 0.75}, rewards)
 }
+
+func TestAnEmptyListOfScoresCountsAsNone(t *testing.T) {
+	assert.Equal(t, []float64{0, 0, 0, 2}, loss.LastScore.Episode(threeSteps, []float64{}, true, 2).TokenRewards())
+}
