@@ -97,7 +97,11 @@ func readTextFiles(dir string) (map[string][]byte, error) {
 		case err != nil:
 			return nil, unreadable(path, err)
 		}
-		contents[name], err = charset.Decode(path, stored)
+		if name == chatTemplateFile {
+			contents[name], err = stored, charset.CheckTemplate(path, stored)
+		} else {
+			contents[name], err = charset.Decode(path, stored)
+		}
 		if err != nil {
 			return nil, err
 		}

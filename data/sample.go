@@ -31,7 +31,7 @@ type Tokens struct {
 // Verdict is what a verifier says of a sample.
 type Verdict struct {
 	Correct bool
-	Reward  float64 // what on-policy training maximises
+	Reward  float64 // what on-policy training maximises; never 0 for a right sample
 }
 
 // BinaryVerdict is the usual verdict: a reward of 1 for a right answer, and 0 for a wrong one.
@@ -47,10 +47,12 @@ func (p Problem) Sample(response Response) Sample {
 	return Sample{Solution: Solution{Row: p.Row, Prompt: p.Prompt, Response: response}, Answer: p.Answer}
 }
 
-// ParseSample reads what ParseSolution reads. Labels, rewards and the verdict are left to the callers that use them.
+// ParseSample reads what ParseSolution reads, and the gold answer if the row has a readable one.
+// Labels, rewards and the verdict are left to the callers that use them.
 func ParseSample(row Row) (Sample, error) {
 	solution, err := ParseSolution(row)
-	return Sample{Solution: solution, Fallback: IsFallback(row)}, err
+	answer, _ := ParseAnswer(row) // those who need one parse it again, for the error
+	return Sample{Solution: solution, Answer: answer, Fallback: IsFallback(row)}, err
 }
 
 // ParseLabelled is ParseSample for a row that must have "labels".

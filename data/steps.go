@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"fullstep/internal/input"
 )
 
 var (
@@ -24,6 +26,14 @@ const (
 	ParagraphSteps StepRule = "paragraphs"
 	LineSteps      StepRule = "lines"
 )
+
+// Check refuses a rule that is none of these.
+func (r StepRule) Check() error {
+	if !slices.Contains([]StepRule{"", AutoSteps, ParagraphSteps, LineSteps}, r) {
+		return input.Errorf("--steps is %q; use one of auto, paragraphs, lines", r)
+	}
+	return nil
+}
 
 // RuleOf finds the rule that cuts the most responses as they are cut. A tie goes to
 // ParagraphSteps, and then to LineSteps.

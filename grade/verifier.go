@@ -102,6 +102,9 @@ func Verify(ctx context.Context, verifier Verifier, groups ...[]data.Sample) err
 		if reward := verdicts[i].Reward; math.IsNaN(reward) || math.IsInf(reward, 0) {
 			return sample.Row.Errorf("the verifier %s gave a sample the reward %v; have it give a finite number", verifier.ID(), reward)
 		}
+		if verdicts[i].Correct && verdicts[i].Reward == 0 {
+			return sample.Row.Errorf("the verifier %s found a sample right and gave it no reward; set Reward too, as data.BinaryVerdict does", verifier.ID())
+		}
 		sample.Verdict = &verdicts[i]
 	}
 	return nil

@@ -121,7 +121,7 @@ func (p MemoryPlanner) remedies(w Work) (remedies []string) {
 	if w.Trains && w.LoRARank == 0 {
 		const mostDevices = 16
 		wider := w
-		for wider.Devices *= 2; p.Device.IsGPU() && wider.Devices <= mostDevices; wider.Devices *= 2 {
+		for wider.Devices = 2 * max(1, w.Devices); p.Device.IsGPU() && wider.Devices <= mostDevices; wider.Devices *= 2 {
 			if fits(fmt.Sprintf("--devices %d", wider.Devices), p, wider) {
 				break
 			}

@@ -115,9 +115,8 @@ func (p Prompting) over(saved metadata) (data.Format, error) {
 	if err != nil {
 		return format, input.Errorf("--chat-template: %w; name a file of Jinja text", err)
 	}
-	text, err := charset.Decode(p.ChatTemplate, stored)
-	format.ChatTemplate = string(text)
-	return format, err
+	format.ChatTemplate = string(stored)
+	return format, charset.CheckTemplate(p.ChatTemplate, stored)
 }
 
 // Download fetches the base weights, unless they are here already. It refuses an adapter whose base

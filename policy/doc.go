@@ -2,7 +2,7 @@
 //
 // A [Source] names a model: on the hub, in a folder, or as the result of a run. Resolving it gives a
 // [Checkpoint]: the configuration, the tokenizer and the prompt that the model was trained with. Weights
-// are downloaded and loaded only when something needs them, so finished work is reused without either.
+// are loaded only when something needs them, so finished work is reused without that.
 //
 // A [Policy] is a checkpoint with a [Generator], which is the local [Model] or an OpenAI-compatible
 // server. Everything that samples goes through that one interface, so a test can put a fake in its place.

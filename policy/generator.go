@@ -57,7 +57,11 @@ func DefaultDecoding() Decoding { return settings.Default[Decoding]() }
 
 // Greedy is one sample of the likeliest tokens, within the same limits.
 func (d Decoding) Greedy() Decoding {
-	return Decoding{Samples: 1, MaxNewTokens: d.MaxNewTokens, Stop: d.Stop, DecodeRows: d.DecodeRows}
+	d.Samples = 1
+	d.Temperature = 0
+	d.TopK = 0
+	d.TopP = 0
+	return d
 }
 
 // Check refuses settings that are out of range.

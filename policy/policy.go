@@ -3,6 +3,8 @@ package policy
 import (
 	"cmp"
 	"context"
+	"errors"
+	"slices"
 
 	"fullstep/data"
 	"fullstep/internal/input"
@@ -79,8 +81,37 @@ func (p *Policy) Fingerprint(ctx context.Context) (Fingerprint, error) {
 	return f, nil
 }
 
+// Check refuses a policy that is nil, or that lacks a part.
+func (p *Policy) Check() error {
+	if p == nil || p.Checkpoint == nil || p.Generator == nil {
+		return input.Errorf("there is no policy to sample from; open one with policy.Open")
+	}
+	return nil
+}
+
+// Generate calls the generator, and holds it to its contract.
+func (p *Policy) Generate(ctx context.Context, requests []Request, d Decoding) ([][]data.Sample, error) {
+	if err := p.Check(); err != nil {
+		return nil, err
+	}
+	groups, err := p.Generator.Generate(ctx, requests, d)
+	if err != nil {
+		return nil, err
+	}
+	answers := func(group []data.Sample, request Request) bool {
+		return len(group) == request.Samples && !slices.ContainsFunc(group, func(s data.Sample) bool { return s.Tokens == nil })
+	}
+	if !slices.EqualFunc(groups, requests, answers) {
+		return nil, errors.New("the generator did not give each request its samples; have it make Samples of them with Request.Sample")
+	}
+	return groups, nil
+}
+
 // Sample generates d.Samples solutions to each problem.
 func (p *Policy) Sample(ctx context.Context, problems []data.Problem, d Decoding, seed uint64) ([][]data.Sample, error) {
+	if err := p.Check(); err != nil {
+		return nil, err
+	}
 	requests, err := p.Requests(problems, d, seed)
 	if err != nil {
 		return nil, err
@@ -138,6 +169,9 @@ type Turn struct {
 // Reply answers the turns in one batch. Equal turns get different samples of one prompt. A reply that
 // reaches the end of the context is truncated.
 func (p *Policy) Reply(ctx context.Context, turns []Turn, d Decoding) ([]data.Sample, error) {
+	if err := p.Check(); err != nil {
+		return nil, err
+	}
 	replies := make([]data.Sample, len(turns))
 	var requests []Request
 	var owners [][]int // the turns behind each request

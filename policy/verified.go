@@ -13,7 +13,7 @@ import (
 type Sampler struct {
 	Policy   *Policy
 	Decoding Decoding
-	Verifier grade.Verifier
+	Verifier grade.Verifier // nil for grade.Math
 	Steps    data.StepRule
 
 	// FirstSamples, if not 0, stops after that many samples of a problem if they are all right or
@@ -26,6 +26,9 @@ type Sampler struct {
 
 // Sample returns a group of verified samples for each request.
 func (s Sampler) Sample(ctx context.Context, requests []Request) ([][]data.Sample, error) {
+	if err := cmp.Or(s.Decoding.Check(), s.Steps.Check()); err != nil {
+		return nil, err
+	}
 	groups, err := s.Policy.GenerateAdaptively(ctx, requests, s.Decoding, func(groups [][]data.Sample) ([]int, error) {
 		for _, group := range groups {
 			for i := range group {

@@ -51,6 +51,9 @@ func (l RolloutLabeller) KeepFitting(samples []data.Sample) ([]data.Sample, erro
 }
 
 func (l RolloutLabeller) encode(sample data.Sample) (data.Sequence, error) {
+	if err := l.Policy.Check(); err != nil {
+		return data.Sequence{}, err
+	}
 	example, err := l.Policy.Encode(sample.Row, sample.Prompt, sample.Response)
 	if err != nil {
 		return data.Sequence{}, err
@@ -63,6 +66,11 @@ func (l RolloutLabeller) encode(sample data.Sample) (data.Sequence, error) {
 func (l RolloutLabeller) Label(ctx context.Context, samples []data.Sample) ([]data.Row, error) {
 	if err := l.Decoding.Check(); err != nil {
 		return nil, err
+	}
+	for _, sample := range samples {
+		if sample.Answer == "" || sample.Verdict == nil {
+			return nil, sample.Row.Errorf("roll-outs need a verified sample with its gold answer; set Answer, and call grade.Verify")
+		}
 	}
 	sequences, err := lists.MapErr(samples, l.encode)
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 	"fullstep/internal/input"
 	"fullstep/internal/progress"
 	"fullstep/internal/ranks"
+	"fullstep/internal/settings"
 	"fullstep/internal/stored"
 	"fullstep/model"
 	"fullstep/policy"
@@ -47,6 +48,10 @@ type Model struct {
 func Open(ctx context.Context, machine *policy.Machine, source Source, microBatchTokens int) (*Model, error) {
 	if source.RewardModel == "" {
 		return nil, nil
+	}
+	source.RewardFormat = cmp.Or(source.RewardFormat, "auto")
+	if err := settings.Check(&source); err != nil {
+		return nil, err
 	}
 	dirs, err := foldDirs(source.RewardModel)
 	if err != nil {
@@ -212,7 +217,7 @@ func (m *Model) ScoresSteps() bool { return m.Kind.ScoresSteps }
 // StepRule is how the solutions that it was trained on were cut.
 func (m *Model) StepRule() data.StepRule { return m.info.Steps }
 
-// Length implements Bounded.
+// Length implements ContextLimited.
 func (m *Model) Length(sample data.Sample) (tokens, context int, err error) {
 	fold := foldOf(sample.Prompt, len(m.folds))
 	sequence, err := m.readers[fold].encode(sample)

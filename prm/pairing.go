@@ -11,21 +11,29 @@ import (
 	"fullstep/internal/input"
 	"fullstep/internal/lists"
 	"fullstep/internal/progress"
+	"fullstep/internal/settings"
 	"fullstep/rag"
 )
 
-// Pairing says how many preference pairs a problem gives, and which.
+// Pairing says how many preference pairs a problem gives, and which. The zero value stands for the defaults.
 type Pairing struct {
 	Top    int    `min:"1" default:"4" help:"Pair each of a problem's T best right solutions with each of its T worst wrong ones."`
 	Select string `enum:"extremes,hard,late" default:"extremes" help:"extremes is that rule; hard takes the wrong solutions that score best instead; late takes as many pairs, of those that share the most steps."`
 }
+
+// DefaultPairing returns the command's defaults.
+func DefaultPairing() Pairing { return settings.Default[Pairing]() }
 
 // Pairs chooses among one problem's verified samples. Those without rewards are taken in the order they come.
 func (p Pairing) Pairs(group []data.Sample) []Pair {
 	candidates := lists.Map(group, func(s data.Sample) Candidate {
 		return Candidate{Text: s.Response.Text(), Correct: s.Correct(), Rewards: s.StepRewards, Steps: s.Response.Steps}
 	})
-	return Pairs(candidates, p.Top, Selection(p.Select))
+	top := p.Top
+	if top < 1 {
+		top = DefaultPairing().Top
+	}
+	return Pairs(candidates, top, Selection(p.Select))
 }
 
 // PairCounts describes what the problems gave.

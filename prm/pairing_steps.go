@@ -2,6 +2,7 @@ package prm
 
 import (
 	"fullstep/data"
+	"fullstep/internal/settings"
 	"fullstep/internal/stored"
 	"fullstep/rag"
 	"fullstep/search"
@@ -14,6 +15,9 @@ type StepPairing struct {
 	LeastF1     float64 `name:"least-f1" min:"0" max:"1" default:"0.2" help:"The mean F1 that the chosen step must lead to."`
 	Lead        float64 `name:"f1-lead" min:"0" max:"1" default:"0.2" help:"By how much the chosen step's F1 must pass the other's; 0 also pairs a grounded right answer with a lucky one."`
 }
+
+// DefaultStepPairing returns the command's defaults.
+func DefaultStepPairing() StepPairing { return settings.Default[StepPairing]() }
 
 // Rows gives Step-DPO's rows. Earlier steps and their documents are the prefix, and a step's own
 // documents are left off, so neither is trained on.

@@ -34,9 +34,9 @@ type Compared struct {
 	TokensRead    int
 }
 
-// Bounded is a Scorer or a Comparer with a context. A search counts the tokens that it reads, and
+// ContextLimited is a Scorer or a Comparer with a context. A search counts the tokens that it reads, and
 // keeps from it the solutions that would not fit.
-type Bounded interface {
+type ContextLimited interface {
 	Length(sample data.Sample) (tokens, context int, err error)
 }
 

@@ -28,7 +28,7 @@ func (SelfScorer) ScoresSteps() bool { return false }
 // StepRule implements Scorer.
 func (SelfScorer) StepRule() data.StepRule { return data.AutoSteps }
 
-// Length implements Bounded.
+// Length implements ContextLimited.
 func (s SelfScorer) Length(sample data.Sample) (tokens, context int, err error) {
 	example, err := s.encode(sample)
 	if err != nil {

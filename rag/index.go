@@ -65,6 +65,9 @@ func newMapping() *mapping.IndexMappingImpl {
 
 // Build indexes files and folders of documents. The index appears whole or not at all, in place of any earlier one.
 func Build(ctx context.Context, dir string, paths []string, cutting Cutting, origin string, onPassage func()) (s Summary, err error) {
+	if len(paths) == 0 {
+		return s, input.Errorf("there are no documents to index; name a file or a folder of them")
+	}
 	if entries, _ := os.ReadDir(dir); len(entries) > 0 && !slices.ContainsFunc(entries, func(e os.DirEntry) bool { return e.Name() == bleveDir }) {
 		return s, input.Errorf("%s holds files that are no index; name a new folder", dir)
 	}
@@ -192,6 +195,9 @@ func (x *Index) Passage(number int) (p Passage, err error) {
 
 // Retrieve ranks by BM25. A query that shares no word with any passage finds none.
 func (x *Index) Retrieve(ctx context.Context, queries []string, count int) ([][]Passage, error) {
+	if count < 1 && len(queries) > 0 {
+		return nil, input.Errorf("--passages is %d; it must be at least 1", count)
+	}
 	found := make([][]Passage, len(queries))
 	scores := make([]float64, x.Passages)
 	for i, query := range queries {

@@ -101,7 +101,8 @@ func trainingStages(dir string) []string {
 		found, _ := fs.Glob(os.DirFS(dir), filepath.Join(pattern, stored.Metrics)) // the patterns are well formed
 		for _, path := range found {
 			stage := strings.TrimSuffix(strings.TrimSuffix(path, stored.Metrics), "/")
-			if !slices.Contains(stages, stage) {
+			foreign := pattern == "*" && !disk.Exists(filepath.Join(dir, stage, stored.Manifest))
+			if !foreign && !slices.Contains(stages, stage) {
 				stages = append(stages, stage)
 			}
 		}

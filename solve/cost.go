@@ -15,8 +15,8 @@ type Cost struct {
 	Tree      *TreeCost `json:"tree,omitempty"`
 
 	// Only in an evaluation.
-	AnyRight bool        `json:"any_right,omitempty"` // of the solutions that it selected from
-	Curve    []Selection `json:"curve,omitempty"`
+	AnyRight bool           `json:"any_right,omitempty"` // of the solutions that it selected from
+	Curve    []SelectionAtN `json:"curve,omitempty"`
 }
 
 // TreeCost describes one tree, or the sum of several.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"fullstep/data"
+	"fullstep/internal/input"
 	"fullstep/internal/lists"
 	"fullstep/internal/progress"
 	"fullstep/internal/stats"
@@ -24,7 +25,7 @@ type Evaluation struct {
 	Vote           Estimate     `json:"vote"`
 	GainOverVote   Estimate     `json:"gain_over_vote"`      // paired by problem
 	PassAtN        Estimate     `json:"pass_at_n"`           // the share of problems with any right sample
-	PassAtK        *Estimate    `json:"pass_at_k,omitempty"` // the same of a search's own solutions
+	AnyRight       *Estimate    `json:"pass_at_k,omitempty"` // the same of a search's own solutions
 	Trees          *TreeCost    `json:"trees,omitempty"`
 	Truncated      int          `json:"cut_off"`
 	Tokens         *int         `json:"tokens"` // that the strategy generated
@@ -51,8 +52,8 @@ type CurvePoint struct {
 	Tokens       *int      `json:"tokens"`
 }
 
-// Selection is one problem's part in a CurvePoint: whether each way of selecting is right.
-type Selection struct {
+// SelectionAtN is one problem's part in a CurvePoint: whether each way of selecting is right.
+type SelectionAtN struct {
 	N            int  `json:"n"`
 	Vote         bool `json:"vote"`
 	BestOfN      bool `json:"best_of_n,omitempty"`
@@ -71,9 +72,9 @@ func doublings(most int) []int {
 }
 
 // curve selects among the first 1, 2, 4, … of a problem's verified samples.
-func curve(pool search.Pool, samples []data.Sample, scored bool) []Selection {
-	return lists.Map(doublings(len(samples)), func(n int) Selection {
-		return Selection{
+func curve(pool search.Pool, samples []data.Sample, scored bool) []SelectionAtN {
+	return lists.Map(doublings(len(samples)), func(n int) SelectionAtN {
+		return SelectionAtN{
 			N:            n,
 			Vote:         samples[pool[:n].Vote()].Correct(),
 			BestOfN:      scored && samples[pool[:n].Best()].Correct(),
@@ -86,6 +87,9 @@ func curve(pool search.Pool, samples []data.Sample, scored bool) []Selection {
 
 // Evaluate sums up the rows of a solver that Evaluates.
 func (s *Solver) Evaluate(rows []data.Row) (Evaluation, error) {
+	if !s.Evaluates {
+		return Evaluation{}, input.Errorf("the solver has not verified its samples; set Evaluates before Solve")
+	}
 	return evaluate(rows, s.strategy, s.scored)
 }
 
@@ -107,14 +111,14 @@ func evaluate(rows []data.Row, strategy Strategy, scored bool) (Evaluation, erro
 	}
 	e.Accuracy = stats.Share(e.Correct)
 	if strategy.searches {
-		e.PassAtK = new(stats.Share(lists.Map(costs, func(c Cost) bool { return c.AnyRight })))
+		e.AnyRight = new(stats.Share(lists.Map(costs, func(c Cost) bool { return c.AnyRight })))
 	}
 
 	all := selectionsAt(e.Samples, costs)
 	last := curvePoint(e.Samples, all, scored)
 	e.Vote = last.Vote
 	e.PassAtN = last.PassAtN
-	e.GainOverVote = stats.Gain(lists.Map(all, func(s Selection) bool { return s.Vote }), e.Correct)
+	e.GainOverVote = stats.Gain(lists.Map(all, func(s SelectionAtN) bool { return s.Vote }), e.Correct)
 	if e.Samples != 1 {
 		e.Curve = lists.Map(doublings(e.Samples), func(n int) CurvePoint { return curvePoint(n, selectionsAt(n, costs), scored) })
 	}
@@ -122,8 +126,8 @@ func evaluate(rows []data.Row, strategy Strategy, scored bool) (Evaluation, erro
 }
 
 // selectionsAt gives each problem's selection among n samples, or among all that it has if those are fewer.
-func selectionsAt(n int, costs []Cost) []Selection {
-	return lists.Map(costs, func(cost Cost) (largest Selection) {
+func selectionsAt(n int, costs []Cost) []SelectionAtN {
+	return lists.Map(costs, func(cost Cost) (largest SelectionAtN) {
 		for _, selection := range cost.Curve {
 			if selection.N <= n {
 				largest = selection
@@ -133,17 +137,17 @@ func selectionsAt(n int, costs []Cost) []Selection {
 	})
 }
 
-func curvePoint(n int, selections []Selection, scored bool) CurvePoint {
-	share := func(right func(Selection) bool) Estimate { return stats.Share(lists.Map(selections, right)) }
+func curvePoint(n int, selections []SelectionAtN, scored bool) CurvePoint {
+	share := func(right func(SelectionAtN) bool) Estimate { return stats.Share(lists.Map(selections, right)) }
 	point := CurvePoint{
 		N:       n,
-		Vote:    share(func(s Selection) bool { return s.Vote }),
-		PassAtN: share(func(s Selection) bool { return s.Pass }),
+		Vote:    share(func(s SelectionAtN) bool { return s.Vote }),
+		PassAtN: share(func(s SelectionAtN) bool { return s.Pass }),
 		Tokens:  new(0),
 	}
 	if scored {
-		point.BestOfN = new(share(func(s Selection) bool { return s.BestOfN }))
-		point.WeightedVote = new(share(func(s Selection) bool { return s.WeightedVote }))
+		point.BestOfN = new(share(func(s SelectionAtN) bool { return s.BestOfN }))
+		point.WeightedVote = new(share(func(s SelectionAtN) bool { return s.WeightedVote }))
 	}
 	for _, selection := range selections {
 		point.Tokens = addKnown(point.Tokens, selection.Tokens)

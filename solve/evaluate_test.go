@@ -31,7 +31,7 @@ func TestAnEvaluationByHand(t *testing.T) {
 	assert.Equal(t, 0.25, e.Vote.Value)
 	assert.InDelta(t, 0.25, e.GainOverVote.Value, 1e-12)
 	assert.Equal(t, 0.75, e.PassAtN.Value)
-	assert.Nil(t, e.PassAtK)
+	assert.Nil(t, e.AnyRight)
 
 	require.Len(t, e.Curve, 3)
 	for i, want := range [][]float64{{0.25, 0.25, 0.25, 0.25}, {0.25, 0.5, 0.5, 0.5}, {0.25, 0.75, 0.5, 0.75}} {
@@ -50,7 +50,7 @@ func TestASearchIsComparedWithAVoteOfAsManyTokens(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, 9+5+9, *e.Tokens, "a solution, a critique and a rewrite")
 	assert.Equal(t, 3, e.Samples, "it takes three samples of 9 tokens to reach 23")
-	assert.Equal(t, []float64{1, 1, 0, 0}, []float64{e.Accuracy.Value, e.PassAtK.Value, e.Vote.Value, e.PassAtN.Value})
+	assert.Equal(t, []float64{1, 1, 0, 0}, []float64{e.Accuracy.Value, e.AnyRight.Value, e.Vote.Value, e.PassAtN.Value})
 }
 
 func TestABaselineIsPairedByWordingNotByPlace(t *testing.T) {

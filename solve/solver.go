@@ -9,6 +9,7 @@ import (
 	"fullstep/grade"
 	"fullstep/internal/input"
 	"fullstep/internal/lists"
+	"fullstep/internal/settings"
 	"fullstep/internal/stored"
 	"fullstep/policy"
 	"fullstep/prm"
@@ -59,6 +60,9 @@ func (s *Solver) prepare(problems []Problem) (err error) {
 	s.problems = problems
 	if s.Verifier == nil {
 		s.Verifier = grade.Math
+	}
+	if settings.IsNil(s.Scorer) { // as prm.Open gives for no reward model
+		s.Scorer = nil
 	}
 	s.scored = s.Scorer != nil || slices.ContainsFunc(problems, func(p Problem) bool {
 		return slices.ContainsFunc(p.Candidates, func(c data.Sample) bool { return c.StepRewards != nil })

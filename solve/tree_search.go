@@ -50,9 +50,9 @@ func (t *treeSearch) sampleOf(problem int, solution string, finished bool) data.
 
 // length counts the tokens in which the ranking model reads a solution. Both are 0 if it does not say.
 func (t *treeSearch) length(problem int, solution string) (tokens, context int, err error) {
-	bounded, says := t.scorer.(prm.Bounded)
+	bounded, says := t.scorer.(prm.ContextLimited)
 	if t.scorer == nil && t.batch.solver.strategy.ranks {
-		bounded, says = t.batch.solver.Comparer.(prm.Bounded)
+		bounded, says = t.batch.solver.Comparer.(prm.ContextLimited)
 	}
 	if !says {
 		return 0, 0, nil

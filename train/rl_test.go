@@ -1,6 +1,7 @@
 package main
 
 import (
+	"math"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -10,7 +11,7 @@ import (
 
 func TestRLFromAnswersRaisesAccuracy(t *testing.T) {
 	t.Parallel()
-	for _, verb := range []string{"ppo", "grpo"} {
+	for _, verb := range []string{"ppo", "grpo", "online-dpo"} {
 		t.Run(verb, func(t *testing.T) {
 			t.Parallel()
 			out := t.TempDir()
@@ -20,6 +21,34 @@ func TestRLFromAnswersRaisesAccuracy(t *testing.T) {
 			succeed(t, "export --model", out, "--out", t.TempDir())
 		})
 	}
+}
+
+func TestRejectionFineTuningLearnsItsRightSamples(t *testing.T) {
+	t.Parallel()
+	out := t.TempDir()
+	succeed(t, "rft --model", tinyModel(t), "--data", sumProblems(t), shortCompletions, "--limit 8 --batch-size 8 --max-steps 24 --lr 0.002 --out", out)
+	loss := metric(t, out, "loss")
+	assert.Less(t, stats.Mean(loss[20:]), stats.Mean(loss[:4]), "%v", loss)
+	const samplesPerStep = 8 * 8
+	assert.LessOrEqual(t, metric(t, out, "kept_samples")[0], samplesPerStep*metric(t, out, "accuracy")[0])
+}
+
+func TestOnlineDPOStartsLevelWithItsReference(t *testing.T) {
+	t.Parallel()
+	for _, flags := range []string{"--loss dpo", "--loss full-step --reward-model " + tokenClassifier(t, 1, 3)} {
+		out := t.TempDir()
+		succeed(t, "online-dpo --model", tinyModel(t), "--data", sumProblems(t), shortCompletions, "--max-steps 1 --nll-weight 0 --out", out, flags)
+		assert.Positive(t, metric(t, out, "pairs")[0], flags)
+		assert.InDelta(t, math.Ln2, metric(t, out, "loss")[0], 1e-4, flags)
+	}
+}
+
+func TestAStepWithNothingToLearnLeavesTheWeightsAlone(t *testing.T) {
+	t.Parallel()
+	out := t.TempDir()
+	succeed(t, "rft --model", tinyModel(t), "--data", sumProblems(t), "--max-new-tokens 2 --max-steps 2 --out", out) // every sample is truncated
+	assert.Equal(t, []float64{0, 0}, metric(t, out, "accuracy"))
+	assert.NotContains(t, read(t, out, "metrics.jsonl"), "grad_norm")
 }
 
 func TestEachFormOfRewardPaysWhatItSays(t *testing.T) {

@@ -36,7 +36,7 @@ func TestTreeSearchIsComparedWithAVoteOfEqualTokensAndItsTreesTrainASummarizer(t
 	e := summary[solve.Evaluation](t, "eval", flags, "--limit 12 --trace", trace, "--out", out)
 	assert.Equal(t, 60, e.Trees.Nodes)
 	assert.Greater(t, e.Trees.Comparisons, 0)
-	assert.GreaterOrEqual(t, e.PassAtK.Value, e.Accuracy.Value)
+	assert.GreaterOrEqual(t, e.AnyRight.Value, e.Accuracy.Value)
 	voteTokens := *e.Curve[len(e.Curve)-1].Tokens
 	assert.GreaterOrEqual(t, voteTokens, *e.Tokens)
 	assert.Less(t, voteTokens, *e.Tokens+12*64)

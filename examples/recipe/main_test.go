@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,7 +13,33 @@ import (
 
 	"fullstep/examples/tiny"
 	"fullstep/train/cli"
+	"fullstep/train/recipe"
+	"fullstep/train/rl"
 )
+
+func TestARecipeRepeatsAStageOnlyInANewRound(t *testing.T) {
+	dir := t.TempDir()
+	model, problems, err := tiny.Sums(t.Context(), dir)
+	require.NoError(t, err)
+	out := filepath.Join(dir, "run")
+	run := func(between func(*recipe.Pipeline)) error {
+		twice := recipe.Recipe{Name: "twice", Train: func(ctx context.Context, p *recipe.Pipeline) error {
+			if err := p.RL(ctx, rl.DefaultGRPO()); err != nil {
+				return err
+			}
+			between(p)
+			return p.RL(ctx, rl.DefaultGRPO())
+		}}
+		arguments := []string{"--recipe", "twice", "--model", model, "--data", problems, "--out", out,
+			"--warmup", "off", "--max-new-tokens", "32", "--max-steps", "1"}
+		return cli.Run(t.Context(), arguments, io.Discard, cli.Recipe(twice))
+	}
+
+	assert.ErrorContains(t, run(func(*recipe.Pipeline) {}), `two stages called "grpo"`)
+	require.NoError(t, run((*recipe.Pipeline).NextRound))
+	assert.DirExists(t, filepath.Join(out, "round-2", "grpo", "final"))
+	assert.NoDirExists(t, filepath.Join(out, "set-aside"))
+}
 
 func TestEachStageStartsFromTheLastAndTheRunResumes(t *testing.T) {
 	dir := t.TempDir()

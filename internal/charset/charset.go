@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"fullstep/internal/input"
+	"fullstep/internal/progress"
 )
 
 // The errors of [Check]. They give the cause and the remedy, and the caller adds the place.
@@ -48,14 +49,33 @@ func Decode(path string, stored []byte) ([]byte, error) {
 	if _, err := text.ReadFrom(NewReader(bytes.NewReader(stored))); err != nil {
 		return nil, err
 	}
-	number := 0
-	for line := range bytes.Lines(text.Bytes()) {
-		number++
-		if err := Check(line); err != nil {
-			return nil, input.Errorf("%s:%d: %w", path, number, err)
-		}
+	if err := checkLines(path, text.Bytes()); err != nil {
+		return nil, err
 	}
 	return text.Bytes(), nil
+}
+
+// CheckTemplate refuses a chat template that is not UTF-8. A template is used as it is stored, because
+// transformers does so, and a model may have been trained with its byte order mark in every prompt.
+func CheckTemplate(path string, stored []byte) error {
+	if bytes.HasPrefix(stored, []byte("\uFEFF")) {
+		progress.Warnf("%s starts with a byte order mark, which becomes part of every prompt; unless the model was trained with it, save the file without one", path)
+	}
+	if !utf8.Valid(stored) {
+		return input.Errorf("%s: the text is not valid UTF-8; save the file as UTF-8", path)
+	}
+	return nil
+}
+
+func checkLines(path string, text []byte) error {
+	number := 0
+	for line := range bytes.Lines(text) {
+		number++
+		if err := Check(line); err != nil {
+			return input.Errorf("%s:%d: %w", path, number, err)
+		}
+	}
+	return nil
 }
 
 // withoutReplacement keeps damaged UTF-16 invalid. The library's decoder has no strict mode: it

@@ -35,6 +35,12 @@ func Default[T any]() T {
 	return value
 }
 
+// IsNil reports whether an interface is nil, or holds a nil pointer.
+func IsNil(value any) bool {
+	v := reflect.ValueOf(value)
+	return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil()
+}
+
 // Check holds the struct that target points to to its tags.
 func Check(target any) error {
 	parser, err := kong.New(target, kong.NoDefaultHelp())

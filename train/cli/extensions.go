@@ -64,7 +64,7 @@ func newVariants(extensions []Extension) (variants, error) {
 	if slices.Contains(v.verifiers, nil) {
 		return v, errors.New("a verifier is nil; pass one such as grade.Func makes")
 	}
-	if slices.ContainsFunc(v.algorithms, func(a algorithmVerb) bool { return a.algorithm == nil }) {
+	if slices.ContainsFunc(v.algorithms, func(a algorithmVerb) bool { return settings.IsNil(a.algorithm) }) {
 		return v, errors.New("an algorithm is nil; pass a pointer to one")
 	}
 	verifiers := lists.Map(v.verifiers, func(verifier grade.Verifier) choice { return choice{name: verifier.ID()} })

@@ -40,8 +40,8 @@ func (s Settings) check(examples []Example) error {
 		return input.Errorf("there are no examples to take %d steps on; pass some", s.MaxSteps)
 	case s.BatchSize < 1:
 		return input.Errorf("BatchSize is %d; it must be at least 1", s.BatchSize)
-	case min(s.Epochs, s.MaxSteps, s.MicroBatchTokens, s.SaveSteps, s.LoggingSteps, s.EvalSteps) < 0:
-		return input.Errorf("one of Epochs, MaxSteps, MicroBatchTokens, SaveSteps, LoggingSteps and EvalSteps is negative; make it 0 or more")
+	case min(s.Epochs, s.MaxSteps, s.MicroBatchTokens) < 0:
+		return input.Errorf("one of Epochs, MaxSteps and MicroBatchTokens is negative; make it 0 or more")
 	case !finite(s.LearningRate + s.WarmupShare + s.WeightDecay):
 		return input.Errorf("LearningRate is %v, WarmupShare %v and WeightDecay %v; all must be finite", s.LearningRate, s.WarmupShare, s.WeightDecay)
 	}

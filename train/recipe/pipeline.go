@@ -12,6 +12,7 @@ import (
 	"fullstep/internal/input"
 	"fullstep/internal/progress"
 	"fullstep/internal/ranks"
+	"fullstep/internal/seeds"
 	"fullstep/internal/stored"
 	"fullstep/policy"
 	"fullstep/train/internal/workdir"
@@ -28,19 +29,37 @@ type Pipeline struct {
 	problems       split
 	policy         policy.Source // the model so far
 	lastTrained    string        // the stage that left it
-	round          string        // the folder of a round after the first
+	round          int           // from 1
+	firstSeed      uint64        // from which each round's is derived
 	hasRewardModel bool          // this round has trained one
 	results        results
-	costs          map[string]stageCost
-	aside          string // where this call moves outdated results
+	costs          map[string]stageCost // by the folder of each stage so far
+	aside          string               // where this call moves outdated results
 }
 
 func (p *Pipeline) path(parts ...string) string {
 	return filepath.Join(p.Settings.Out, filepath.Join(parts...))
 }
 
+// NextRound starts another round from the policy so far, as --rounds does. Its stages go in the folder
+// round-N, with a new seed, so they may repeat an earlier round's. It has no reward model until it trains one.
+func (p *Pipeline) NextRound() {
+	p.round++
+	p.Settings.Seed = seeds.Round(p.firstSeed, p.round)
+	p.lastTrained = ""
+	p.hasRewardModel = false
+}
+
+// inRound is the path of a stage's folder within the run's.
+func (p *Pipeline) inRound(name string) string {
+	if p.round == 1 {
+		return name
+	}
+	return filepath.Join(fmt.Sprint("round-", p.round), name)
+}
+
 // folder is that of a stage, in the round that is under way.
-func (p *Pipeline) folder(name string) string { return p.path(p.round, name) }
+func (p *Pipeline) folder(name string) string { return p.path(p.inRound(name)) }
 
 // output is where a row-to-row stage writes.
 func (p *Pipeline) output(name string) workdir.Output {
@@ -60,8 +79,12 @@ func (p *Pipeline) stage(ctx context.Context, name string, size problemCount, wo
 	if !filepath.IsLocal(name) || filepath.Clean(name) == "." || name == stored.Final {
 		return input.Errorf("a stage cannot be called %q; its name is a new folder within the run's", name)
 	}
-	if p.round == "" && (s.topFolder(s.Model) == name || s.topFolder(s.Adapter) == name) {
+	if p.round == 1 && (s.topFolder(s.Model) == name || s.topFolder(s.Adapter) == name) {
 		return s.replacesItsModel()
+	}
+	folder := p.inRound(name)
+	if p.costs[folder].size != nil {
+		return fmt.Errorf("the recipe %s has two stages called %q, and the second would replace the first; rename one, or call NextRound between them", p.recipe.Name, name)
 	}
 	d, err := p.machine.Open(ctx)
 	if err != nil {
@@ -69,10 +92,10 @@ func (p *Pipeline) stage(ctx context.Context, name string, size problemCount, wo
 	}
 	started, compiled := time.Now(), d.CompileTime()
 	defer func() {
-		cost := p.costs[name]
+		cost := p.costs[folder]
 		cost.size = size
 		cost.took = time.Since(started) - (d.CompileTime() - compiled)
-		p.costs[name] = cost
+		p.costs[folder] = cost
 	}()
 
 	err = work()
@@ -80,7 +103,7 @@ func (p *Pipeline) stage(ctx context.Context, name string, size problemCount, wo
 	if !outdated {
 		return err
 	}
-	if err := p.setAside(stored.Results, stored.Final, filepath.Join(p.round, name)); err != nil {
+	if err := p.setAside(stored.Results, stored.Final, folder); err != nil {
 		return err
 	}
 	progress.Printf("%s: %s. Its old results are now in %s", name, changed.Summary(), p.aside)

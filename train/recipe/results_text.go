@@ -69,7 +69,7 @@ func (r results) search() string {
 		return ""
 	}
 	rows := fmt.Sprintf("%d test problems\tselected answer\tany right\ttokens generated\n", s.Problems)
-	rows += fmt.Sprintf("sr-mcts\t%s\t%s\t%d\n", s.Accuracy.Percent(), s.PassAtK.Percent(), *s.Tokens)
+	rows += fmt.Sprintf("sr-mcts\t%s\t%s\t%d\n", s.Accuracy.Percent(), s.AnyRight.Percent(), *s.Tokens)
 	rows += fmt.Sprintf("vote\t%s\t%s\tas many\n", s.Vote.Percent(), s.PassAtN.Percent())
 	return fmt.Sprintf("\n%sThe search also read %d tokens, and gains %s points on the vote.\n", aligned(rows), s.Trees.ReadTokens, points(&s.GainOverVote))
 }

@@ -14,7 +14,6 @@ import (
 	"fullstep/internal/input"
 	"fullstep/internal/progress"
 	"fullstep/internal/ranks"
-	"fullstep/internal/seeds"
 	"fullstep/internal/server"
 	"fullstep/internal/settings"
 	"fullstep/internal/stored"
@@ -95,7 +94,7 @@ func newPipeline(r Run, machine *policy.Machine) (*Pipeline, error) {
 	if r.FromScratch() {
 		r.adaptToScratch()
 	}
-	return &Pipeline{Settings: r, recipe: recipe, machine: machine, policy: r.Source, costs: map[string]stageCost{}}, nil
+	return &Pipeline{Settings: r, recipe: recipe, machine: machine, policy: r.Source, round: 1, firstSeed: r.Seed, costs: map[string]stageCost{}}, nil
 }
 
 // check has the conditions that hold for every recipe.
@@ -206,14 +205,11 @@ func (p *Pipeline) train(ctx context.Context) error {
 	if err := p.initialSFT(ctx); err != nil {
 		return err
 	}
-	seed := p.Settings.Seed
-	for round := 1; round <= p.Settings.Rounds; round++ {
-		if round > 1 {
-			p.round = fmt.Sprint("round-", round)
+	p.lastTrained = ""
+	for round := range p.Settings.Rounds {
+		if round > 0 {
+			p.NextRound()
 		}
-		p.Settings.Seed = seeds.Round(seed, round)
-		p.lastTrained = ""
-		p.hasRewardModel = false
 		if err := p.recipe.Train(ctx, p); err != nil {
 			return err
 		}

@@ -36,7 +36,7 @@ func (p *Pipeline) evaluate(ctx context.Context, name string, size problemCount,
 	eval.Solve.Source = p.policy
 	eval.Solve.Data = p.path(problems)
 	eval.Solve.Output = p.output(name)
-	eval.Solve.Grading = p.Settings.Grading
+	eval.Solve.Grading = p.Settings.Grading.Resolved()
 	eval.Solve.Config.Decoding = p.Settings.Decoding
 	eval.Solve.Config.Aggregate = string(search.Min)
 	err = p.stage(ctx, name, size, func() (err error) {
@@ -48,7 +48,7 @@ func (p *Pipeline) evaluate(ctx context.Context, name string, size problemCount,
 
 // measure evaluates the policy so far greedily, and compares it with the last one that was kept.
 func (p *Pipeline) measure(ctx context.Context, name string) (*measurement, error) {
-	m := &measurement{Stage: filepath.Join(p.round, name), Kept: true}
+	m := &measurement{Stage: p.inRound(name), Kept: true}
 	var err error
 	if m.Validation.Evaluation, err = p.evaluate(ctx, name+"-validation", validationProblems, validationFile, evalWith("greedy")); err != nil {
 		return nil, err

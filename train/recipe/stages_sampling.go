@@ -42,7 +42,7 @@ func (p *Pipeline) sampler(name string, problems data.Input) stage.Sample {
 		Decoding:  s.Decoding,
 		Splitting: s.Splitting,
 		Adaptive:  s.Sparing,
-		Grading:   s.Grading,
+		Grading:   s.Grading.Resolved(),
 		Seed:      s.Seed,
 		Retrieval: s.Retrieving,
 	}
@@ -74,7 +74,7 @@ func (p *Pipeline) label(ctx context.Context, name string, size problemCount, sa
 		label.Method = s.LabelMethod
 		label.Source = p.policy
 		label.Serving = s.Serving
-		label.Grading = s.Grading
+		label.Grading = s.Grading.Resolved()
 	}
 	if label.Method == "rollout" {
 		label.Labels = "soft" // prm can make them hard, so changing --labels costs no roll-outs
@@ -98,7 +98,7 @@ func (p *Pipeline) pairable(ctx context.Context, samples string) ([]data.Row, pr
 }
 
 // Pairs chooses preference pairs among samples. If the loss weights steps, it first trains a reward model
-// on the samples, and scores them.
+// on the samples, and scores them. Its folders have fixed names, so a round can call it once.
 func (p *Pipeline) Pairs(ctx context.Context, samples string) (pairs string, err error) {
 	rows, counts, err := p.pairable(ctx, samples)
 	if err != nil {
@@ -114,7 +114,7 @@ func (p *Pipeline) Pairs(ctx context.Context, samples string) (pairs string, err
 	}
 
 	// Most problems give no pair for a weak or a strong model, and those are not worth scoring.
-	pairable := filepath.Join(filepath.Dir(samples), "pairable.jsonl")
+	pairable := filepath.Join(p.folder("sample"), "pairable.jsonl")
 	if err := workdir.WriteRows(pairable, rows); err != nil {
 		return "", err
 	}

@@ -5,7 +5,6 @@ package recipe
 import (
 	"cmp"
 	"context"
-	"fmt"
 
 	"fullstep/data"
 	"fullstep/policy"
@@ -49,26 +48,23 @@ func (p *Pipeline) RL(ctx context.Context, algorithm rl.Algorithm) error {
 	s := p.Settings
 	name := algorithm.Name()
 	config := rl.Config{
-		Trainer:     p.trainerConfig(name, p.path(sampledFile), s.PPO),
-		RewardModel: p.rewardModel(),
-		Rewarding:   s.Reinforcing.Rewarding,
-		Updates:     s.Reinforcing.Updates,
-		Decoding:    s.Decoding,
-		Grading:     s.Grading,
+		Trainer:      p.trainerConfig(name, p.path(sampledFile), s.PPO),
+		RewardModel:  p.rewardModel(),
+		RewardConfig: s.RL.RewardConfig,
+		Updates:      s.RL.Updates,
+		Decoding:     s.Decoding,
+		Grading:      s.Grading,
 	}
 	config.Decoding.Samples = cmp.Or(s.PPOSamples, s.Decoding.Samples)
 	if !p.hasRewardModel {
 		config.RewardModel.RewardModel = ""
-		config.Rewarding.AnswerWeight = 0 // the answer is all the reward already
+		config.RewardConfig.AnswerWeight = 0 // the answer is all the reward already
 	}
 	return p.trainPolicy(ctx, name, sampledProblems, func() error { return rl.Trainer{Config: config, Algorithm: algorithm}.Run(ctx, p.machine) })
 }
 
 // trainPolicy is stage for work whose result is the policy from then on.
 func (p *Pipeline) trainPolicy(ctx context.Context, name string, size problemCount, work func() error) error {
-	if p.policy.Model == p.folder(name) {
-		return fmt.Errorf("the recipe %s has two stages called %q in a row, and the second would replace the model that it starts from; rename one", p.recipe.Name, name)
-	}
 	if err := p.stage(ctx, name, size, work); err != nil {
 		return err
 	}
@@ -78,7 +74,7 @@ func (p *Pipeline) trainPolicy(ctx context.Context, name string, size problemCou
 }
 
 // TrainRewardModel labels the samples' steps, and trains a reward model on them in the folder prm. It checks
-// the model on samples of validation problems.
+// the model on samples of validation problems. A round can call it once.
 func (p *Pipeline) TrainRewardModel(ctx context.Context, samples string) error {
 	labelled, counts, err := p.label(ctx, "label", sampledProblems, samples)
 	if err != nil {
@@ -115,7 +111,9 @@ func (p *Pipeline) trainRewardModel(ctx context.Context, rows, heldOut string) e
 func (p *Pipeline) trainerConfig(name, rows string, own trainer.Schedule) trainer.Config {
 	s := p.Settings
 	schedule := s.schedule(own)
-	p.costs[name] = stageCost{schedule: &schedule}
+	cost := p.costs[p.inRound(name)]
+	cost.schedule = &schedule
+	p.costs[p.inRound(name)] = cost
 	config := trainer.DefaultConfig()
 	config.Source = p.policy
 	config.Input.Data = rows

@@ -55,7 +55,7 @@ type Needs struct {
 	StepRewards bool // it needs a step reward model
 	Group       bool // it compares a problem's samples, so there must be at least two
 
-	Epochs int // the default of --passes; 0 for 1
+	Passes int // the default of --passes (PPO epochs); 0 for 1
 }
 
 // Rollout is a sample of the policy, verified and rewarded.

@@ -107,7 +107,7 @@ func TestRewardsComeFromTheVerifierOrTheScorer(t *testing.T) {
 }
 
 func TestTheLowestScoreIsChargedToItsStepOnlyWithACritic(t *testing.T) {
-	lowest := Rewarding{Rewards: "lowest"}
+	lowest := RewardConfig{Rewards: "lowest"}
 	assert.Equal(t, loss.ScoreDrops, lowest.shape(DefaultPPO().Needs()))
 	assert.Equal(t, loss.LowestScore, lowest.shape(DefaultGRPO().Needs()))
 }

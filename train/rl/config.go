@@ -12,12 +12,12 @@ import (
 
 // Config is the settings that all algorithms share. A batch counts problems.
 type Config struct {
-	Trainer     trainer.Config  `embed:""`
-	RewardModel prm.Source      `embed:""`
-	Rewarding   Rewarding       `embed:""`
-	Updates     Updates         `embed:""`
-	Decoding    policy.Decoding `embed:""`
-	Grading     grade.Grading   `embed:""`
+	Trainer      trainer.Config  `embed:""`
+	RewardModel  prm.Source      `embed:""`
+	RewardConfig RewardConfig    `embed:""`
+	Updates      Updates         `embed:""`
+	Decoding     policy.Decoding `embed:""`
+	Grading      grade.Grading   `embed:""`
 
 	Scorer prm.Scorer `kong:"-"` // in place of RewardModel
 }
@@ -30,8 +30,8 @@ var defaults = trainer.Defaults{
 	AllWeights: trainer.Schedule{LR: 1e-6, BatchSize: 16},
 }
 
-// Rewarding says how a reward model's scores become rewards.
-type Rewarding struct {
+// RewardConfig says how a reward model's scores become rewards.
+type RewardConfig struct {
 	Rewards      string  `enum:"auto,outcome,steps,lowest" default:"auto" help:"outcome is one reward at the end: the reward model's, or without one the verifier's. steps is each step's score at its end, which pays for extra steps. lowest is the lowest step's score, which does not. auto is lowest with a step reward model, else outcome."`
 	AnswerWeight float64 `min:"0" default:"${answerWeight=0}" help:"With a reward model, also pay this much for a right answer."`
 }
@@ -45,7 +45,7 @@ type Updates struct {
 func (u Updates) single() bool { return u.Passes*u.MiniBatches == 1 }
 
 // resolve replaces "auto", and refuses rewards that the scorer, which may be nil, cannot give.
-func (r *Rewarding) resolve(scorer prm.Scorer) error {
+func (r *RewardConfig) resolve(scorer prm.Scorer) error {
 	scoresSteps := scorer != nil && scorer.ScoresSteps()
 	if r.Rewards == "auto" {
 		r.Rewards = string(loss.LastScore)
@@ -64,7 +64,7 @@ func (r *Rewarding) resolve(scorer prm.Scorer) error {
 
 // shape charges the lowest score to the steps that cause it, if there is a critic to credit them. Normalised
 // within a group, such charges would pay for the number of steps again, so there it is one reward.
-func (r Rewarding) shape(needs Needs) loss.RewardShape {
+func (r RewardConfig) shape(needs Needs) loss.RewardShape {
 	shape := loss.RewardShape(r.Rewards)
 	if shape == loss.LowestScore && needs.ValueHead {
 		return loss.ScoreDrops

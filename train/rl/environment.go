@@ -6,6 +6,7 @@ import (
 
 	"fullstep/data"
 	"fullstep/grade"
+	"fullstep/internal/ranks"
 	"fullstep/internal/seeds"
 	"fullstep/loss"
 	"fullstep/policy"
@@ -29,7 +30,7 @@ func (e environment) rollOut(ctx context.Context, requests []policy.Request, see
 	for i := range requests {
 		requests[i].Seed = seeds.Problem(seed, i)
 	}
-	sampler := policy.Sampler{Policy: e.policy, Decoding: e.decoding, Verifier: e.verifier, Steps: prm.StepRuleOf(e.scorer)}
+	sampler := policy.Sampler{Policy: e.policy, Decoding: e.decoding, Verifier: onRankZero{e.verifier}, Steps: prm.StepRuleOf(e.scorer)}
 	samples, err := sampler.Sample(ctx, requests)
 	if err != nil {
 		return nil, err
@@ -44,6 +45,24 @@ func (e environment) rollOut(ctx context.Context, requests []policy.Request, see
 		}
 	}
 	return groups, nil
+}
+
+// onRankZero gives every rank the same verdicts. They decide how many updates a step has, and a user's
+// verifier may not give the same ones twice.
+type onRankZero struct{ grade.Verifier }
+
+func (v onRankZero) Verify(ctx context.Context, samples []data.Sample) ([]data.Verdict, error) {
+	verifies := ranks.IsRankZero()
+	verdicts, err := ranks.Gather(func() ([]data.Verdict, error) {
+		if !verifies {
+			return nil, nil
+		}
+		return v.Verifier.Verify(ctx, samples)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return verdicts[0], nil
 }
 
 func (e environment) reward(sample data.Sample) Rollout {

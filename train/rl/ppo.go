@@ -37,7 +37,7 @@ func (PPO) Name() string { return "ppo" }
 
 // Needs implements Algorithm.
 func (p PPO) Needs() Needs {
-	return Needs{Reference: p.Clipping.Beta > 0, PolicyGradient: true, LogProbs: true, ValueHead: true, Epochs: 4}
+	return Needs{Reference: p.Clipping.Beta > 0, PolicyGradient: true, LogProbs: true, ValueHead: true, Passes: 4}
 }
 
 // Credit gives every roll-out its advantages, and the returns that its values are trained towards.

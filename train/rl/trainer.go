@@ -29,15 +29,18 @@ func (t Trainer) Run(ctx context.Context, machine *policy.Machine) error {
 	c := &t.Config
 	needs := t.Algorithm.Needs()
 	c.Grading = c.Grading.Resolved()
-	c.Updates.Passes = cmp.Or(c.Updates.Passes, needs.Epochs, 1)
+	c.Updates.Passes = cmp.Or(c.Updates.Passes, needs.Passes, 1)
 
 	rewardModel, err := prm.OpenScorer(ctx, machine, c.RewardModel, c.Trainer.Training.MicroBatchTokens)
 	if err != nil {
 		return err
 	}
 	defer rewardModel.Close()
-	scorer := cmp.Or(c.Scorer, rewardModel.Scorer())
-	if err := c.Rewarding.resolve(scorer); err != nil {
+	scorer := c.Scorer
+	if settings.IsNil(scorer) {
+		scorer = rewardModel.Scorer()
+	}
+	if err := c.RewardConfig.resolve(scorer); err != nil {
 		return err
 	}
 	if needs.StepRewards && (scorer == nil || !scorer.ScoresSteps()) {
@@ -49,8 +52,8 @@ func (t Trainer) Run(ctx context.Context, machine *policy.Machine) error {
 		decoding:     c.Decoding,
 		verifier:     c.Grading.Verifier(),
 		scorer:       scorer,
-		shape:        c.Rewarding.shape(needs),
-		answerWeight: c.Rewarding.AnswerWeight,
+		shape:        c.RewardConfig.shape(needs),
+		answerWeight: c.RewardConfig.AnswerWeight,
 	}
 	job, err := t.newJob(ctx, step)
 	if err != nil {
@@ -69,7 +72,7 @@ func (t Trainer) Run(ctx context.Context, machine *policy.Machine) error {
 }
 
 func (t *Trainer) check() error {
-	if t.Algorithm == nil {
+	if settings.IsNil(t.Algorithm) {
 		return input.Errorf("there is no algorithm; set one, such as rl.DefaultGRPO()")
 	}
 	if err := settings.Check(t); err != nil {
@@ -84,7 +87,7 @@ func (t *Trainer) check() error {
 		return input.Errorf("--samples is 1, and %s compares a problem's samples; raise it, or use ppo", t.Algorithm.Name())
 	case c.Decoding.Temperature == 0:
 		return input.Errorf("--temperature 0 leaves the policy nothing to explore; raise it")
-	case c.Scorer != nil && c.RewardModel.RewardModel != "":
+	case !settings.IsNil(c.Scorer) && c.RewardModel.RewardModel != "":
 		return input.Errorf("Scorer and --reward-model are both set; leave one out")
 	}
 	return nil
@@ -110,7 +113,7 @@ func (t *Trainer) newJob(ctx context.Context, step *collector) (trainer.Job, err
 	read := data.ReadProblems
 	if scorer := step.environment.scorer; scorer != nil {
 		scorerID = scorer.ID()
-		if c.Rewarding.AnswerWeight == 0 && !needs.Verdicts {
+		if c.RewardConfig.AnswerWeight == 0 && !needs.Verdicts {
 			read = readQuestions
 		}
 	}

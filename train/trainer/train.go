@@ -12,6 +12,7 @@ import (
 	"fullstep/internal/input"
 	"fullstep/internal/progress"
 	"fullstep/internal/ranks"
+	"fullstep/internal/settings"
 	"fullstep/internal/stored"
 	"fullstep/model"
 	"fullstep/policy"
@@ -114,9 +115,15 @@ func (c *Config) Train(ctx context.Context, machine *policy.Machine, job Job) er
 }
 
 func (c *Config) checkJob(job Job) error {
-	switch {
-	case job.Start == nil || job.Setup == nil || job.Flags == nil:
+	if job.Start == nil || job.Setup == nil || job.Flags == nil {
 		return input.Errorf("the job %q lacks Start, Flags or Setup; set all three", job.Name)
+	}
+	if err := cmp.Or(settings.Check(job.Flags), settings.Check(c)); err != nil {
+		return err
+	}
+	switch {
+	case len(job.Examples) == 0:
+		return input.Errorf("%s has no examples to train on; check the data, and what it is set to learn", job.Name)
 	case job.Start.Config.IsTokenClassifier():
 		return input.Errorf("%s is a token classifier, which can score steps but not be trained here; start from a language model", c.Source.Model)
 	case job.Start.IsRewardModel() && job.Reward == nil:

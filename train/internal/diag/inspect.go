@@ -36,12 +36,17 @@ func parseAnyRow(row data.Row) (anyRow, error) {
 		pair, err := data.ParsePair(row.Without("chosen_step_rewards", "rejected_step_rewards"))
 		return anyRow{row, pair.Prompt, []string{"chosen", "rejected"}, []data.Response{pair.Chosen, pair.Rejected}}, err
 	}
-	demonstrations, err := trainer.ParseDemonstrations(row.Without("correct")) // wrong samples are shown too
+	shown := row.Without("correct") // wrong samples are shown too
+	trajectory, err := rag.ParseTrajectory(row)
+	if err != nil || len(trajectory.Steps) == 0 { // a plain solution, which may have a column of that name
+		shown = shown.Without("trajectory")
+		trajectory = rag.Trajectory{}
+	}
+	demonstrations, err := trainer.ParseDemonstrations(shown)
 	if err != nil {
 		return anyRow{}, err
 	}
 	parsed := anyRow{row: row, prompt: demonstrations[0].Prompt}
-	trajectory, _ := rag.ParseTrajectory(row) // which has no steps if the row is a plain solution
 	for i, d := range demonstrations {
 		name := "solution"
 		if i < len(trajectory.Steps) {
