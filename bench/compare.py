@@ -147,7 +147,7 @@ def ablations(programs: Programs, pairs: Path, work: Path) -> None:
         *((f"the {kernel} kernel", ["--without", kernel]) for kernel in kernels),
         ("any kernel", ["--kernels", "off"]),
         ("trees of more than one pair", ["--micro-batch-tokens", "1"]),
-        ("kept activations", ["--recompute", "on"]),
+        ("stored activations", ["--recompute", "on"]),
     ]:
         try:
             dpo = programs.run(programs.ours, "dpo", "--data", pairs, "--limit", 32, *flags)
