@@ -55,11 +55,11 @@ type Run struct {
 	DPO        trainer.Schedule   `group:"dpo" embed:"" prefix:"dpo-"`
 	Preference trainer.Preference `group:"dpo" embed:"" set:"loss=full-step" set:"nll=10" set:"gamma=2"` //nolint:staticcheck // kong reads repeated tags
 
-	Reinforce  string           `group:"ppo" enum:"ppo,grpo" default:"ppo" help:"The algorithm: ${enum}. The --ppo- flags set either."`
-	PPO        trainer.Schedule `group:"ppo" embed:"" prefix:"ppo-"`
-	PPOSamples int              `group:"ppo" name:"ppo-samples" min:"0" placeholder:"N" help:"Samples for each problem of a step (default --samples)."`
-	RL         RLConfig         `group:"ppo" embed:"" prefix:"ppo-" set:"answerWeight=1"`
-	Critic     rl.Critic        `group:"ppo" embed:"" prefix:"ppo-"`
+	Reinforce   string           `group:"ppo" enum:"ppo,grpo" default:"ppo" help:"The algorithm: ${enum}. The --ppo- flags set either."`
+	PPO         trainer.Schedule `group:"ppo" embed:"" prefix:"ppo-"`
+	PPOSamples  int              `group:"ppo" name:"ppo-samples" min:"0" placeholder:"N" help:"Samples for each problem of a step (default --samples)."`
+	Reinforcing Reinforcing      `group:"ppo" embed:"" prefix:"ppo-" set:"answerWeight=1"`
+	Critic      rl.Critic        `group:"ppo" embed:"" prefix:"ppo-"`
 
 	Refine trainer.Schedule `group:"refine" embed:"" prefix:"refine-"`
 
@@ -93,8 +93,8 @@ type Seeded struct {
 	Seed uint64 `default:"0" help:"Seeds sampling, shuffling and new weights."`
 }
 
-// RLConfig is the on-policy settings that PPO and GRPO share.
-type RLConfig struct {
+// Reinforcing is the on-policy settings that PPO and GRPO share.
+type Reinforcing struct {
 	rl.RewardConfig
 	rl.Clipping
 	rl.Updates

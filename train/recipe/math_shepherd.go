@@ -24,7 +24,7 @@ func mathShepherd() Recipe {
 
 func configureMathShepherd(r *Run) error {
 	kind, err := r.requireScores()
-	rewards := r.RL.Rewards
+	rewards := r.Reinforcing.Rewards
 	switch {
 	case err != nil:
 		return err
@@ -42,9 +42,9 @@ func configureMathShepherd(r *Run) error {
 
 func (r Run) algorithm() rl.Algorithm {
 	if r.Reinforce == "grpo" {
-		return &rl.GRPO{Clipping: r.RL.Clipping}
+		return &rl.GRPO{Clipping: r.Reinforcing.Clipping}
 	}
-	return &rl.PPO{Clipping: r.RL.Clipping, Critic: r.Critic}
+	return &rl.PPO{Clipping: r.Reinforcing.Clipping, Critic: r.Critic}
 }
 
 var errOneOutcome = errors.New("the samples all have one outcome")

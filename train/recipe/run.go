@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"fullstep/data"
+	"fullstep/grade"
 	"fullstep/internal/input"
 	"fullstep/internal/progress"
 	"fullstep/internal/ranks"
@@ -24,7 +25,7 @@ import (
 
 // Run trains, leaves the model in Out/final, and prints what each stage did to held-out accuracy.
 func (r Run) Run(ctx context.Context, machine *policy.Machine) (err error) {
-	r.Grading = r.Grading.Resolved()
+	r.Grading = r.grading()
 	r.Preference = r.Preference.Resolved()
 	p, err := newPipeline(r, machine)
 	if err != nil {
@@ -192,6 +193,9 @@ func (r *Run) teachWordsFromScratch() {
 func (r Run) schedule(own trainer.Schedule) trainer.Schedule {
 	return own.Or(trainer.Schedule{BatchSize: r.BatchSize, Epochs: r.Epochs, MaxSteps: r.MaxSteps})
 }
+
+// grading names any Go verifier, so that a stage records it. A recipe may set one between stages.
+func (r Run) grading() grade.Grading { return r.Resolved() }
 
 func (r Run) input() data.Input { return data.Input{Data: r.Data, Limit: r.Limit, Columns: r.Columns} }
 

@@ -36,7 +36,7 @@ func (p *Pipeline) evaluate(ctx context.Context, name string, size problemCount,
 	eval.Solve.Source = p.policy
 	eval.Solve.Data = p.path(problems)
 	eval.Solve.Output = p.output(name)
-	eval.Solve.Grading = p.Settings.Grading.Resolved()
+	eval.Solve.Grading = p.Settings.grading()
 	eval.Solve.Config.Decoding = p.Settings.Decoding
 	eval.Solve.Config.Aggregate = string(search.Min)
 	err = p.stage(ctx, name, size, func() (err error) {

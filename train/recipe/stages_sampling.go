@@ -42,7 +42,7 @@ func (p *Pipeline) sampler(name string, problems data.Input) stage.Sample {
 		Decoding:  s.Decoding,
 		Splitting: s.Splitting,
 		Adaptive:  s.Sparing,
-		Grading:   s.Grading.Resolved(),
+		Grading:   s.grading(),
 		Seed:      s.Seed,
 		Retrieval: s.Retrieving,
 	}
@@ -74,7 +74,7 @@ func (p *Pipeline) label(ctx context.Context, name string, size problemCount, sa
 		label.Method = s.LabelMethod
 		label.Source = p.policy
 		label.Serving = s.Serving
-		label.Grading = s.Grading.Resolved()
+		label.Grading = s.grading()
 	}
 	if label.Method == "rollout" {
 		label.Labels = "soft" // prm can make them hard, so changing --labels costs no roll-outs

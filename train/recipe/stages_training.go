@@ -50,8 +50,8 @@ func (p *Pipeline) RL(ctx context.Context, algorithm rl.Algorithm) error {
 	config := rl.Config{
 		Trainer:      p.trainerConfig(name, p.path(sampledFile), s.PPO),
 		RewardModel:  p.rewardModel(),
-		RewardConfig: s.RL.RewardConfig,
-		Updates:      s.RL.Updates,
+		RewardConfig: s.Reinforcing.RewardConfig,
+		Updates:      s.Reinforcing.Updates,
 		Decoding:     s.Decoding,
 		Grading:      s.Grading,
 	}
