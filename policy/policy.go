@@ -91,8 +91,8 @@ func (p *Policy) Check() error {
 
 // Generate calls the generator, and holds it to its contract.
 func (p *Policy) Generate(ctx context.Context, requests []Request, d Decoding) ([][]data.Sample, error) {
-	if err := p.Check(); err != nil {
-		return nil, err
+	if p == nil || p.Generator == nil { // requests are tokenized, so it needs no checkpoint
+		return nil, p.Check()
 	}
 	groups, err := p.Generator.Generate(ctx, requests, d)
 	if err != nil {

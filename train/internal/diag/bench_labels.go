@@ -1,6 +1,7 @@
 package diag
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -23,6 +24,7 @@ func (s Bench) readSamples(ctx context.Context) ([]data.Sample, error) {
 		if row.Has("answer") {
 			problem.Answer, err = data.ParseAnswer(row)
 		}
+		problem.Answer = cmp.Or(problem.Answer, "0") // only the speed matters, so any gold answer will do
 		for _, response := range parsed.responses {
 			samples = append(samples, problem.Sample(response))
 		}
@@ -57,6 +59,9 @@ func (s Bench) label(ctx context.Context, machine *policy.Machine) (result speed
 	recorder := &recordingGenerator{inner: p.Generator}
 	labeller := prm.RolloutLabeller{Policy: &policy.Policy{Checkpoint: p.Checkpoint, Generator: recorder}, Verifier: grade.Math, Decoding: s.decoding(s.Samples)}
 	if samples, err = labeller.KeepFitting(samples); err != nil {
+		return result, err
+	}
+	if err := grade.Verify(ctx, grade.Math, samples); err != nil {
 		return result, err
 	}
 	watch := startWatch(weights.Device())
