@@ -99,6 +99,13 @@ func StepCrossEntropy(logits, labels, mask *Node) *Node {
 	return ReduceSum(Mul(Sub(softplus(logits), Mul(labels, logits)), mask), 1)
 }
 
+// ImplicitCrossEntropy is −y log σ(βρ) − (1 − y) log σ(−βρ), for each response's outcome y. It trains an
+// implicit reward model without pairs.
+func ImplicitCrossEntropy(r Response, outcomes *Node, beta float64) *Node {
+	logits := MulScalar(r.LogRatio(), beta)
+	return Sub(softplus(logits), Mul(outcomes, logits))
+}
+
 // softplus is log(1 + eˣ). GoMLX's goes through Max and Abs, whose gradients are arbitrary at
 // zero, which is exactly where DPO starts.
 func softplus(x *Node) *Node {

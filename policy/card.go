@@ -40,6 +40,7 @@ type card struct {
 	Format     data.Format
 	Reward     *RewardInfo
 	RewardHead bool
+	Implicit   bool
 	EndID      int32
 }
 
@@ -52,8 +53,9 @@ func (c *Checkpoint) writeCard(dir, settings string) error {
 		Format:     c.Format,
 		Reward:     c.Reward,
 		RewardHead: disk.Exists(filepath.Join(dir, model.RewardHeadFile)),
+		Implicit:   c.Reward != nil && c.Reward.Beta > 0,
 	}
-	if content.RewardHead {
+	if content.RewardHead || content.Implicit {
 		probe, err := c.Encoder.Encode(data.Prompt{Question: "?"}, data.Response{Steps: []string{"!"}, Finished: true})
 		if err != nil {
 			return err

@@ -44,6 +44,7 @@ type RewardInfo struct {
 	Steps           data.StepRule `json:"steps"`
 	Prompt          string        `json:"prompt,omitempty"`           // for a kind that answers in words
 	RationaleTokens int           `json:"rationale_tokens,omitempty"` // the most that it writes before a label
+	Beta            float64       `json:"beta,omitempty"`             // that turns an implicit reward model's log-ratios into logits
 }
 
 // metadata is what the files of transformers and peft have no place for.

@@ -3,11 +3,13 @@ package policy
 import (
 	"context"
 	"os"
+	"path/filepath"
 
 	"fullstep/checkpoints"
 	"fullstep/internal/disk"
 	"fullstep/internal/input"
 	"fullstep/internal/progress"
+	"fullstep/internal/stored"
 	"fullstep/kernels"
 	"fullstep/model"
 )
@@ -43,6 +45,11 @@ func Export(ctx context.Context, machine *Machine, source Source, out string) er
 	err = disk.WriteDir(out, func(dir string) (err error) {
 		if lost, err = model.Export(d, checkpoint.Files, dir, dtype); err != nil {
 			return err
+		}
+		if reference := filepath.Join(checkpoint.ownDir(), stored.Reference); checkpoint.Reward != nil && disk.Exists(reference) {
+			if err := Export(ctx, machine, Source{Model: reference}, filepath.Join(dir, stored.Reference)); err != nil {
+				return err
+			}
 		}
 		return checkpoint.Save(dir, checkpoint.cardSettings())
 	})

@@ -83,7 +83,7 @@ func (d *Design) Datasets(in TrainingInput) ([]Dataset, error) {
 	}
 	kind, _ := FindKind(d.Kind) // Check has
 	if in.Base.HasRewardHead() && !kind.HasHead {
-		return nil, input.Errorf("the model has a reward head, and --kind %s answers in words; start from a language model", d.Kind)
+		return nil, input.Errorf("the model has a reward head, and --kind %s reads none; start from a language model", d.Kind)
 	}
 	return kind.datasets(d, in)
 }

@@ -15,16 +15,19 @@ type Kind struct {
 	Name string
 	Help string // a phrase for --help
 
-	ScoresSteps bool // it can score an unfinished solution
-	Compares    bool // it is a Comparer, and no Scorer
-	HasHead     bool // it reads a scalar head, where the others answer in words
+	ScoresSteps  bool // it can score an unfinished solution
+	Compares     bool // it is a Comparer, and no Scorer
+	HasHead      bool // it reads a scalar head
+	HasReference bool // it is read beside the model that it started from
 
 	datasets  func(design *Design, in TrainingInput) ([]Dataset, error)
 	newReader func(checkpoint *policy.Checkpoint, stepMarker string) reader
 }
 
 // Kinds lists the kinds of reward model. The first is the default.
-func Kinds() []Kind { return []Kind{stepKind(), outcomeKind(), pairwiseKind(), generativeKind()} }
+func Kinds() []Kind {
+	return []Kind{stepKind(), outcomeKind(), pairwiseKind(), generativeKind(), implicitKind()}
+}
 
 // FindKind looks a kind up by its name.
 func FindKind(name string) (Kind, error) {
@@ -43,6 +46,7 @@ type reader interface {
 // inference is loaded weights, and how to run examples through them.
 type inference struct {
 	weights          *model.Model
+	reference        *model.Model // nil unless the kind has one
 	microBatchTokens int
 	onDone           func(count int) // may be nil
 }

@@ -27,7 +27,7 @@ const defaultComparePrompt = "{question}\n\nIs the first solution better than th
 // Comparing is the settings of a pairwise reward model.
 type Comparing struct {
 	ComparePrompt string  `placeholder:"TEXT" help:"What a pairwise reward model is asked, with {question}, {first} and {second} in it. It is saved with the model."`
-	JudgeBeta     float64 `above:"0" default:"0.1" help:"DPO's β in training a pairwise reward model."`
+	JudgeBeta     float64 `above:"0" default:"0.1" help:"DPO's β in training a pairwise or an implicit reward model."`
 }
 
 const pairwiseName = "pairwise"
@@ -149,7 +149,7 @@ func pairwiseDatasets(d *Design, in TrainingInput) ([]Dataset, error) {
 		bar := progress.Start("validate", "comparisons", len(checks))
 		defer bar.Done()
 		rows := lists.Map(checks, func(e Example) data.Example { return e.Rows })
-		both, err := compareBothOrders(ctx, inference{weights, microBatchTokens, bar.Add}, rows)
+		both, err := compareBothOrders(ctx, inference{weights: weights, microBatchTokens: microBatchTokens, onDone: bar.Add}, rows)
 		report := Report{Format: reportFormat, Folds: 1}
 		if both != nil {
 			report.Pairwise = new(MeasurePairs(both))

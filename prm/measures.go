@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"fullstep/internal/stats"
+	"fullstep/loss"
 )
 
 // Judged is a solution's labels beside a model's rewards, one of each a step. A NaN label is none.
@@ -102,6 +103,22 @@ func MeasureErrors(solutions []Judged, threshold float64) ErrorReport {
 		r.F1 = new(2 / (1/r.Flawed.Value + 1/r.Sound.Value))
 	}
 	return r
+}
+
+// LargestDrop is the share of flawed solutions whose reward falls most at their first wrong step, or nil
+// if there are none. It needs no threshold. The first step's fall is from one half, so it suits an implicit model.
+func LargestDrop(solutions []Judged) *stats.Estimate {
+	var found []bool
+	for _, solution := range solutions {
+		wanted := slices.IndexFunc(solution.Labels, func(label float64) bool { return label < 0.5 })
+		if wanted >= 0 {
+			found = append(found, slices.Index(loss.DropWeights(0.5, solution.Rewards), 1) == wanted)
+		}
+	}
+	if found == nil {
+		return nil
+	}
+	return new(stats.Share(found))
 }
 
 // BestThreshold is the threshold, in hundredths, at which MeasureErrors gives the highest F1.

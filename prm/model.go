@@ -39,7 +39,8 @@ type Model struct {
 
 	info        policy.RewardInfo
 	folds       []*policy.Model
-	readers     []reader // one for each fold
+	reference   *policy.Model // nil unless the kind has one
+	readers     []reader      // one for each fold
 	fingerprint policy.Fingerprint
 	tooLong     int // how many samples did not fit the context
 }
@@ -85,7 +86,28 @@ func Open(ctx context.Context, machine *policy.Machine, source Source, microBatc
 	for _, fold := range m.folds {
 		m.readers = append(m.readers, m.Kind.newReader(fold.Checkpoint, source.StepMarker))
 	}
+	if m.Kind.HasReference {
+		if err := m.openReference(ctx, machine); err != nil {
+			return nil, err
+		}
+	}
 	return m, nil
+}
+
+// openReference finds the model that this one started from, which training saved within its folder.
+func (m *Model) openReference(ctx context.Context, machine *policy.Machine) (err error) {
+	files := m.folds[0].Files
+	dir := filepath.Join(cmp.Or(files.Adapter, files.Dir), stored.Reference)
+	if !disk.Exists(dir) {
+		return input.Errorf("--reward-model %s is an implicit reward model, and lacks %s; copy its whole folder", m.Name, dir)
+	}
+	if m.reference, err = policy.OpenModel(ctx, machine, policy.Source{Model: dir}); err != nil {
+		return err
+	}
+	m.reference.Beside = m.folds[0]
+	own, err := m.reference.Fingerprint(ctx)
+	m.fingerprint["reward-model"] += fmt.Sprintf(" against [%s, adapter %s], beta %g", own["model"], own["adapter"], m.info.Beta)
+	return err
 }
 
 // OpenScorer is Open for a use that needs scores. It refuses a pairwise model.
@@ -195,10 +217,16 @@ func (m *Model) Fingerprint() policy.Fingerprint {
 
 // Close frees the weights, and warns of the samples that were too long to be scored.
 func (m *Model) Close() {
-	for _, fold := range m.Folds() {
+	if m == nil {
+		return
+	}
+	if m.reference != nil {
+		m.reference.Close()
+	}
+	for _, fold := range m.folds {
 		fold.Close()
 	}
-	if m == nil || m.tooLong == 0 {
+	if m.tooLong == 0 {
 		return
 	}
 	_ = ranks.Locally(func() error { // each rank has its own count
@@ -277,7 +305,11 @@ func (m *Model) scoreFold(ctx context.Context, fold int, samples []data.Sample, 
 }
 
 func (m *Model) load(ctx context.Context, fold int) (inference, error) {
-	weights, err := m.folds[fold].Load(ctx)
-	size := cmp.Or(m.MicroBatchTokens, model.MicroBatchTokens(m.folds[fold].Device))
-	return inference{weights, size, m.OnScored}, err
+	run := inference{microBatchTokens: cmp.Or(m.MicroBatchTokens, model.MicroBatchTokens(m.folds[fold].Device)), onDone: m.OnScored}
+	var err error
+	run.weights, err = m.folds[fold].Load(ctx)
+	if err == nil && m.reference != nil {
+		run.reference, err = m.reference.Load(ctx)
+	}
+	return run, err
 }

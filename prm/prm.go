@@ -8,10 +8,11 @@
 //	score     model.go      Open finds a trained or published model, and Score sets samples' StepRewards
 //	pair      pairing*.go   Pairing writes the rows for DPO, Step-DPO and pairwise reward models
 //
-// There are four kinds of reward model. Each has a file, with both how it is trained and how it is read:
+// There are five kinds of reward model. Each has a file, with both how it is trained and how it is read:
 //
 //	kind_step.go         a scalar head's logit at the end of each step
 //	kind_outcome.go      the same head, at the last step alone
+//	kind_implicit.go     how much likelier DPO on outcomes has made each step
 //	kind_generative.go   a rationale and then a label, for each step (PRO-Step)
 //	kind_pairwise.go     Yes or No: is the first of two solutions the better? (LLaMA-Berry)
 //

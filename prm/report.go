@@ -10,6 +10,7 @@ import (
 	"fullstep/data"
 	"fullstep/internal/disk"
 	"fullstep/internal/lists"
+	"fullstep/internal/stats"
 	"fullstep/internal/stored"
 )
 
@@ -128,8 +129,9 @@ type StepEvaluation struct {
 	Unread         int `json:"unread"` // longer than the model's context; each counts as a miss
 	SeenInTraining int `json:"seen_in_training"`
 	ErrorReport
-	Tuned ErrorReport `json:"at_best_threshold"` // which is chosen on these rows, and so flatters
-	Steps StepReport  `json:"steps"`
+	Tuned       ErrorReport     `json:"at_best_threshold"` // which is chosen on these rows, and so flatters
+	LargestDrop *stats.Estimate `json:"first_error_by_largest_drop"`
+	Steps       StepReport      `json:"steps"`
 }
 
 // EvaluateSteps takes samples with labels and rewards. A reward below threshold marks an error.
@@ -141,6 +143,7 @@ func EvaluateSteps(samples []data.Sample, threshold float64) StepEvaluation {
 		Unread:      len(unread),
 		ErrorReport: MeasureErrors(judged, threshold),
 		Tuned:       MeasureErrors(judged, BestThreshold(judged, threshold)),
+		LargestDrop: LargestDrop(judged),
 		Steps:       MeasureSteps(read),
 	}
 }

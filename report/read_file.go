@@ -44,7 +44,7 @@ func (p *Page) addFile(ctx context.Context, path string, options Options) error 
 	}
 	problems, _, err := data.Read(ctx, data.Input{Data: path, Limit: options.Limit}, func(row data.Row) (Problem, error) {
 		if row.Has("chosen_step_rewards") {
-			return parseScoredPair(row, options.Gamma)
+			return parseScoredPair(row, options)
 		}
 		return parseScoredSolution(row)
 	})
@@ -67,7 +67,7 @@ func stepsOf(texts []string, rewards, weights []float64) []Step {
 	return steps
 }
 
-func parseScoredPair(row data.Row, gamma float64) (Problem, error) {
+func parseScoredPair(row data.Row, options Options) (Problem, error) {
 	pair, err := data.ParsePair(row)
 	if err != nil {
 		return Problem{}, err
@@ -75,8 +75,9 @@ func parseScoredPair(row data.Row, gamma float64) (Problem, error) {
 	if pair.RejectedRewards == nil {
 		return Problem{}, row.Errorf(`there is "chosen_step_rewards" but no "rejected_step_rewards"; make the pairs with score and pairs`)
 	}
-	chosen := stepsOf(pair.Chosen.Steps, pair.ChosenRewards, loss.StepWeights(pair.ChosenRewards, gamma))
-	rejected := stepsOf(pair.Rejected.Steps, pair.RejectedRewards, loss.StepWeights(pair.RejectedRewards, -gamma))
+	chosenWeights, rejectedWeights := loss.Weighting(options.StepWeights).PairSteps(pair.ChosenRewards, pair.RejectedRewards, options.Gamma)
+	chosen := stepsOf(pair.Chosen.Steps, pair.ChosenRewards, chosenWeights)
+	rejected := stepsOf(pair.Rejected.Steps, pair.RejectedRewards, rejectedWeights)
 	return Problem{Question: pair.Prompt.String(), Solutions: []Solution{
 		{Name: "chosen", Verdict: "right", Steps: chosen},
 		{Name: "rejected", Verdict: "wrong", Steps: rejected},

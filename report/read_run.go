@@ -23,8 +23,9 @@ import (
 
 // Options says how much is drawn.
 type Options struct {
-	Limit int     `min:"1" default:"50" help:"The most trees or solutions to draw from one file."`
-	Gamma float64 `min:"0" default:"2" help:"The γ behind the steps' weights, for pairs outside a run's folder."`
+	Limit       int     `min:"1" default:"50" help:"The most trees or solutions to draw from one file."`
+	Gamma       float64 `min:"0" default:"2" help:"The γ behind the steps' weights, for pairs outside a run's folder."`
+	StepWeights string  `enum:"scaled,drop" default:"scaled" help:"How those weights are made: ${enum}."`
 }
 
 // DefaultOptions returns the command's defaults.
@@ -75,9 +76,10 @@ func (p *Page) addRun(ctx context.Context, dir string, options Options) error {
 			return err
 		}
 	}
-	var dpo struct{ Fixed struct{ Gamma string } }
+	var dpo struct{ Fixed map[string]string }
 	if disk.ReadJSON(filepath.Join(dir, "dpo", stored.Manifest), &dpo) == nil {
-		if gamma, err := strconv.ParseFloat(dpo.Fixed.Gamma, 64); err == nil {
+		options.StepWeights = dpo.Fixed["step-weights"]
+		if gamma, err := strconv.ParseFloat(dpo.Fixed["gamma"], 64); err == nil {
 			options.Gamma = gamma
 		}
 	}
@@ -97,7 +99,7 @@ func (p *Page) addRun(ctx context.Context, dir string, options Options) error {
 // any others, and then later rounds.
 func trainingStages(dir string) []string {
 	var stages []string
-	for _, pattern := range []string{".", "sft", "prm", "fold-*", "prm/fold-*", "refine", "dpo", "*", "round-*/*"} {
+	for _, pattern := range []string{".", "sft", "rft", "prm", "fold-*", "prm/fold-*", "refine", "dpo", "*", "round-*/*"} {
 		found, _ := fs.Glob(os.DirFS(dir), filepath.Join(pattern, stored.Metrics)) // the patterns are well formed
 		for _, path := range found {
 			stage := strings.TrimSuffix(strings.TrimSuffix(path, stored.Metrics), "/")

@@ -49,5 +49,5 @@ func Retry(seed uint64, try, tries int) uint64 { return seed*uint64(tries) + uin
 // Server is the seed for a request's samples from first on. A server cannot be told to skip samples.
 func Server(seed uint64, first int) uint64 { return seed + uint64(first)<<16 }
 
-// Passages is the random order in which an index's passages are turned into questions.
-func Passages(seed uint64, count int) []int { return rand.New(rand.NewPCG(seed, 0)).Perm(count) }
+// Order is a random order of count things: the passages that are turned into questions, or the steps to fork at.
+func Order(seed uint64, count int) []int { return rand.New(rand.NewPCG(seed, 0)).Perm(count) }

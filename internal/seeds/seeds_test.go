@@ -21,5 +21,5 @@ func TestSeedsAreTheReleasedOnes(t *testing.T) {
 	assert.Equal(t, uint64(0x3_0007), seeds.Server(7, 3))
 	assert.Equal(t, uint64(0xffff_ffff_ffff_fff5), seeds.Baseline(7, 3))
 	assert.Equal(t, uint64(23), seeds.Retry(7, 2, 3))
-	assert.Equal(t, []int{3, 2, 0, 4, 5, 1}, seeds.Passages(7, 6))
+	assert.Equal(t, []int{3, 2, 0, 4, 5, 1}, seeds.Order(7, 6))
 }

@@ -9,6 +9,8 @@ const (
 	Results  = "results.json"
 	Metrics  = "metrics.jsonl"
 	Final    = "final" // the folder of the trained model
+
+	Reference = "reference-model" // within an implicit reward model's folder, the model that it started from
 )
 
 // Columns that describe a sample.

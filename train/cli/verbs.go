@@ -57,6 +57,8 @@ func builtInAlgorithms() []algorithmVerb {
 		{&rl.OnlineDPO{}, "Train with online DPO: sample several solutions to each problem, and prefer the right ones to the wrong ones."},
 		{&rl.GRPO{}, "Train with GRPO: sample several solutions to each problem, and reinforce those that score above their group's mean."},
 		{&rl.PPO{}, "Train with PPO: sample solutions, and reinforce the tokens that do better than a learned value expects."},
+		{&rl.PRIME{}, "Train with PRIME: as GRPO, with a reward for each token from an implicit reward model that learns from the same outcomes."},
+		{&rl.TreeRL{}, "Train on trees of samples: fork each solution at a few steps, and reinforce the steps that raise the chance of a right answer."},
 	}
 }
 

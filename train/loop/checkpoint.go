@@ -39,15 +39,13 @@ func (t *trainer) save() error {
 
 func (t *trainer) write() error {
 	err := disk.WriteDir(checkpoints.StepDir(t.dir, t.state.Step), func(dir string) error {
-		if err := t.model.Save(dir); err != nil {
+		if err := t.learner.save(dir); err != nil {
 			return err
 		}
-		var moments []checkpoints.Entry
-		for name, moment := range t.optimizer.moments {
-			moments = append(moments, moment.Entry(name))
-		}
-		if err := checkpoints.Write(filepath.Join(dir, optimizerFile), moments); err != nil {
-			return err
+		if auxiliary := t.objective.Auxiliary; auxiliary != nil {
+			if err := t.auxiliary.save(filepath.Join(dir, auxiliary.Name)); err != nil {
+				return err
+			}
 		}
 		return disk.WriteJSON(filepath.Join(dir, stateFile), t.state)
 	})
@@ -109,20 +107,10 @@ func (t *trainer) restore(dir string) (err error) {
 	if err := checkpoints.CheckFormat(path, t.state.Format, stateFormat); err != nil {
 		return err
 	}
-	if err := t.model.Restore(dir); err != nil {
-		return err
-	}
-	saved, err := checkpoints.Open(filepath.Join(dir, optimizerFile))
-	if err != nil {
-		return err
-	}
-	defer func() { _ = saved.Close() }() // only read from
-	for name, moment := range t.optimizer.moments {
-		tensor, err := saved.Read(name)
-		if err != nil {
+	if auxiliary := t.objective.Auxiliary; auxiliary != nil {
+		if err := t.auxiliary.restore(filepath.Join(dir, auxiliary.Name)); err != nil {
 			return err
 		}
-		moment.Set(tensor)
 	}
-	return nil
+	return t.learner.restore(dir)
 }

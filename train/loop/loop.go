@@ -12,12 +12,9 @@ package loop
 import (
 	"context"
 	"errors"
-	"fmt"
-	"math"
+	"maps"
 	"runtime/debug"
-	"strings"
 
-	"fullstep/data"
 	"fullstep/device"
 	"fullstep/internal/input"
 	"fullstep/internal/progress"
@@ -39,8 +36,12 @@ func Train(ctx context.Context, m *model.Model, objective Objective, examples []
 		return err
 	}
 	p := newPlan(examples, settings)
-	t := &trainer{plan: p, model: m, objective: objective, optimizer: newAdamW(m), dir: dir}
+	t := &trainer{plan: p, learner: newLearner(m, objective), dir: dir}
 	defer t.optimizer.free()
+	if auxiliary := objective.Auxiliary; auxiliary != nil {
+		t.auxiliary = newLearner(auxiliary.Model, auxiliary.Objective)
+		defer t.auxiliary.optimizer.free()
+	}
 	if err := t.resume(); err != nil {
 		return err
 	}
@@ -65,10 +66,9 @@ func Train(ctx context.Context, m *model.Model, objective Objective, examples []
 }
 
 type trainer struct {
+	learner
+	auxiliary learner // if the objective has one
 	plan      *plan
-	model     *model.Model
-	objective Objective
-	optimizer *adamW
 	dir       string
 	state     state
 	savedStep int
@@ -78,14 +78,16 @@ type trainer struct {
 func (t *trainer) step(ctx context.Context) (err error) {
 	batch := t.plan.batch(t.state.Step)
 	updates := [][]Example{batch}
-	var observed Metrics
+	observed := Metrics{}
 	if collector := t.objective.Collector; collector != nil {
-		if updates, observed, err = collector.Collect(ctx, t.state.Step, batch, t.plan.MicroBatchTokens); err != nil {
+		var collected Metrics
+		if updates, collected, err = collector.Collect(ctx, t.state.Step, batch, t.plan.MicroBatchTokens); err != nil {
 			return err
 		}
+		maps.Copy(observed, collected)
 	}
 	for _, examples := range updates {
-		if err := t.update(ctx, examples); err != nil {
+		if err := t.update(ctx, examples, observed, 1/float64(len(updates))); err != nil {
 			return err
 		}
 		ctx = context.WithoutCancel(ctx) // half a step could not be resumed
@@ -117,58 +119,6 @@ func (t *trainer) afterStep(ctx context.Context, bar *progress.Bar) (err error) 
 	return nil
 }
 
-func (t *trainer) update(ctx context.Context, batch []Example) error {
-	sums, size, err := t.accumulate(ctx, batch)
-	if err != nil {
-		return err
-	}
-	if err := t.model.SumGradients(); err != nil {
-		return err
-	}
-	norm, err := t.optimizer.gradientNorm()
-	if err != nil {
-		return err
-	}
-	if !finite(norm) {
-		return t.notFinite("gradient", batch)
-	}
-	clip := 1.0
-	if t.plan.MaxGradNorm > 0 {
-		clip = min(1, t.plan.MaxGradNorm/(norm+1e-6))
-	}
-	t.state.Updates++
-	if err := t.optimizer.update(t.state.Updates, t.plan.learningRate(t.state.Step), t.plan.WeightDecay, clip); err != nil {
-		return err
-	}
-	t.model.Publish()
-	t.state.Window.add(sums, size, norm)
-	return nil
-}
-
-// accumulate adds the gradient of the batch's mean loss to the model's.
-func (t *trainer) accumulate(ctx context.Context, batch []Example) (sums []float64, size int, err error) {
-	size = t.objective.sizeOf(batch)
-	backpropagate := func(m *model.Model, members []int, rows []data.Sequence) (sums []float64, err error) {
-		part := pick(batch, members)
-		err = m.Backpropagate(rows, func(outputs []model.Output) (gradients []model.Output, _ error) {
-			sums, gradients = t.objective.differentiate(m.Device(), part, outputs, 1/float64(max(size, 1)))
-			if !finite(sums[0]) {
-				return nil, t.notFinite("loss", part)
-			}
-			return gradients, nil
-		})
-		return sums, err
-	}
-	trees, err := model.OverTrees(ctx, t.model, rowsOf(batch), t.plan.MicroBatchTokens, backpropagate)
-	sums = make([]float64, len(t.objective.Metrics))
-	for _, tree := range trees {
-		for i, sum := range tree.Result {
-			sums[i] += sum
-		}
-	}
-	return sums, size, err
-}
-
 // stop saves the steps that an interruption would otherwise lose.
 func (t *trainer) stop(cause error) error {
 	cause = ranks.Barrier(cause)
@@ -180,19 +130,4 @@ func (t *trainer) stop(cause error) error {
 	}
 	progress.Printf("saved step %d of %d in %s", t.state.Step, t.plan.steps, t.dir)
 	return cause
-}
-
-func finite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
-
-func (t *trainer) notFinite(what string, examples []Example) error {
-	const shown = 4
-	var places []string
-	for _, example := range examples[:min(shown, len(examples))] {
-		places = append(places, example.Place)
-	}
-	if len(examples) > shown {
-		places = append(places, fmt.Sprintf("and %d more", len(examples)-shown))
-	}
-	return fmt.Errorf("step %d: the %s is not finite on %s. The step was not taken, and the checkpoints in %s are as they were. "+
-		"Lower --lr, or check the model's weights and those rows", t.state.Step+1, what, strings.Join(places, ", "), t.dir)
 }

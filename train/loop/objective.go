@@ -30,7 +30,7 @@ func NewExample(rows data.Example, place string) Example {
 type Targets struct {
 	Reference []float64 // for each trained token; see FillReference
 	Weights   []float64 // for each trained token
-	Labels    []float64 // for each step
+	Labels    []float64 // for each step; or for ImplicitReward, the one outcome
 
 	Old, OldValues, Advantages, Returns []float64 // for each trained token; see loss.Experience
 }
@@ -54,7 +54,8 @@ type Objective struct {
 	Graph   func(rows []Row) (minimised *graph.Node, metrics []*graph.Node)
 	Metrics []string // the first is "loss"
 
-	Collector Collector // nil unless training is on-policy
+	Collector Collector  // nil unless training is on-policy
+	Auxiliary *Auxiliary // may be nil
 }
 
 func (o Objective) check(examples []Example) error {

@@ -38,6 +38,21 @@ func StepLabels() Objective {
 	}
 }
 
+// ImplicitReward is the cross-entropy of an implicit reward model, averaged over the batch's solutions.
+func ImplicitReward(beta float64) Objective {
+	return Objective{
+		Name:    device.Name{Program: "implicit_reward", Settings: beta},
+		Size:    func(data.Example) int { return 1 },
+		Metrics: []string{"loss", "accuracy"},
+		Graph: func(rows []Row) (*Node, []*Node) {
+			row := rows[0]
+			outcome := ReduceSum(row.Labels, 1) // all but the first are padding
+			entropy := loss.ImplicitCrossEntropy(row.Response, outcome, beta)
+			return entropy, []*Node{entropy, isPositive(Mul(row.LogRatio(), AddScalar(outcome, -0.5)))}
+		},
+	}
+}
+
 // Preference describes a loss on pairs, whose rows are the chosen response and then the rejected one.
 type Preference struct {
 	Beta      float64
@@ -89,7 +104,7 @@ func (p Preference) graph(rows []Row) (*Node, []*Node) {
 	nll := loss.MeanNLL(chosen)
 	minimised := reported
 	switch p.Weighting {
-	case loss.Scaled, loss.Unscaled:
+	case loss.Scaled, loss.Unscaled, loss.Drop:
 		minimised = loss.FullStep(chosen, rejected, p.Beta)
 	case loss.Released:
 		minimised = loss.FullStepReleased(chosen, rejected, p.Beta)

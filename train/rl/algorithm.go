@@ -12,12 +12,17 @@
 //	online_dpo.go   OnlineDPO             pairs, and step weights            a preference loss
 //	grpo.go         GRPO                  advantages within a group          clipped policy, KL
 //	ppo.go          PPO                   KL in the reward, and GAE          clipped policy, value
+//	prime.go        PRIME                 implicit rewards for each token    clipped policy, KL
+//	tree_rl.go      TreeRL                a step's change in value           clipped policy, KL
 //
 // [Trainer] runs any of them from a file of problems, with resuming and saving as in package trainer.
 package rl
 
 import (
+	"slices"
+
 	"fullstep/data"
+	"fullstep/internal/lists"
 	"fullstep/internal/stats"
 	"fullstep/loss"
 	"fullstep/train/loop"
@@ -56,7 +61,15 @@ type Needs struct {
 	Group       bool // it compares a problem's samples, so there must be at least two
 
 	Passes int // the default of --passes (PPO epochs); 0 for 1
+
+	// Implicit, if not nil, trains an implicit reward model, which fills in the roll-outs' ImplicitRewards.
+	Implicit *ImplicitConfig
+
+	// Forking, if not zero, makes each group the leaves of a tree.
+	Forking Forking
 }
+
+func (n Needs) holdsReference() bool { return n.Reference || n.Implicit != nil }
 
 // Rollout is a sample of the policy, verified and rewarded.
 type Rollout struct {
@@ -66,6 +79,8 @@ type Rollout struct {
 
 	// For each generated token; see Needs.LogProbs.
 	LogProbs, Reference, Values []float64
+
+	ImplicitRewards []float64 // for each generated token; see Needs.Implicit
 }
 
 // Reward is the sum of the episode's rewards.
@@ -78,6 +93,9 @@ func (r Rollout) Length() int { return len(r.Sequence.IDs) - r.Sequence.Start }
 func (r Rollout) Example(advantages []float64) loop.Example {
 	example := loop.NewExample(data.Example{r.Episode.Row}, r.Row.Place())
 	example.Targets[0] = loop.Targets{Advantages: advantages, Reference: r.Reference, Old: r.LogProbs, OldValues: r.Values}
+	if r.ImplicitRewards != nil {
+		example.Targets[0].Labels = []float64{data.BinaryVerdict(r.Correct()).Reward}
+	}
 	return example
 }
 
@@ -85,6 +103,25 @@ func (r Rollout) Example(advantages []float64) loop.Example {
 type Clipping struct {
 	Beta float64 `min:"0" default:"0.04" help:"The weight of the KL divergence from the model that training starts from; 0 needs no reference."`
 	Clip float64 `above:"0" default:"0.2" help:"PPO's ε: how far a token's probability ratio may move from 1 before it stops gaining."`
+}
+
+// rewardsDiffer is false for a group in which no sample has an advantage over another.
+func rewardsDiffer(group []Rollout) bool {
+	return slices.ContainsFunc(group, func(r Rollout) bool { return r.Reward() != group[0].Reward() })
+}
+
+// describeRewards gives the figures that TRL logs for GRPO.
+func describeRewards(groups [][]Rollout) loop.Metrics {
+	means := stats.NewMeans(countRollouts(groups))
+	for _, group := range groups {
+		rewards := lists.Map(group, Rollout.Reward)
+		for _, reward := range rewards {
+			means.Add("reward", reward)
+			means.Add("reward_std", stats.Deviation(rewards))
+			means.AddIf("frac_reward_zero_std", !rewardsDiffer(group))
+		}
+	}
+	return means.ByName
 }
 
 func countRollouts(groups [][]Rollout) (count int) {

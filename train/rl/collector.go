@@ -23,6 +23,7 @@ type collector struct {
 
 	weights   *model.Model
 	reference *model.Model // nil unless the algorithm needs one
+	implicit  *model.Model // likewise
 }
 
 // Collect implements loop.Collector.
@@ -36,6 +37,12 @@ func (c *collector) Collect(ctx context.Context, step int, problems []loop.Examp
 	}
 	if needs.LogProbs {
 		if err := c.addLogProbs(ctx, groups, microBatchTokens); err != nil {
+			return nil, nil, err
+		}
+	}
+
+	if needs.Implicit != nil {
+		if err := c.addImplicitRewards(ctx, groups, microBatchTokens); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -61,7 +68,9 @@ func (c *collector) Collect(ctx context.Context, step int, problems []loop.Examp
 
 // Validate implements loop.Collector.
 func (c *collector) Validate(ctx context.Context, problems []loop.Example) (loop.Metrics, error) {
-	groups, err := c.environment.rollOut(ctx, c.requestsOf(problems), seeds.Validation(c.seed))
+	independent := c.environment
+	independent.forking = Forking{}
+	groups, err := independent.rollOut(ctx, c.requestsOf(problems), seeds.Validation(c.seed))
 	if err != nil {
 		return nil, err
 	}

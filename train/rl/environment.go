@@ -17,6 +17,7 @@ import (
 type environment struct {
 	policy   *policy.Policy
 	decoding policy.Decoding
+	forking  Forking
 	verifier grade.Verifier
 
 	scorer       prm.Scorer // without one, a roll-out's reward is the verifier's
@@ -30,10 +31,18 @@ func (e environment) rollOut(ctx context.Context, requests []policy.Request, see
 	for i := range requests {
 		requests[i].Seed = seeds.Problem(seed, i)
 	}
-	sampler := policy.Sampler{Policy: e.policy, Decoding: e.decoding, Verifier: onRankZero{e.verifier}, Steps: prm.StepRuleOf(e.scorer)}
+	sampler := policy.Sampler{Policy: e.policy, Decoding: e.decoding, Verifier: onRankZero{e.verifier}, Steps: e.stepRule()}
 	samples, err := sampler.Sample(ctx, requests)
 	if err != nil {
 		return nil, err
+	}
+	if e.forking.Forks > 0 {
+		if err := e.addBranches(ctx, requests, samples); err != nil {
+			return nil, err
+		}
+		if err := grade.Verify(ctx, sampler.Verifier, samples...); err != nil {
+			return nil, err
+		}
 	}
 	if err := prm.Score(ctx, e.scorer, samples...); err != nil {
 		return nil, err
@@ -65,9 +74,15 @@ func (v onRankZero) Verify(ctx context.Context, samples []data.Sample) ([]data.V
 	return verdicts[0], nil
 }
 
-func (e environment) reward(sample data.Sample) Rollout {
+func (e environment) stepRule() data.StepRule { return prm.StepRuleOf(e.scorer) }
+
+func (e environment) sequence(sample data.Sample) data.Sequence {
 	tokens := sample.Tokens
-	rollout := Rollout{Sample: sample, Sequence: e.policy.Encoder.Sampled(tokens.Prompt, tokens.Response, tokens.End, sample.Response.Steps)}
+	return e.policy.Encoder.Sampled(tokens.Prompt, tokens.Response, tokens.End, sample.Response.Steps)
+}
+
+func (e environment) reward(sample data.Sample) Rollout {
+	rollout := Rollout{Sample: sample, Sequence: e.sequence(sample)}
 	if e.scorer == nil {
 		rollout.Episode = loss.Episode{Row: rollout.Sequence}.Whole(sample.Verdict.Reward)
 		return rollout

@@ -1,11 +1,8 @@
 package rl
 
 import (
-	"slices"
-
 	"fullstep/internal/lists"
 	"fullstep/internal/settings"
-	"fullstep/internal/stats"
 	"fullstep/loss"
 	"fullstep/train/loop"
 )
@@ -36,18 +33,13 @@ func (g GRPO) Needs() Needs {
 // Credit gives every roll-out its advantages within its group.
 func (GRPO) Credit(groups [][]Rollout) ([]loop.Example, loop.Metrics, error) {
 	var examples []loop.Example
-	means := stats.NewMeans(countRollouts(groups))
 	for _, group := range groups {
 		episodes := lists.Map(group, func(r Rollout) loss.Episode { return r.Episode })
-		rewards := lists.Map(group, Rollout.Reward)
 		for i, advantages := range loss.GroupAdvantages(episodes) {
 			examples = append(examples, group[i].Example(advantages))
-			means.Add("reward", rewards[i])
-			means.Add("reward_std", stats.Deviation(rewards))
-			means.AddIf("frac_reward_zero_std", slices.Min(rewards) == slices.Max(rewards))
 		}
 	}
-	return examples, means.ByName, nil
+	return examples, describeRewards(groups), nil
 }
 
 // Objective is the clipped policy gradient, with the KL term.

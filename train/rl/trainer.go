@@ -50,6 +50,7 @@ func (t Trainer) Run(ctx context.Context, machine *policy.Machine) error {
 	step := &collector{algorithm: t.Algorithm, updates: c.Updates, seed: c.Trainer.Seed}
 	step.environment = environment{
 		decoding:     c.Decoding,
+		forking:      needs.Forking,
 		verifier:     c.Grading.Verifier(),
 		scorer:       scorer,
 		shape:        c.RewardConfig.shape(needs),
@@ -65,7 +66,11 @@ func (t Trainer) Run(ctx context.Context, machine *policy.Machine) error {
 	job.Setup = func(_ context.Context, session trainer.Session) (loop.Objective, error) {
 		local := policy.Loaded(job.Start, session.Weights)
 		rewardModel.ShareBase(local)
-		return step.start(local, session.Weights)
+		objective, err := step.start(local, session.Weights)
+		if err == nil && needs.Implicit != nil {
+			objective.Auxiliary, err = step.startImplicit(*needs.Implicit, job.Start.Files, session.Tuning, session.Settings.LearningRate)
+		}
+		return objective, err
 	}
 	defer step.close()
 	return c.Trainer.Train(ctx, machine, job)
@@ -125,7 +130,7 @@ func (t *Trainer) newJob(ctx context.Context, step *collector) (trainer.Job, err
 		Name:   t.Algorithm.Name(),
 		Flags:  t,
 		Inputs: []policy.Fingerprint{problems.Fingerprint, {"reward-model": scorerID}},
-		Memory: trainer.Memory{Reference: needs.Reference, NewTokens: c.Decoding.MaxNewTokens},
+		Memory: trainer.Memory{Reference: needs.holdsReference(), Auxiliary: needs.Implicit != nil, NewTokens: c.Decoding.MaxNewTokens},
 	}
 	if needs.ValueHead {
 		job.Head = model.ValueHead
@@ -181,7 +186,7 @@ func (c *collector) start(local *policy.Model, weights *model.Model) (_ loop.Obj
 	if needs.PolicyGradient && !needs.LogProbs && c.updates.single() {
 		objective = objective.OnPolicy()
 	}
-	if needs.Reference {
+	if needs.holdsReference() {
 		c.reference, err = weights.Snapshot()
 	}
 	objective.Collector = c
@@ -189,7 +194,9 @@ func (c *collector) start(local *policy.Model, weights *model.Model) (_ loop.Obj
 }
 
 func (c *collector) close() {
-	if c.reference != nil {
-		c.reference.Close()
+	for _, m := range []*model.Model{c.reference, c.implicit} {
+		if m != nil {
+			m.Close()
+		}
 	}
 }

@@ -16,6 +16,7 @@ import (
 // Memory is what a job holds on the device besides the model in training and its examples.
 type Memory struct {
 	Reference   bool               // a frozen copy of the policy
+	Auxiliary   bool               // another copy, which is trained too
 	RewardModel *policy.Checkpoint // may be nil
 	NewTokens   int                // the most that sampling adds to an example
 }
@@ -46,6 +47,9 @@ func (t Training) work(d *device.Device, start *policy.Checkpoint, tokens int, e
 	// Adapters on one base share its weights.
 	if other := extra.RewardModel; other != nil && (w.LoRARank == 0 || other.Files.Dir != start.Files.Dir) {
 		w.Beside = other.Config.Needs(d, model.Work{Quantize: w.Quantize}).Weights
+	}
+	if extra.Auxiliary {
+		w.Beside += start.Config.Needs(d, model.Work{Devices: w.Devices, Trains: true, LoRARank: w.LoRARank}).State
 	}
 	return w, nil
 }

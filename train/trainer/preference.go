@@ -18,7 +18,7 @@ type Preference struct {
 	LabelSmoothing float64 `min:"0" max:"0.5" default:"0" help:"The share of pairs taken to be the wrong way round."`
 	Beta           float64 `above:"0" default:"${beta=0.1}" help:"How strongly the loss holds the policy to the reference."`
 	Gamma          float64 `min:"0" default:"${gamma=0.5}" help:"How sharply full-step's weights follow the rewards; 0 is DPO."`
-	StepWeights    string  `enum:"scaled,softmax,released" default:"scaled" help:"How full-step turns rewards into weights: softmax is the paper's; scaled makes their mean 1; released is the authors' code."`
+	StepWeights    string  `enum:"auto,scaled,softmax,released,drop" default:"${weights=scaled}" help:"How full-step turns rewards into weights: softmax is the paper's; scaled makes their mean 1; released is the authors' code; drop blames the wrong solution's steps by how far each lowers the reward. auto is the recipe's choice, or else scaled."`
 	NLLWeight      float64 `name:"nll-weight" min:"0" default:"${nll=0}" help:"Add this many times the chosen side's mean negative log-likelihood."`
 
 	Custom *loss.Preference `kong:"-"` // outranks Loss
@@ -45,6 +45,13 @@ func (p Preference) Resolved() Preference {
 	return p
 }
 
+func (p Preference) weighting() loss.Weighting {
+	if p.StepWeights == "auto" {
+		return loss.Scaled
+	}
+	return loss.Weighting(p.StepWeights)
+}
+
 // Check refuses settings that do not go together.
 func (p Preference) Check() error {
 	variant, err := p.find()
@@ -63,7 +70,7 @@ func (p Preference) Check() error {
 func (p Preference) Objective() loop.Objective {
 	objective := loop.Preference{Beta: p.Beta, NLLWeight: p.NLLWeight, Variant: p.Loss, LabelSmoothing: p.LabelSmoothing, Custom: p.Custom}
 	if p.Variant().WeightsSteps {
-		objective.Weighting = loss.Weighting(p.StepWeights)
+		objective.Weighting = p.weighting()
 	}
 	return objective.Objective()
 }
@@ -73,9 +80,7 @@ func (p Preference) Objective() loop.Objective {
 func (p Preference) Example(rows data.Example, chosenRewards, rejectedRewards []float64, place string) loop.Example {
 	example := loop.NewExample(rows, place)
 	if p.Variant().WeightsSteps {
-		weighting := loss.Weighting(p.StepWeights)
-		example.Targets[0].Weights = loss.TokenWeights(rows[0], chosenRewards, p.Gamma, weighting)
-		example.Targets[1].Weights = loss.TokenWeights(rows[1], rejectedRewards, -p.Gamma, weighting)
+		example.Targets[0].Weights, example.Targets[1].Weights = p.weighting().PairTokens(rows, chosenRewards, rejectedRewards, p.Gamma)
 	}
 	return example
 }
@@ -86,12 +91,11 @@ func (p Preference) WeightSpread(pairs []data.Pair) (spread float64, concern str
 	const trivial = 0.02
 	var deviations []float64
 	for _, pair := range pairs {
-		deviations = append(deviations,
-			distanceFromOne(loss.StepWeights(pair.ChosenRewards, p.Gamma)),
-			distanceFromOne(loss.StepWeights(pair.RejectedRewards, -p.Gamma)))
+		chosen, rejected := p.weighting().PairSteps(pair.ChosenRewards, pair.RejectedRewards, p.Gamma)
+		deviations = append(deviations, distanceFromOne(chosen), distanceFromOne(rejected))
 	}
 	spread = stats.Mean(deviations)
-	if spread >= trivial || p.Gamma == 0 {
+	if spread >= trivial || p.Gamma == 0 || p.weighting() == loss.Drop {
 		return spread, ""
 	}
 	return spread, fmt.Sprintf("the steps' weights hardly vary (1 ± %.3f), so this is plain DPO in effect. Raise --gamma, "+

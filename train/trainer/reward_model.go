@@ -63,9 +63,13 @@ func (s RewardModel) train(ctx context.Context, machine *policy.Machine) (none p
 	if err != nil {
 		return none, err
 	}
+	kind, _ := prm.FindKind(s.Design.Kind) // Check has
 	defaults := wordDefaults
-	if kind, _ := prm.FindKind(s.Design.Kind); kind.HasHead {
+	switch {
+	case kind.HasHead:
 		defaults = headDefaults
+	case kind.HasReference:
+		defaults = dpoDefaults
 	}
 	start, err := s.Config.Resolve(ctx, defaults)
 	if err != nil {
@@ -82,7 +86,7 @@ func (s RewardModel) train(ctx context.Context, machine *policy.Machine) (none p
 	if err != nil {
 		return none, err
 	}
-	job := Job{Name: "prm", Inputs: []policy.Fingerprint{rows.Fingerprint}, Start: start}
+	job := Job{Name: "prm", Inputs: []policy.Fingerprint{rows.Fingerprint}, Start: start, KeepsReference: kind.HasReference}
 	if s.Design.Folds == 1 {
 		return s.trainOne(ctx, machine, job, datasets[0])
 	}

@@ -34,6 +34,9 @@ type Job struct {
 	Problems []data.Prompt // those behind the examples, which the result remembers
 	Memory   Memory
 
+	// KeepsReference saves the weights that training starts from with the result, which is read beside them.
+	KeepsReference bool
+
 	// Setup returns the objective. It sees the weights as they were loaded, also when a run resumes.
 	Setup func(ctx context.Context, s Session) (loop.Objective, error)
 
@@ -44,6 +47,7 @@ type Job struct {
 // Session is a job with its weights on the device.
 type Session struct {
 	Weights        *model.Model
+	Tuning         model.Tuning // what they were loaded with
 	Settings       loop.Settings
 	EstimatedBytes int64 // of the peak memory on each device
 }
@@ -79,8 +83,8 @@ func (c *Config) Train(ctx context.Context, machine *policy.Machine, job Job) er
 
 	// The weights are loaded before a new folder is claimed, so that a bad model leaves nothing to refuse a good one.
 	var weights *model.Model
+	tuning := model.Tuning{LoRARank: work.LoRARank, LoRAAlpha: c.Training.LoRAAlpha, Head: job.Head, Seed: c.Seed}
 	if !finished {
-		tuning := model.Tuning{LoRARank: work.LoRARank, LoRAAlpha: c.Training.LoRAAlpha, Head: job.Head, Seed: c.Seed}
 		if weights, err = model.Load(d, job.Start.Files, &tuning); err != nil {
 			return err
 		}
@@ -108,7 +112,7 @@ func (c *Config) Train(ctx context.Context, machine *policy.Machine, job Job) er
 		return err
 	}
 	c.announce(job, work, planner)
-	if err := c.run(ctx, job, Session{weights, c.loopSettings(job.HeldOut), planner.Needs(work)}); err != nil {
+	if err := c.run(ctx, job, Session{weights, tuning, c.loopSettings(job.HeldOut), planner.Needs(work)}); err != nil {
 		return err
 	}
 	return ranks.OnRankZero(func() error { return c.save(job, weights, final) })
@@ -170,6 +174,12 @@ func (c *Config) announce(job Job, work model.Work, planner model.MemoryPlanner)
 }
 
 func (c *Config) run(ctx context.Context, job Job, session Session) error {
+	if job.KeepsReference {
+		saveReference := func() error { return saveModel(filepath.Join(c.Out, stored.Reference), job.Start, session.Weights) }
+		if err := ranks.OnRankZero(saveReference); err != nil {
+			return err
+		}
+	}
 	objective, err := job.Setup(ctx, session)
 	if err != nil {
 		return err
@@ -193,6 +203,19 @@ func (c *Config) save(job Job, weights *model.Model, final string) error {
 		if err := weights.Save(dir); err != nil {
 			return err
 		}
-		return trained.Save(dir, string(config))
+		if err := trained.Save(dir, string(config)); err != nil || !job.KeepsReference {
+			return err
+		}
+		return os.Rename(filepath.Join(c.Out, stored.Reference), filepath.Join(dir, stored.Reference))
+	})
+}
+
+// saveModel writes weights that have not been trained here, in the form of trained ones.
+func saveModel(folder string, checkpoint *policy.Checkpoint, weights *model.Model) error {
+	return disk.WriteDir(folder, func(dir string) error {
+		if err := weights.Save(dir); err != nil {
+			return err
+		}
+		return checkpoint.Save(dir, "")
 	})
 }

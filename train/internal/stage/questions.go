@@ -38,7 +38,7 @@ func (s Questions) Run(ctx context.Context, machine *policy.Machine) error {
 	if err != nil {
 		return err
 	}
-	passages := seeds.Passages(s.Seed, index.Passages)[:min(s.Count, index.Passages)]
+	passages := seeds.Order(s.Seed, index.Passages)[:min(s.Count, index.Passages)]
 	rows, err := workdir.Job[int]{
 		Manifest:  workdir.NewManifest("questions", &s, fingerprint, environment.Fingerprint()),
 		Records:   passages,
