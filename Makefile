@@ -97,12 +97,12 @@ bench: fullstep $(TOOLS)/peers/ready
 bench-ablations: fullstep
 	python3 bench/compare.py --ablations --model $(MODEL) $(PAIRS)
 
-# SCALE is tiny, tiny-10k or smollm2. It stops after TIME, and the same command goes on. CORES=0,1 runs a step on each of those.
-SCALE ?= tiny
+# SCALE is habit or smollm2. It stops after TIME, and the same command goes on. CORES=0,1 runs a step on each of those.
+SCALE ?= habit
 TIME ?= 0
 CORES ?=
 
-reproduce: fullstep
+reproduce:
 	go run ./bench/reproduce -scale $(SCALE) -time $(TIME) -cores=$(CORES)
 
 # Needs Open MPI, 24 GiB of memory and 15 GB of temporary disk.

@@ -20,6 +20,10 @@ type Sampler struct {
 	// all wrong. Such a problem is unlikely to give a pair.
 	FirstSamples int
 
+	// MaxSamples, if above a request's Samples, goes on with a problem that has no right sample. It doubles
+	// the samples until one is right, or there are that many.
+	MaxSamples int
+
 	// Fallback adds the reference solution to a problem that has one, if no sample is right.
 	Fallback bool
 }
@@ -29,7 +33,11 @@ func (s Sampler) Sample(ctx context.Context, requests []Request) ([][]data.Sampl
 	if err := cmp.Or(s.Decoding.Check(), s.Steps.Check()); err != nil {
 		return nil, err
 	}
-	groups, err := s.Policy.GenerateAdaptively(ctx, requests, s.Decoding, func(groups [][]data.Sample) ([]int, error) {
+	atMost := slices.Clone(requests)
+	for i := range atMost {
+		atMost[i].Samples = max(requests[i].Samples, s.MaxSamples)
+	}
+	groups, err := s.Policy.GenerateAdaptively(ctx, atMost, s.Decoding, func(groups [][]data.Sample) ([]int, error) {
 		for _, group := range groups {
 			for i := range group {
 				if group[i].Verdict == nil {
@@ -42,12 +50,7 @@ func (s Sampler) Sample(ctx context.Context, requests []Request) ([][]data.Sampl
 		}
 		wanted := make([]int, len(groups))
 		for i, group := range groups {
-			switch {
-			case group == nil:
-				wanted[i] = cmp.Or(s.FirstSamples, requests[i].Samples)
-			case hasBothOutcomes(group):
-				wanted[i] = requests[i].Samples
-			}
+			wanted[i] = s.further(group, requests[i].Samples)
 		}
 		return wanted, nil
 	})
@@ -60,6 +63,19 @@ func (s Sampler) Sample(ctx context.Context, requests []Request) ([][]data.Sampl
 		}
 	}
 	return groups, nil
+}
+
+// further is how many more samples a problem gets, after those in its group.
+func (s Sampler) further(group []data.Sample, usual int) int {
+	switch {
+	case group == nil:
+		return min(usual, cmp.Or(s.FirstSamples, usual))
+	case hasBothOutcomes(group):
+		return usual - len(group)
+	case s.MaxSamples > usual && !group[0].Correct():
+		return len(group)
+	}
+	return 0
 }
 
 func hasBothOutcomes(group []data.Sample) bool {

@@ -65,3 +65,9 @@ func TestTheReferenceSolutionIsAddedOnlyWhereNoSampleIsRight(t *testing.T) {
 	assert.True(t, groups[1][2].Correct())
 	assert.Equal(t, []string{"Think.\n", "The answer is: 1"}, groups[1][2].Response.Steps)
 }
+
+func TestAnUnsolvedProblemsSamplesDoubleUntilOneIsRight(t *testing.T) {
+	sampler := policy.Sampler{Decoding: decodingOf(2), Verifier: grade.Math, MaxSamples: 7}
+	groups := sampleScripts(t, sampler, "", "1|1", "2|1", "2|3|1|4", "2|3|4|5|6|7|8")
+	assert.Equal(t, []int{2, 2, 4, 7}, lists.Map(groups, func(group []data.Sample) int { return len(group) }))
+}

@@ -13,7 +13,7 @@ import (
 
 // Design is the choices that make a reward model.
 type Design struct {
-	Kind          string `choices:"kind" default:"step" help:"The kind of reward model."`
+	Kind          string `choices:"kind" default:"${kind=step}" help:"The kind of reward model."`
 	Labels        string `enum:"soft,hard" default:"${labels=soft}" help:"soft learns the labels as they are; hard takes any above 0 for true."`
 	Head          string `enum:"likelihood,plain" default:"likelihood" help:"likelihood adds the solution's log-probability so far to the head's logit; plain does not."`
 	Folds         int    `min:"1" default:"1" help:"Train this many models, so that score gives each problem one that never saw it."`

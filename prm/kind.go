@@ -29,8 +29,11 @@ func Kinds() []Kind {
 	return []Kind{stepKind(), outcomeKind(), pairwiseKind(), generativeKind(), implicitKind()}
 }
 
-// FindKind looks a kind up by its name.
+// FindKind looks a kind up by its name. "auto" is the default one.
 func FindKind(name string) (Kind, error) {
+	if name == "auto" {
+		return Kinds()[0], nil
+	}
 	return settings.Find("kind", name, Kinds(), func(k Kind) string { return k.Name })
 }
 

@@ -2,9 +2,11 @@ package report
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -35,6 +37,7 @@ func DefaultOptions() Options { return settings.Default[Options]() }
 // side; eval's summaries; scored solutions or pairs; and traces.
 func Read(ctx context.Context, paths []string, options Options) (Page, error) {
 	var page Page
+	options.StepWeights = cmp.Or(options.StepWeights, DefaultOptions().StepWeights) // a caller may predate the field
 	if err := settings.Check(&options); err != nil {
 		return page, err
 	}
@@ -99,7 +102,7 @@ func (p *Page) addRun(ctx context.Context, dir string, options Options) error {
 // any others, and then later rounds.
 func trainingStages(dir string) []string {
 	var stages []string
-	for _, pattern := range []string{".", "sft", "rft", "prm", "fold-*", "prm/fold-*", "refine", "dpo", "*", "round-*/*"} {
+	for _, pattern := range []string{".", "sft", "prm", "fold-*", "prm/fold-*", "refine", "dpo", "*", "round-*/*"} {
 		found, _ := fs.Glob(os.DirFS(dir), filepath.Join(pattern, stored.Metrics)) // the patterns are well formed
 		for _, path := range found {
 			stage := strings.TrimSuffix(strings.TrimSuffix(path, stored.Metrics), "/")
@@ -147,6 +150,7 @@ func (p *Page) addResults(run, path string) error {
 			Validation, Test solve.Evaluation
 		}
 		Verification, Search *solve.Evaluation
+		Final                struct{ Stage, Reason string }
 		Notes                []string
 	}
 	err := disk.ReadJSON(path, &results)
@@ -157,7 +161,14 @@ func (p *Page) addResults(run, path string) error {
 		return err
 	}
 	for _, m := range results.Models {
-		p.Accuracies = append(p.Accuracies, Accuracy{Run: run, Stage: m.Stage, Validation: m.Validation.Accuracy.Percent(), Test: m.Test.Accuracy.Percent()})
+		accuracy := Accuracy{Run: run, Stage: m.Stage, Validation: m.Validation.Accuracy.Percent(), Test: "-"}
+		if m.Test.Problems > 0 {
+			accuracy.Test = m.Test.Accuracy.Percent()
+		}
+		p.Accuracies = append(p.Accuracies, accuracy)
+	}
+	if final := results.Final; final.Stage != "" {
+		p.Notes = append(p.Notes, fmt.Sprintf("%s: the result is the %s model, because %s", run, final.Stage, final.Reason))
 	}
 	for _, note := range results.Notes {
 		p.Notes = append(p.Notes, run+": "+note)

@@ -35,6 +35,10 @@ run_side() {
 	shift 3
 	rm -rf "$dir"
 	mkdir "$dir"
+	if [[ $1 == run || $1 == demo ]]; then # a folder that 5e8d889 began keeps that release's recipes
+		mkdir "$dir/out"
+		echo '{"format": 1, "fixed": {"verb": "run"}}' >"$dir/out/stage.json"
+	fi
 	# --memory is fixed because batch sizes, and so rounding, otherwise follow what is free.
 	(cd "$dir" && "$binary" "$@" --dtype f32 --memory 2 >stdout 2>stderr </dev/null)
 }
@@ -53,6 +57,7 @@ comparable() {
 import json, sys
 results = json.load(open(sys.argv[1]))
 results.pop("notes", None)
+results.pop("final", None)
 print(json.dumps(results, indent=1))' "$1" ;;
 	*/index.json) grep -v '"origin"' "$1" ;; # a hash of the documents' modification times
 	*/stdout) if [ "$(head -c 1 "$1")" = "{" ]; then cat "$1"; else figures "$1"; fi ;;
@@ -62,7 +67,7 @@ print(json.dumps(results, indent=1))' "$1" ;;
 
 # figures FILE keeps the numbers and quoted text of a report, whose wording is free to change.
 figures() {
-	grep -v '^note: ' "$1" | grep -oE '"([^"\\]|\\.)*"|[0-9]+(\.[0-9]+)?' || true
+	grep -vE '^(note|result): ' "$1" | grep -oE '"([^"\\]|\\.)*"|[0-9]+(\.[0-9]+)?' || true
 }
 
 # differences CASE prints how the two sides' outputs differ.

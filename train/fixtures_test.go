@@ -176,8 +176,13 @@ func sumPairs(t testing.TB) string {
 	return write(t, "pairs.jsonl", rows...)
 }
 
-// recipeFlags run a whole recipe on the sums in a few seconds.
+// recipeFlags run one round of a recipe on the sums in a few seconds.
 func recipeFlags(t testing.TB, out string) []any {
+	return []any{adaptiveFlags(t, out), "--rounds 1 --keep last"}
+}
+
+// adaptiveFlags leave the rounds and the result to the recipe.
+func adaptiveFlags(t testing.TB, out string) []any {
 	return []any{"--model", tinyModel(t), "--data", sumProblems(t), "--out", out,
 		"--warmup on --lora-rank 4 --samples 6 --max-new-tokens 32 --batch-size 4 --max-steps 12 --save-steps 3"}
 }

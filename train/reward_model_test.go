@@ -3,10 +3,13 @@ package main
 import (
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"fullstep/prm"
 	"fullstep/search"
@@ -104,4 +107,31 @@ func TestAGenerativeRewardModelScoresMathematicsWhereverAProcessRewardModelDoes(
 	flags := []any{"--model", model, "--reward-model", rewardModel, "--data", problems, shortCompletions}
 	assert.Equal(t, 2, summary[solve.Evaluation](t, "eval --strategy beam --limit 2", flags).Problems)
 	succeed(t, "grpo --max-steps 1 --batch-size 2 --rewards steps", flags, "--out", t.TempDir())
+}
+
+func TestAnImplicitRewardIsTheLogRatioAlsoAfterExport(t *testing.T) {
+	t.Parallel()
+	rewardModel, merged := tempPath(t, "prm"), tempPath(t, "merged")
+	succeed(t, "prm --kind implicit --judge-beta 0.5 --max-steps 4 --lr 0.003 --dtype f32 --model", tinyModel(t), "--data", labelledSolutions(t), "--out", rewardModel)
+	succeed(t, "export --dtype f32 --model", rewardModel, "--out", merged)
+	rows := write(t, "s.jsonl", `{"question": "1+1+1?", "completion": "Step 1: 2\nStep 2: 4", "chosen": "Step 1: 2\nStep 2: 4", "rejected": "0"}`)
+	logProb := func(model string) float64 {
+		return summary[struct {
+			Sum float64 `json:"ref_chosen_logps"`
+		}](t, "logprobs --dtype f32 --model", model, "--data", rows).Sum
+	}
+	asPolicy := tempPath(t, "policy")
+	require.NoError(t, os.CopyFS(asPolicy, os.DirFS(filepath.Join(rewardModel, "final"))))
+	writeAt(t, filepath.Join(asPolicy, "fullstep.json"), read(t, tinyModel(t), "final", "fullstep.json"))
+	wanted := 1 / (1 + math.Exp(-0.5*(logProb(asPolicy)-logProb(tinyModel(t)))))
+	require.Greater(t, math.Abs(wanted-0.5), 0.01)
+	for _, model := range []string{rewardModel, merged} {
+		scored := summary[struct {
+			Rewards []float64 `json:"step_rewards"`
+		}](t, "score --dtype f32 --reward-model", model, "--data", rows)
+		assert.InDelta(t, wanted, scored.Rewards[1], 1e-4, model)
+	}
+
+	require.NoError(t, os.RemoveAll(filepath.Join(merged, "reference-model")))
+	assert.Contains(t, refuse(t, "score --reward-model", merged, "--data", rows), "copy its whole folder")
 }

@@ -2,10 +2,12 @@ package main
 
 import (
 	"math"
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
+	"fullstep/checkpoints"
 	"fullstep/internal/stats"
 )
 
@@ -75,4 +77,15 @@ func TestEachFormOfRewardPaysWhatItSays(t *testing.T) {
 	truncated := firstStep("grpo", "--rewards steps --max-new-tokens 9")
 	assert.Equal(t, 1.0, truncated("completions/clipped_ratio"))
 	assert.Equal(t, 0.0, truncated("reward"), "a truncated solution earns nothing")
+}
+
+func TestKilledPRIMEResumesWithItsRewardModel(t *testing.T) {
+	t.Parallel()
+	flags := []any{"prime --max-steps 8 --save-steps 2 --batch-size 8 --lr 0.002 --model", tinyModel(t), "--data", sumProblems(t), shortCompletions}
+	whole, resumed := tempPath(t, "whole"), tempPath(t, "resumed")
+	succeed(t, flags, "--out", whole)
+	interrupt(t, os.Kill, checkpoints.StepDir(resumed, 2), flags, "--out", resumed)
+	succeed(t, flags, "--out", resumed)
+	assert.True(t, adapterWeights(t, whole) == adapterWeights(t, resumed))
+	assert.Contains(t, read(t, whole, "metrics.jsonl"), "implicit/loss")
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -15,29 +14,36 @@ import (
 
 	"fullstep/data"
 	"fullstep/internal/disk"
-	"fullstep/internal/task"
 )
 
 // problems is the task's files. No two problems have the same arithmetic.
-type problems struct{ sftData, sampled, validation, test, harder artifact }
+type problems struct {
+	sftData, validation, test artifact
+	training                  artifact // for the arms
+	sampled                   artifact // the first of those, for the reward models of the other tables
+}
 
 func (l *lab) makeProblems() *problems {
-	all, err := task.Generate(1, l.sftData+l.sampled+l.validation+l.test+l.extra, l.largest)
+	all, err := l.generate(l.sftData + l.sampled + l.validation + l.test + l.extra)
 	if l.fail(err) {
 		return &problems{}
 	}
-	kept := len(all) - l.extra
-	firstHeldOut := l.sftData + l.sampled
-	all = slices.Concat(all[:firstHeldOut], all[kept:], all[firstHeldOut:kept], task.Harder(1, l.harder, l.largest))
-	next := func(name string, count int) artifact {
-		var rows []data.Row
-		for _, p := range all[:count] {
-			rows = append(rows, data.NewRow().With("question", p.Question).With("solution", p.Solution).With("answer", p.Answer))
-		}
+	next := func(count int) []data.Row {
+		rows := all[:count]
 		all = all[count:]
+		return rows
+	}
+	file := func(name string, rows []data.Row) artifact {
 		return l.write("problems/"+name+".jsonl", rows, artifact{})
 	}
-	return &problems{next("worked", l.sftData), next("sampled", l.sampled+l.extra), next("validation", l.validation), next("test", l.test), next("harder", l.harder)}
+	sftData, sampled := next(l.sftData), next(l.sampled)
+	return &problems{
+		sftData:    file("sft", sftData),
+		sampled:    file("sampled", sampled),
+		validation: file("validation", next(l.validation)),
+		test:       file("test", next(l.test)),
+		training:   file("training", slices.Concat(sampled, all)),
+	}
 }
 
 // compare does whatever the results lack: the first seed of everything, and then the other seeds.
@@ -76,9 +82,9 @@ const roundingShare = 0.03
 func (r results) seedsFor(start training, s scale) (own, left []int) {
 	for seed := range s.seeds {
 		began, begun := r.SFT[seed]
-		unfinished := seed == 0 && s.only == nil && (!r.hasLabels() || len(r.Decodings) < len(decodings))
+		unfinished := seed == 0 && s.labelled > 0 && (!r.hasLabels() || len(r.Decodings) < len(decodings))
 		tuned := true // by the first seed, for the others
-		for _, a := range s.arms() {
+		for _, a := range s.arms {
 			unfinished = unfinished || !r.Trainings[a.name].has(seed)
 			tuned = tuned && r.Trainings[a.name].has(0)
 		}
@@ -109,20 +115,18 @@ func (t trial) compareAll(seeds []int) {
 	finished := map[string]chan struct{}{} // each arm's latest seed
 	for _, seed := range seeds {
 		t := t.withSeed(seed)
-		for _, a := range t.arms() {
-			earlier := []chan struct{}{finished[a.after], finished[a.name]}
+		for _, a := range t.arms {
+			earlier := finished[a.name]
 			finished[a.name] = begin(func() {
-				for _, done := range earlier {
-					if done != nil {
-						<-done
-					}
+				if earlier != nil {
+					<-earlier
 				}
 				if !t.failed() && !t.trainings(a.name).has(seed) {
 					t.measure(a)
 				}
 			})
 		}
-		if seed == 0 && t.only == nil {
+		if seed == 0 && t.labelled > 0 {
 			begin(t.compareLabels)
 			begin(t.compareDecodings)
 		}
@@ -158,35 +162,45 @@ func (l *lab) writeTables() error {
 }
 
 func (t trial) trainSFT() (artifact, training) {
-	base := t.model
-	if base == "" {
-		base = filepath.Join(t.dir, "tiny.json")
-		t.fail(disk.WriteJSON(base, json.RawMessage(tinyConfig)))
-	}
-	m := t.do("sft", "sft --model", base, "--data", t.problems.sftData, "--max-steps", t.sftSteps, t.sft)
+	m := t.do("sft", "sft --model", t.model, "--data", t.problems.sftData, t.sft)
 	return m.free(), t.tested(m)
 }
 
 var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9.]+`)
 
+// train gives run a test of one problem, so that its time goes to training.
 func (t trial) train(a arm, rate float64) artifact {
 	name := fmt.Sprintf("arm-%s-%.2g", unsafeInName.ReplaceAllString(a.name, "-"), rate)
-	return t.do(name, append(a.command(t), "--lr", rate, "--save-steps 0", t.tuning(), t.seeded())...)
+	size := t.adaptive
+	if a.oneRound {
+		size = "--rounds 1 --keep last " + t.oneRound
+	}
+	return t.do(name, "run --warmup off --no-stand-in --test-size 1 --save-steps 0 --model", t.policy, "--data", t.problems.training,
+		a.flags, size, "--dpo-lr", rate, "--online-lr", rate, t.run, t.decoding, t.tuning(), t.seeded())
 }
 
-// measure has the first seed choose the learning rate. Only the chosen model is evaluated on the test set.
+// measure chooses the learning rate before the first seed, on seeds of its own. Only the chosen one is tested.
 func (t trial) measure(a arm) {
-	var rate float64
+	const firstTuningSeed, tuningSeeds = 100, 2
+	rate := t.rate
 	var tried map[string]float64
-	if t.seed == 0 {
-		rate, tried = tune(a.rate(t.scale), t.mostRates, func(rate float64) float64 {
-			return t.answers(t.train(a, rate), t.problems.validation).share()
-		})
-	} else {
+	switch {
+	case t.seed > 0:
 		rate = t.trainings(a.name)[0].Rate
+	case t.mostRates > 1:
+		rate, tried = tune(t.rate, t.mostRates, func(rate float64) (mean float64) {
+			for i := range tuningSeeds {
+				mean += t.answers(t.withSeed(firstTuningSeed+i).train(a, rate), t.problems.validation).share() / tuningSeeds
+			}
+			return mean
+		})
 	}
-	result := t.tested(t.train(a, rate))
+	trained := t.train(a, rate)
+	result := t.tested(trained)
 	result.Rate, result.Validation = rate, tried
+	if a.findsErrors {
+		result.FirstErrors = t.firstErrors(trained)
+	}
 	t.record(func(r *results) {
 		if r.Trainings[a.name] == nil {
 			r.Trainings[a.name] = bySeed{}
@@ -196,12 +210,12 @@ func (t trial) measure(a arm) {
 }
 
 func (t trial) tested(m artifact) training {
-	return training{cost: m.total(), Test: t.answers(m, t.problems.test), Harder: t.answers(m, t.problems.harder)}
+	return training{Minutes: m.total().Minutes, Test: t.answers(m, t.problems.test)}
 }
 
 func (t trial) answers(model, problems artifact) marks {
 	name, _ := filepath.Rel(t.dir, model.path) // it is within
-	return t.marksIn(t.step(name+"-"+filepath.Base(problems.path), "eval --model", model, "--data", problems, decoding))
+	return t.marksIn(t.step(name+"-"+filepath.Base(problems.path), "eval --model", model, "--data", problems, "--limit", t.evaluated, t.decoding))
 }
 
 func (l *lab) marksIn(m artifact) marks {

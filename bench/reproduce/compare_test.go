@@ -8,13 +8,13 @@ import (
 )
 
 func TestASeedGoesOnOnlyFromTheSFTModelThatBeganIt(t *testing.T) {
-	s := scale{seeds: 3, only: []string{rejectionArm, plainArm}}
+	s := scale{seeds: 3, arms: []arm{{name: "first"}, {name: "second"}}}
 	solving := func(count int) training {
 		return answered(append(slices.Repeat([]bool{true}, count), make([]bool, 100-count)...)...)
 	}
 	first, rounded, other := solving(50), solving(48), solving(54)
-	tuned := results{SFT: bySeed{0: first, 1: first}, Trainings: map[string]bySeed{rejectionArm: {0: {}, 1: {}}, plainArm: {0: {}}}}
-	untuned := results{SFT: bySeed{0: first}, Trainings: map[string]bySeed{rejectionArm: {0: {}}}}
+	tuned := results{SFT: bySeed{0: first, 1: first}, Trainings: map[string]bySeed{"first": {0: {}, 1: {}}, "second": {0: {}}}}
+	untuned := results{SFT: bySeed{0: first}, Trainings: map[string]bySeed{"first": {0: {}}}}
 	for name, c := range map[string]struct {
 		results   results
 		start     training

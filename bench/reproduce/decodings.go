@@ -29,9 +29,9 @@ func (t trial) compareDecodings() {
 		}
 		policy := t.policy
 		if d.refiner {
-			policy = t.do("refiner", "sft --learn solve,refine --model", t.policy, "--data", t.plainSolutions(), t.prompts, t.refine, t.tuning()).free()
+			policy = t.do("refiner", "sft --learn solve,refine --model", t.policy, "--data", t.plainSolutions(), t.refine, t.tuning()).free()
 		}
-		command := []any{"eval --model", policy, "--data", t.problems.test, "--limit", t.decoded, "--samples", samples, decoding, d.flags}
+		command := []any{"eval --model", policy, "--data", t.problems.test, "--limit", t.decoded, "--samples", samples, t.decoding, d.flags}
 		if d.needsRewardModel {
 			command = append(command, "--reward-model", t.rewardModel("rollout").free())
 		}

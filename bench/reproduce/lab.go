@@ -140,6 +140,7 @@ func (l *lab) run(words []string, out string) (r receipt) {
 		line = append([]string{"taskset", "-c", core}, line...)
 	}
 	command := exec.CommandContext(l.ctx, line[0], line[1:]...)
+	command.Env = append(os.Environ(), asFullstep+"=1")
 	started := time.Now()
 	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) }
 	printed, err := command.Output()
@@ -150,6 +151,9 @@ func (l *lab) run(words []string, out string) (r receipt) {
 		return r
 	}
 	minutes := time.Since(started).Minutes()
+	if !json.Valid(printed) { // run prints prose
+		printed = nil
+	}
 	return receipt{cost{minutes, l.tokensOf(words[0], out)}, words, printed}
 }
 
@@ -165,12 +169,6 @@ func (l *lab) tokensOf(verb, out string) (tokens int) {
 	case "label":
 		for _, row := range decoded[struct{ Rollouts struct{ Tokens int } }](l, out) {
 			tokens += row.Rollouts.Tokens
-		}
-	case "ppo":
-		for _, step := range decoded[struct {
-			Length float64 `json:"completions/mean_length"`
-		}](l, filepath.Join(out, "metrics.jsonl")) {
-			tokens += int(step.Length * ppoBatch * samples)
 		}
 	}
 	return tokens

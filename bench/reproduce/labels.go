@@ -15,7 +15,7 @@ var labellings = []struct {
 }{
 	{"outcome labels", "outcome", nil},
 	{"roll-out labels", "rollout", nil},
-	{"halving", "bisect", nil},
+	{"binary search", "bisect", nil},
 	{"a step model of outcome labels", "outcome", trial.rewardModel},
 	{"a step model of roll-out labels", "rollout", trial.rewardModel},
 	{"a generative model of roll-out labels", "rollout", trial.generativeModel},
@@ -29,7 +29,7 @@ func (t trial) generativeModel(kind string) artifact {
 // compareLabels compares each labelling with the generator's truth. A model is also read at the threshold that suits the validation problems best.
 func (t trial) compareLabels() {
 	solutions := func(name string, problems artifact) artifact {
-		return t.do(name, "sample --samples 2 --model", t.policy, "--data", problems, "--limit", t.labelled, decoding).free()
+		return t.do(name, "sample --samples 2 --model", t.policy, "--data", problems, "--limit", t.labelled, t.decoding).free()
 	}
 	score := func(rewardModel, solutions artifact) artifact {
 		return t.do(filepath.Base(solutions.path)+"-"+filepath.Base(rewardModel.path), "score --reward-model", rewardModel, "--data", solutions)

@@ -16,11 +16,23 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"fullstep/train/cli"
 )
 
+// asFullstep is set for the processes that this one starts, in which it is fullstep with a few more recipes.
+const asFullstep = "FULLSTEP_REPRODUCE_STEP"
+
 func main() {
-	name := flag.String("scale", "tiny", "tiny, a model trained from scratch; tiny-10k, its main arms on more problems; or smollm2")
-	program := flag.String("fullstep", "./fullstep", "the program to run")
+	if os.Getenv(asFullstep) != "" {
+		cli.Main(stepCreditRecipes()...)
+		return
+	}
+	program, err := os.Executable()
+	if err != nil {
+		log.Fatal(err)
+	}
+	name := flag.String("scale", "habit", "habit, on a model trained from scratch; or smollm2")
 	work := flag.String("work", "runs/reproduce", "the folder for models and samples")
 	results := flag.String("results", "bench/results", "the folder for the figures and their table")
 	limit := flag.Duration("time", 0, "begin no further step after this long, such as 50m")
@@ -28,10 +40,10 @@ func main() {
 	flag.Parse()
 	s, known := scales[*name]
 	if !known {
-		log.Fatalf("-scale %s: use tiny, tiny-10k or smollm2", *name)
+		log.Fatalf("-scale %s: use habit or smollm2", *name)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	l := &lab{ctx: ctx, scale: s, program: *program, dir: filepath.Join(*work, *name), resultsPath: filepath.Join(*results, *name+".json")}
+	l := &lab{ctx: ctx, scale: s, program: program, dir: filepath.Join(*work, *name), resultsPath: filepath.Join(*results, *name+".json")}
 	l.cores = make(chan string, strings.Count(*cores, ",")+1)
 	for core := range strings.SplitSeq(*cores, ",") {
 		l.cores <- core
@@ -39,7 +51,7 @@ func main() {
 	if *limit > 0 {
 		l.deadline = time.Now().Add(*limit)
 	}
-	err := l.compare()
+	err = l.compare()
 	stop()
 	if len(l.results.SFT) > 0 {
 		fmt.Print(l.results.tables(l.scale))

@@ -1,63 +1,80 @@
 package main
 
+import (
+	"slices"
+
+	"fullstep/data"
+	"fullstep/internal/lists"
+	"fullstep/internal/task"
+)
+
 // scale is the size of a comparison. Flags are words for fullstep.
 type scale struct {
-	title   string
-	model   string // "" trains tinyConfig from scratch
-	largest int    // number in a problem
-	seeds   int
+	title    string
+	model    string
+	generate func(count int) ([]data.Row, error)
+	seeds    int
+	arms     []arm
 
 	sftData, sampled, validation, test int // problems
-	harder, labelled, decoded          int // problems of the out-of-domain test, and of the other two tables
+	extra                              int // further problems for the arms
+	evaluated                          int // of the validation and test problems, by each arm
+	labelled, decoded                  int // problems of the tables of labels and of decoding; 0 for no such tables
 
-	extra int      // further problems to sample, generated last so that the other files stay the same
-	only  []string // the arms to run, with no other table; nil is everything
+	sft, decoding      string
+	run                string // for every arm
+	adaptive, oneRound string // the size of each kind of arm
+	allWeights         bool
 
-	sftSteps, ppoSteps, prmBatch int
-	sft, prompts                 string
-	generative                   string // the generative reward model's flags
-	refine                       string
+	rate      float64 // the learning rate that tuning starts from
+	mostRates int     // that an arm may try
 
-	sftRate, dpoRate, ppoRate float64 // the learning rates that tuning starts from
-	mostRates                 int     // that an arm may try
-	prmRate                   float64
-}
-
-const tinyConfig = `{"model_type": "llama", "vocab_size": 448, "hidden_size": 96, "intermediate_size": 192, "num_hidden_layers": 3,
-	"num_attention_heads": 3, "max_position_embeddings": 256, "tie_word_embeddings": true, "initializer_range": 0.05, "eos_token_id": 0}`
-
-var tiny = scale{
-	title: "A model of 0.3M weights, trained from scratch", largest: 42, seeds: 5,
-	sftData: 4000, sampled: 2500, validation: 1000, test: 1000, harder: 200, labelled: 500, decoded: 200,
-	sftSteps: 1040, ppoSteps: 30, prmBatch: 64, sft: "--batch-size 32 --prompt-template {question}", prompts: "--critique-prompt ? --rewrite-prompt !",
-	generative: "--verdict-prompt {question}|{steps} --lr 1e-3 --batch-size 64 --max-steps 300", refine: "--lr 3e-4 --batch-size 64 --max-steps 300",
-	sftRate: 3e-4, dpoRate: 1e-4, ppoRate: 1e-5, mostRates: 3, prmRate: 2e-5,
-}
-
-// withMoreProblems keeps tiny's SFT and held-out problems, and runs the main arms on four times the data.
-func withMoreProblems() scale {
-	s := tiny
-	s.title = "The tiny model, with 10,000 problems to sample"
-	s.extra = 7500
-	s.only = []string{rejectionArm, anchoredArm, fullStepArm, oracleArm}
-	return s
+	prmRate            float64
+	prmBatch           int
+	generative, refine string
 }
 
 var scales = map[string]scale{
-	"tiny":     tiny,
-	"tiny-10k": withMoreProblems(),
-	"smollm2": {
-		title: "SmolLM2-135M-Instruct, with LoRA", model: "HuggingFaceTB/SmolLM2-135M-Instruct", largest: 12, seeds: 3,
-		sftData: 96, sampled: 128, validation: 200, test: 1000, harder: 200, labelled: 64, decoded: 200,
-		sftSteps: 12, ppoSteps: 8, prmBatch: 16, sft: "--batch-size 8",
-		generative: "--lr 1e-3 --max-steps 60", refine: "--batch-size 16 --max-steps 50",
-		sftRate: 1.5e-4, dpoRate: 5e-5, ppoRate: 1e-4, mostRates: 5, prmRate: 1e-4,
+	"habit": {
+		title: "The habit task, on a model of 0.14M weights", model: "train/recipe/demo/habit.json", generate: habitRows,
+		seeds: 8, arms: slices.Concat(recipeArms, stepCreditArms),
+		sftData: 14000, validation: 500, test: 1000, extra: 4000, evaluated: 1000,
+		sft: "--max-steps 2600 --batch-size 16 --lr 5e-3 --prompt-template {question}", decoding: "--max-new-tokens 140",
+		run: "--validation-size 200 --prm-lr 3e-4", adaptive: "--time-budget 25s --round-size 256", oneRound: "--sample-limit 256", allWeights: true,
+		rate: 1e-3, mostRates: 3,
 	},
+	"smollm2": {
+		title: "SmolLM2-135M-Instruct, with LoRA", model: "HuggingFaceTB/SmolLM2-135M-Instruct", generate: arithmeticRows,
+		seeds: 3, arms: recipeArms,
+		sftData: 96, sampled: 128, validation: 200, test: 1000, extra: 800, evaluated: 400, labelled: 64, decoded: 200,
+		sft: "--max-steps 12 --batch-size 8", decoding: "--max-new-tokens 80",
+		run: "--validation-size 64 --samples 4", adaptive: "--time-budget 4m",
+		rate: 2e-4, mostRates: 1,
+		prmRate: 1e-4, prmBatch: 16, generative: "--lr 1e-3 --max-steps 60", refine: "--batch-size 16 --max-steps 50",
+	},
+}
+
+const problemSeed = 1
+
+func habitRows(count int) ([]data.Row, error) {
+	return lists.Map(task.Habit(problemSeed, count), func(p task.HabitProblem) data.Row {
+		return problemRow(p.Problem).With("valid_solution", p.Valid)
+	}), nil
+}
+
+func arithmeticRows(count int) ([]data.Row, error) {
+	const largest = 12
+	problems, err := task.Generate(problemSeed, count, largest)
+	return lists.Map(problems, problemRow), err
+}
+
+func problemRow(p task.Problem) data.Row {
+	return data.NewRow().With("question", p.Question).With("solution", p.Solution).With("answer", p.Answer)
 }
 
 // tuning is the flag that keeps a model from scratch training all its weights.
 func (s scale) tuning() string {
-	if s.model == "" {
+	if s.allWeights {
 		return "--lora-rank 0"
 	}
 	return ""

@@ -16,7 +16,7 @@ import (
 // results is all that the tables are made from.
 type results struct {
 	Format    int                       `json:"format"`
-	SFT       bySeed                    `json:"warm_ups"`
+	SFT       bySeed                    `json:"sft"`
 	Trainings map[string]bySeed         `json:"trainings"` // by arm
 	Labels    map[string]labelling      `json:"labels"`
 	Decodings map[string]decodingResult `json:"decodings"`
@@ -43,19 +43,16 @@ func (b bySeed) test() string {
 	return percent(b.mean(func(t training) float64 { return t.Test.share() }))
 }
 
-func (b bySeed) harder() string {
-	return percent(b.mean(func(t training) float64 { return t.Harder.share() }))
+func (b bySeed) minutes() string {
+	return fmt.Sprintf("%.2f", b.mean(func(t training) float64 { return t.Minutes }))
 }
 
-// minutes are the first seed's, since the others may have had other processors.
-func (b bySeed) minutes() string { return fmt.Sprintf("%.1f", b[0].Minutes) }
-
 type training struct {
-	cost
-	Rate       float64            `json:"rate,omitempty"`
-	Validation map[string]float64 `json:"validation,omitempty"` // accuracy by rate, in the first seed
-	Test       marks              `json:"test"`
-	Harder     marks              `json:"harder"`
+	Minutes     float64            `json:"minutes"`
+	Rate        float64            `json:"rate,omitempty"`
+	Validation  map[string]float64 `json:"validation,omitempty"` // accuracy by learning rate, in the first seed
+	Test        marks              `json:"test"`
+	FirstErrors *firstErrors       `json:"first_errors,omitempty"`
 }
 
 type labelling struct {
@@ -110,7 +107,7 @@ func (m marks) disagreement(other marks) float64 {
 }
 
 // student is the two-sided 95% quantile of Student's t, by the number of seeds. One seed shows nothing of their spread.
-var student = []float64{1: 0, 2: 12.706, 3: 4.303, 4: 3.182, 5: 2.776}
+var student = []float64{1: 0, 2: 12.706, 3: 4.303, 4: 3.182, 5: 2.776, 6: 2.571, 7: 2.447, 8: 2.365}
 
 // gain compares two arms on the same problems, in the seeds that both have.
 // Its interval has both what other problems and what other seeds would change.
@@ -129,9 +126,6 @@ func gain(after, before bySeed) (mean, radius float64) {
 	return stats.Mean(ofSeeds), math.Hypot(1.96*standardError(ofProblems), student[len(seeds)]*standardError(ofSeeds))
 }
 
-// detectable times an interval's radius is the smallest gain that the test detects with 80% power.
-const detectable = (1.96 + 0.84) / 1.96
-
 func (r results) tables(s scale) string {
 	var text strings.Builder
 	row := func(cells ...any) {
@@ -147,26 +141,32 @@ func (r results) tables(s scale) string {
 	}
 	fmt.Fprintf(&text, "# %s\n\nWritten by `make reproduce`. [Evidence](../../docs/evidence.md) has the method. Intervals are 95%% ones, and gains are in points.\n", s.title)
 
-	table("Which training helps?", "Arm", "Seeds", "Rate", "Test", "Gain on SFT", "On rejection fine-tuning", "Control", "On it", "Detectable there", "Harder", "Tokens sampled", "Minutes")
-	row("SFT", "", "", r.SFT.test(), "", "", "", "", "", r.SFT.harder(), "", r.SFT.minutes())
-	for _, a := range s.arms() {
+	table("Which training helps?", "Arm", "Seeds", "Learning rate", "Test", "Gain over SFT", "Control", "Gain over it", "Minutes")
+	row("SFT", "", "", r.SFT.test(), "", "", "", "")
+	for _, a := range s.arms {
 		if r.Trainings[a.name] != nil {
 			row(r.trainingRow(a)...)
 		}
 	}
 
-	if s.only != nil {
+	if s.labelled == 0 {
+		table("Does a reward model find the first wrong step, from outcomes alone?", "Reward model of", "Its reward falls most there", "Untrained", "Gain")
+		for _, a := range s.arms {
+			if a.findsErrors && r.Trainings[a.name] != nil {
+				row(firstErrorRow(a.name, r.Trainings[a.name])...)
+			}
+		}
 		return text.String()
 	}
 
-	table("Which labels find the first wrong step?", "Labels", "In flawed solutions", "Sound ones passed", "F1", "At a tuned threshold", "Steps' AUC", "Tokens sampled", "Minutes")
+	table("Which labels find the first wrong step?", "Labels", "First errors found", "Valid solutions passed", "F1", "At a tuned threshold", "Steps' AUC", "Tokens sampled", "Minutes")
 	for _, kind := range labellings {
 		l, done := r.Labels[kind.name]
 		if !done {
 			continue
 		}
 		if l.F1 == nil {
-			row(kind.name, "not measured: no solution was sound, or none flawed")
+			row(kind.name, "not measured: no solution was valid, or none had an error")
 			continue
 		}
 		tuned := ""
@@ -176,7 +176,7 @@ func (r results) tables(s scale) string {
 		row(kind.name, l.Flawed.Percent(), l.Sound.Percent(), percent(*l.F1), tuned, fmt.Sprintf("%.3f", *l.AUC), l.Tokens, fmt.Sprintf("%.1f", l.Minutes))
 	}
 
-	table("Which decoding, for the same tokens?", "Strategy", "Accuracy", "Gain on a vote of as many tokens", "Tokens written", "Minutes")
+	table("Which decoding, for the same tokens?", "Strategy", "Accuracy", "Gain over a vote of as many tokens", "Tokens generated", "Minutes")
 	for _, d := range decodings {
 		if found, done := r.Decodings[d.name]; done {
 			over := ""
@@ -196,20 +196,11 @@ func (r results) trainingRow(a arm) []any {
 		value, radius := gain(seeds, before)
 		return fmt.Sprintf("%+.1f ± %.1f", 100*value, 100*radius)
 	}
-	overRejection := ""
-	if before := r.Trainings[rejectionArm]; before != nil && a.name != rejectionArm {
-		overRejection = over(before)
+	overControl := ""
+	if control := r.Trainings[a.control]; control != nil {
+		overControl = over(control)
 	}
-	controlName, control := a.control, r.Trainings[a.control]
-	if control == nil {
-		controlName, control = "SFT", r.SFT
-	}
-	_, radius := gain(seeds, control)
-	return []any{
-		a.name, len(seeds), fmt.Sprintf("%.2g", seeds[0].Rate), seeds.test(), over(r.SFT), overRejection,
-		controlName, over(control), fmt.Sprintf("%.1f", 100*detectable*radius),
-		seeds.harder(), int(seeds.mean(func(t training) float64 { return float64(t.Tokens) })), seeds.minutes(),
-	}
+	return []any{a.name, len(seeds), fmt.Sprintf("%.2g", seeds[0].Rate), seeds.test(), over(r.SFT), a.control, overControl, seeds.minutes()}
 }
 
 func percent(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }

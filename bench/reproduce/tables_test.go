@@ -38,12 +38,12 @@ func TestTheCommittedTablesAreThoseOfTheirResults(t *testing.T) {
 	}
 }
 
-func TestAnArmIsComparedWithItsControlOrElseTheSFTModel(t *testing.T) {
+func TestAnArmIsComparedWithItsControlAndTheSFTModel(t *testing.T) {
 	r := results{
 		SFT:       bySeed{0: answered(false, false, false, false)},
 		Trainings: map[string]bySeed{"tested": {0: answered(true, true, true, true)}, "control": {0: answered(true, true, true, false)}},
 	}
 	// The gains on the control are 0, 0, 0 and 1, of standard error 0.25.
-	assert.Equal(t, []any{"control", "+25.0 ± 49.0", "70.0"}, r.trainingRow(arm{name: "tested", control: "control"})[6:9])
-	assert.Equal(t, []any{"SFT", "+100.0 ± 0.0", "0.0"}, r.trainingRow(arm{name: "tested", control: "not run"})[6:9])
+	assert.Equal(t, []any{"control", "+25.0 ± 49.0"}, r.trainingRow(arm{name: "tested", control: "control"})[5:7])
+	assert.Equal(t, []any{"+100.0 ± 0.0", "not run", ""}, r.trainingRow(arm{name: "tested", control: "not run"})[4:7])
 }

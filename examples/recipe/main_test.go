@@ -49,7 +49,7 @@ func TestEachStageStartsFromTheLastAndTheRunResumes(t *testing.T) {
 	run := func() string {
 		var stdout strings.Builder
 		arguments := []string{"--recipe", "rft-then-dpo", "--model", model, "--data", problems, "--out", out,
-			"--warmup", "off", "--loss", "dpo", "--max-new-tokens", "32", "--sample-limit", "16", "--max-steps", "2"}
+			"--warmup", "off", "--loss", "dpo", "--max-new-tokens", "32", "--keep", "last", "--sample-limit", "16", "--max-steps", "2"}
 		require.NoError(t, cli.Run(t.Context(), arguments, &stdout, cli.Recipe(rftThenDPO)))
 		return stdout.String()
 	}

@@ -6,9 +6,12 @@ package task
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"strconv"
 	"strings"
+
+	"fullstep/internal/lists"
 )
 
 const (
@@ -42,7 +45,7 @@ func Habit(seed uint64, count int) []HabitProblem {
 		right, answer := story.solve(random, carefulStep)
 		question := story.question(random)
 		valid[question] = right
-		return Problem{Question: question, Solution: solution, Answer: strconv.Itoa(answer)}, fmt.Sprint(story)
+		return Problem{Question: question, Solution: solution, Answer: strconv.Itoa(answer)}, story.arithmetic()
 	})
 	var all []HabitProblem
 	for _, problem := range problems {
@@ -51,57 +54,71 @@ func Habit(seed uint64, count int) []HabitProblem {
 	return all
 }
 
-// story is a starting stock, and each visitor's change to it.
+// story is a starting stock, and what each visitor does to it.
 type story struct {
-	start   int
-	changes []int
+	start  int
+	events []event
+}
+
+type event struct {
+	visitor, verb string
+	change        int
+}
+
+// eventsOf lists all that a visitor can do.
+func eventsOf(visitor string) (events []event) {
+	for amount := 1; amount <= largestMove; amount++ {
+		for i := range adding {
+			events = append(events, event{visitor, adding[i], amount}, event{visitor, removing[i], -amount})
+		}
+	}
+	return events
+}
+
+func (s story) arithmetic() string {
+	return fmt.Sprint(s.start, lists.Map(s.events, func(e event) int { return e.change }))
 }
 
 func newStory(random *rand.Rand) story {
 	s := story{start: 1 + random.IntN(largestStock)}
 	stock := s.start
 	events := fewestEvents + random.IntN(len(visitors)-fewestEvents+1)
-	for len(s.changes) < events {
-		change := random.IntN(2*largestMove+1) - largestMove
-		if change != 0 && inRange(stock+change) {
-			s.changes = append(s.changes, change)
-			stock += change
-		}
+	for _, visitor := range visitors[:events] {
+		possible := lists.Filter(eventsOf(visitor), func(e event) bool { return inRange(stock + e.change) })
+		e := pick(random, possible)
+		s.events = append(s.events, e)
+		stock += e.change
 	}
 	return s
 }
 
 func inRange(stock int) bool { return stock >= 0 && stock <= largestStock }
 
-func pick(random *rand.Rand, words []string) string { return words[random.IntN(len(words))] }
+func pick[T any](random *rand.Rand, choices []T) T { return choices[random.IntN(len(choices))] }
 
 func (s story) question(random *rand.Rand) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "A %s holds %d %s.", pick(random, containers), s.start, pick(random, things))
-	for i, change := range s.changes {
-		if change > 0 {
-			fmt.Fprintf(&text, " %s %s %d.", visitors[i], pick(random, adding), change)
-		} else {
-			fmt.Fprintf(&text, " %s %s %d.", visitors[i], pick(random, removing), -change)
-		}
+	for _, e := range s.events {
+		fmt.Fprintf(&text, " %s %s %d.", e.visitor, e.verb, max(e.change, -e.change))
 	}
 	return text.String() + " How many are left?"
 }
 
 // stepFunc gives the change that a solver writes down for a visitor, and the stock that it arrives at.
-type stepFunc func(random *rand.Rand, visitor, stock, change int) (written, result int)
+type stepFunc func(random *rand.Rand, stock int, e event) (written, result int)
 
-func carefulStep(_ *rand.Rand, _, stock, change int) (written, result int) {
-	return change, stock + change
+func carefulStep(_ *rand.Rand, stock int, e event) (written, result int) {
+	return e.change, stock + e.change
 }
 
 // solve writes a line for each visitor. Each line goes on from the last one's result, right or wrong.
 func (s story) solve(random *rand.Rand, step stepFunc) (solution string, answer int) {
 	var text strings.Builder
 	stock := s.start
-	for i, change := range s.changes {
-		written, result := step(random, i, stock, change)
-		fmt.Fprintf(&text, "%s %s %d%+d=%d\n", visitors[i], pick(random, results), stock, written, result)
+	for _, e := range s.events {
+		written, result := step(random, stock, e)
+		fmt.Fprintf(&text, "%s %s %d%+d=%d\n", e.visitor, pick(random, results), stock, written, result)
 		stock = result
 	}
 	return fmt.Sprintf("%sThe answer is: %d", &text, stock), stock
@@ -121,27 +138,30 @@ func (s slip) sample(random *rand.Rand) int {
 	return 0
 }
 
-// teacher has two kinds of slip.
+// teacher has two kinds of slip: many rare ones in reading, and a few common ones in calculating.
 type teacher struct {
-	misreadings     map[[2]int]slip // of the change, by visitor and change
+	misreadings     map[event]slip  // of the change
 	miscalculations map[[2]int]slip // of the result, by stock and change
 }
 
 func newTeacher() teacher {
-	const misreadShare, miscalculatedShare = 0.07, 0.07
+	const misreadShare, miscalculatedShare = 0.13, 0.05
 	random := rand.New(rand.NewPCG(1, 1))
 	newSlip := func() slip {
-		return slip{offset: []int{-2, -1, 1, 2}[random.IntN(4)], chance: 0.65 + 0.25*random.Float64()}
+		avoided := 0.25 * math.Pow(0.03, random.Float64()) // some so seldom that sampling hardly finds the right step
+		return slip{offset: pick(random, []int{-2, -1, 1, 2}), chance: 1 - avoided}
 	}
-	t := teacher{map[[2]int]slip{}, map[[2]int]slip{}}
-	for change := -largestMove; change <= largestMove; change++ {
-		for visitor := range visitors {
+	t := teacher{map[event]slip{}, map[[2]int]slip{}}
+	for _, visitor := range visitors {
+		for _, e := range eventsOf(visitor) {
 			s := newSlip()
-			if random.Float64() < misreadShare && change*(change+s.offset) > 0 {
-				t.misreadings[[2]int{visitor, change}] = s
+			if random.Float64() < misreadShare && e.change*(e.change+s.offset) > 0 {
+				t.misreadings[e] = s
 			}
 		}
-		for stock := range largestStock + 1 {
+	}
+	for stock := range largestStock + 1 {
+		for change := -largestMove; change <= largestMove; change++ {
 			s := newSlip()
 			if random.Float64() < miscalculatedShare && inRange(stock+change+s.offset) {
 				t.miscalculations[[2]int{stock, change}] = s
@@ -151,7 +171,7 @@ func newTeacher() teacher {
 	return t
 }
 
-func (t teacher) step(random *rand.Rand, visitor, stock, change int) (written, result int) {
-	written = change + t.misreadings[[2]int{visitor, change}].sample(random)
+func (t teacher) step(random *rand.Rand, stock int, e event) (written, result int) {
+	written = e.change + t.misreadings[e].sample(random)
 	return written, stock + written + t.miscalculations[[2]int{stock, written}].sample(random)
 }

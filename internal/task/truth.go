@@ -1,10 +1,7 @@
 package task
 
 import (
-	"fmt"
-	"math/rand/v2"
 	"regexp"
-	"strconv"
 	"strings"
 )
 
@@ -30,31 +27,4 @@ func FirstError(reference string, steps []string) int {
 		return len(steps) - 1
 	}
 	return -1
-}
-
-// Harder makes problems unlike Generate's: four changes, each a sentence of other words, about a shop.
-func Harder(seed uint64, count, largest int) []Problem {
-	return distinct(rand.New(rand.NewPCG(seed, ^uint64(largest))), count, func(random *rand.Rand) (Problem, string) {
-		thing := things[random.IntN(len(things))]
-		stock := 2 + random.IntN(largest-1)
-		question := fmt.Sprintf("A shop opens with %d %s.", stock, thing)
-		arithmetic := ""
-		for step := 1; step <= changes+1; step++ {
-			change := 2 + random.IntN(largest-1)
-			event, sign := " A van brings %d.", "+"
-			after := stock + change
-			if change < stock && random.IntN(2) == 0 {
-				event, sign = " Customers take %d.", "-"
-				after = stock - change
-			}
-			question += fmt.Sprintf(event, change)
-			arithmetic += fmt.Sprintf("Step %d: %d %s %d = %d\n", step, stock, sign, change, after)
-			stock = after
-		}
-		return Problem{
-			Question: fmt.Sprintf("%s What number of %s is left at closing?", question, thing),
-			Solution: fmt.Sprintf("%sThe answer is: %d", arithmetic, stock),
-			Answer:   strconv.Itoa(stock),
-		}, arithmetic
-	})
 }

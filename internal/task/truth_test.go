@@ -1,9 +1,6 @@
 package task
 
 import (
-	"fmt"
-	"regexp"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -20,19 +17,5 @@ func TestTheFirstErrorIsTheFirstWrongResult(t *testing.T) {
 		"5|10|10|10":                                              3,
 	} {
 		assert.Equal(t, wanted, FirstError(worked, strings.Split(solution, "|")), solution)
-	}
-}
-
-func TestAHarderProblemsAnswerFollowsFromItsWords(t *testing.T) {
-	problems := Harder(1, 50, 12)
-	assert.Len(t, problems, 50)
-	for _, p := range problems {
-		stock := 0
-		for _, event := range regexp.MustCompile(`(with|brings|take) (\d+)`).FindAllStringSubmatch(p.Question, -1) {
-			n, _ := strconv.Atoi(event[2])
-			stock += map[string]int{"with": n, "brings": n, "take": -n}[event[1]]
-		}
-		assert.Equal(t, fmt.Sprint(stock), p.Answer, p.Question)
-		assert.Equal(t, 4, strings.Count(p.Solution, "Step"))
 	}
 }

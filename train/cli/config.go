@@ -17,35 +17,73 @@ import (
 	"fullstep/internal/charset"
 	"fullstep/internal/input"
 	"fullstep/internal/progress"
+	"fullstep/internal/settings"
 	"fullstep/train/recipe"
 )
 
-// BeforeResolve gives kong the demo's settings, and over them those of --config.
+// BeforeResolve gives kong the demo's settings, over them those of --paper, and over both those of --config.
 func (*commandLine) BeforeResolve(line *kong.Context) error {
 	given := func(name string) any { return line.FlagValue(named(line.Flags(), name)) }
 	if line.Selected() == nil {
 		return nil
 	}
 	if line.Selected().Name == "demo" {
-		for _, text := range recipe.DemoSettings(given("tiny").(bool), given("recipe").(string)) {
-			if err := addConfig(line, "the demo's settings", text); err != nil {
+		defaults := recipe.DemoSettings(given("tiny").(bool), given("recipe").(string))
+		if given("task") == "habit" {
+			defaults = [][]byte{recipe.HabitSettings()}
+		}
+		for _, text := range defaults {
+			demo, err := parseConfig(line, "the demo's settings", text)
+			if err != nil {
 				return err
 			}
+			line.AddResolver(demo.resolver())
 		}
 	}
-	path := given("config").(string)
-	if path == "" {
-		return nil
-	}
-	stored, err := os.ReadFile(path)
-	if err != nil {
-		return input.Errorf("--config: %w; name a YAML file", err)
-	}
-	text, err := charset.Decode(path, stored)
+	config, err := readConfig(line, given("config").(string))
 	if err != nil {
 		return err
 	}
-	return addConfig(line, path, text)
+	if paper := named(line.Flags(), "paper"); paper != nil && (given("paper") == true || config[paper] == "true") {
+		line.AddResolver(paperSettings(line).resolver())
+	}
+	line.AddResolver(config.resolver())
+	return nil
+}
+
+// flagValues are a string, or a list of them, for some flags.
+type flagValues map[*kong.Flag]any
+
+func (v flagValues) resolver() kong.Resolver {
+	return kong.ResolverFunc(func(_ *kong.Context, _ *kong.Path, flag *kong.Flag) (any, error) { return v[flag], nil })
+}
+
+// paperSettings has the flags in which recipe.PaperRun differs from the defaults.
+func paperSettings(line *kong.Context) flagValues {
+	values := flagValues{}
+	defaults := settings.Flags(new(recipe.DefaultRun()))
+	for i, flag := range settings.Flags(new(recipe.PaperRun())) {
+		if value := fmt.Sprint(flag.Target); value != fmt.Sprint(defaults[i].Target) {
+			values[named(line.Flags(), flag.Name)] = value
+		}
+	}
+	return values
+}
+
+// readConfig has no values for the path "".
+func readConfig(line *kong.Context, path string) (flagValues, error) {
+	if path == "" {
+		return nil, nil
+	}
+	stored, err := os.ReadFile(path)
+	if err != nil {
+		return nil, input.Errorf("--config: %w; name a YAML file", err)
+	}
+	text, err := charset.Decode(path, stored)
+	if err != nil {
+		return nil, err
+	}
+	return parseConfig(line, path, text)
 }
 
 func named(flags []*kong.Flag, name string) *kong.Flag {
@@ -64,25 +102,24 @@ func inGroup(flag *kong.Flag, key string) bool {
 type configFile struct {
 	line   *kong.Context
 	path   string
-	values map[*kong.Flag]any // a string, or a list of them
+	values flagValues
 }
 
-func addConfig(line *kong.Context, path string, text []byte) error {
+func parseConfig(line *kong.Context, path string, text []byte) (flagValues, error) {
 	file, err := parser.ParseBytes(text, 0)
 	if syntax, located := errors.AsType[yaml.Error](err); located {
-		return input.Errorf("%s:%d: %s; mend the YAML", path, syntax.GetToken().Position.Line, syntax.GetMessage())
+		return nil, input.Errorf("%s:%d: %s; mend the YAML", path, syntax.GetToken().Position.Line, syntax.GetMessage())
 	}
 	if err != nil {
-		return input.Errorf("%s: %w; mend the YAML", path, err)
+		return nil, input.Errorf("%s: %w; mend the YAML", path, err)
 	}
-	c := configFile{line, path, map[*kong.Flag]any{}}
+	c := configFile{line, path, flagValues{}}
 	for _, document := range file.Docs {
 		if err := c.read("", document.Body); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	line.AddResolver(kong.ResolverFunc(func(_ *kong.Context, _ *kong.Path, flag *kong.Flag) (any, error) { return c.values[flag], nil }))
-	return nil
+	return c.values, nil
 }
 
 func (c configFile) errorAt(node ast.Node, format string, args ...any) error {

@@ -105,7 +105,8 @@ func (v variants) choices(table string) []choice {
 	case "recipe":
 		return lists.Map(slices.Concat(recipe.Recipes(), v.recipes), func(r recipe.Recipe) choice { return choice{r.Name, r.Help} })
 	case "kind":
-		return lists.Map(prm.Kinds(), func(k prm.Kind) choice { return choice{k.Name, k.Help} })
+		kinds := lists.Map(prm.Kinds(), func(k prm.Kind) choice { return choice{k.Name, k.Help} })
+		return append(kinds, choice{"auto", "the recipe's choice, or else step"})
 	case "strategy":
 		return append([]choice{{name: solve.Auto}}, lists.Map(solve.Strategies(), func(s solve.Strategy) choice { return choice{s.Name, s.Help} })...)
 	}

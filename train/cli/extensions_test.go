@@ -95,3 +95,16 @@ func TestGoCallersGetTheCommandsDefaults(t *testing.T) {
 	run.Out = "o"
 	assert.Equal(t, &run, parsedVerb[recipe.Run](t, "run"))
 }
+
+func TestPaperSetsDefaultsThatOtherFlagsOutrank(t *testing.T) {
+	config := filepath.Join(t.TempDir(), "paper.yaml")
+	require.NoError(t, os.WriteFile(config, []byte("paper: true"), 0o644))
+	wanted := recipe.PaperRun()
+	wanted.Preference.Gamma = 3
+	for _, paper := range []string{"--paper", "--config=" + config} {
+		run := parsedVerb[recipe.Run](t, "run", "--out", "x", "--gamma", "3", paper)
+		assert.Equal(t, wanted.Preference, run.Preference, paper)
+		assert.Equal(t, 1, run.Rounds, paper)
+		assert.False(t, run.StandIn, paper)
+	}
+}

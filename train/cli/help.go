@@ -23,6 +23,8 @@ var examples = map[string]string{
 	"online-dpo": "--model sft --data problems.jsonl --nll-weight 1 --out online-dpo",
 	"ppo":        "--model sft --data problems.jsonl --reward-model prm --answer-weight 1 --out ppo",
 	"grpo":       "--model sft --data problems.jsonl --out grpo",
+	"prime":      "--model sft --data problems.jsonl --out prime",
+	"tree-rl":    "--model sft --data problems.jsonl --samples 3 --forks 2 --out tree-rl",
 	"solve":      "--model dpo --reward-model prm --data questions.jsonl --samples 16",
 	"eval":       "--model dpo --data openai/gsm8k:main:test --strategy vote",
 	"index":      "notes/ --out index",

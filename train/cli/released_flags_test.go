@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -63,11 +64,17 @@ func TestReleasedVerbsAndFlagsStillWork(t *testing.T) {
 	}
 }
 
+// leftToTheRecipe has the defaults that the recipe now chooses. Package compat checks that a released run keeps its own.
+var leftToTheRecipe = map[string]string{
+	"run --rounds": "0", "run --kind": "auto", "run --step-weights": "auto",
+	"demo --rounds": "0", "demo --kind": "auto", "demo --step-weights": "auto",
+}
+
 // assertStillAccepts allows an option to accept more than it did, and nothing else to change.
 func assertStillAccepts(t *testing.T, released, current option) {
 	name := released.Name
 	assert.Equal(t, released.Type, current.Type, "the type of %s", name)
-	assert.Equal(t, released.Default, current.Default, "the default of %s", name)
+	assert.Equal(t, cmp.Or(leftToTheRecipe[name], released.Default), current.Default, "the default of %s", name)
 	assert.Equal(t, released.Separator, current.Separator, "the separator of %s", name)
 	assert.False(t, current.Required && !released.Required, "%s has become required", name)
 	if released.Choices == nil {

@@ -81,6 +81,7 @@ var groups = []kong.Group{
 	{Key: "prm", Title: "Reward model (prm):"},
 	{Key: "pairs", Title: "Pairs (pairs):"},
 	{Key: "dpo", Title: "Preference training, in full-step-dpo (dpo):"},
+	{Key: "online", Title: "On-policy rounds, in full-step-dpo, rft and grpo (online):"},
 	{Key: "ppo", Title: "Reinforcement learning, in math-shepherd (ppo):"},
 	{Key: "refine", Title: "Learning to refine, in llama-berry (refine):"},
 	{Key: "search", Title: "Ranking and refining solutions (search):"},

@@ -17,10 +17,10 @@ import (
 )
 
 func accumulate(t *testing.T, m *model.Model, objective Objective, examples []Example, treeSize int) (meanLoss float64) {
-	trainer := &trainer{plan: &plan{Settings: Settings{MicroBatchTokens: treeSize}}, model: m, objective: objective}
-	sums, size, err := trainer.accumulate(t.Context(), examples)
+	trainer := &trainer{plan: &plan{Settings: Settings{MicroBatchTokens: treeSize}}}
+	sums, err := trainer.accumulate(t.Context(), learner{model: m, objective: objective}, examples)
 	require.NoError(t, err)
-	return sums[0] / float64(size)
+	return sums[0] / float64(objective.sizeOf(examples))
 }
 
 func outputsOf(t *testing.T, m *model.Model, example Example) []model.Output {

@@ -150,7 +150,8 @@ func TestPPOMatchesFiniteDifferencesThroughATransformer(t *testing.T) {
 		miss := max(math.Abs(o.Values[i]-targets.Returns[i]), math.Abs(held-targets.Returns[i]))
 		return clippedTerm(o.LogProbs[i]-targets.Old[i], targets.Advantages[i]) + 0.1*0.5*miss*miss
 	})
-	sums, size, err := (&trainer{plan: newPlan(nil, ordinary), model: m, objective: objective}).accumulate(t.Context(), batch)
+	sums, err := (&trainer{plan: newPlan(nil, ordinary)}).accumulate(t.Context(), learner{model: m, objective: objective}, batch)
+	size := objective.sizeOf(batch)
 	require.NoError(t, err)
 	assert.InDelta(t, mean(), sums[0]/float64(size), 1e-10)
 	for _, metric := range []string{"policy/clipfrac_avg", "val/clipfrac_avg"} {

@@ -8,6 +8,7 @@ import (
 
 	"fullstep/data"
 	"fullstep/internal/input"
+	"fullstep/internal/lists"
 	"fullstep/internal/settings"
 	"fullstep/internal/task"
 	"fullstep/policy"
@@ -31,10 +32,18 @@ func DemoSettings(tiny bool, recipe string) (settings [][]byte) {
 	return settings
 }
 
+const habitTask = "habit"
+
+// HabitSettings is the defaults of the demo's habit task, in place of DemoSettings. They train a tiny model.
+func HabitSettings() []byte { return habitSettings }
+
+//go:embed demo/habit.yaml
+var habitSettings []byte
+
 // Demo is Run on generated problems.
 type Demo struct {
 	Tiny     bool   `help:"Train a model of under a million weights from scratch. It needs no download of weights, and tests on enough problems to show small gains."`
-	Task     string `enum:"arithmetic,logic" default:"arithmetic" help:"arithmetic is word problems; logic is ordering puzzles with lettered choices."`
+	Task     string `enum:"arithmetic,logic,habit" default:"arithmetic" help:"arithmetic is word problems; logic is ordering puzzles with lettered choices; habit is longer word problems whose reference solutions have systematic slips."`
 	Problems int    `min:"3" placeholder:"N" help:"How many problems to generate."`
 	Largest  int    `min:"4" placeholder:"N" help:"The largest number that a problem states."`
 	Settings Run    `embed:""`
@@ -65,15 +74,19 @@ func (d Demo) Run(ctx context.Context, machine *policy.Machine) error {
 	}
 	if run.Model == "" {
 		run.Model = filepath.Join(run.Out, "demo", "tiny.json")
-		if err := workdir.WriteFile(run.Model, writeTinyConfig); err != nil {
+		if err := workdir.WriteFile(run.Model, d.writeTinyConfig); err != nil {
 			return err
 		}
 	}
 	return run.Run(ctx, machine)
 }
 
-func writeTinyConfig(w io.Writer) error {
-	config, err := demoFiles.ReadFile("demo/tiny.json")
+func (d Demo) writeTinyConfig(w io.Writer) error {
+	name := "demo/tiny.json"
+	if d.Task == habitTask {
+		name = "demo/habit.json"
+	}
+	config, err := demoFiles.ReadFile(name)
 	if err != nil {
 		return err
 	}
@@ -85,7 +98,7 @@ func writeTinyConfig(w io.Writer) error {
 func (d Demo) generate() (rows, passages []data.Row, err error) {
 	const seed = 1 // fixed, so that runs with different seeds meet the same test
 	if d.Settings.Recipe == proStepName {
-		if d.Tiny || d.Task == "logic" || d.Problems > task.MostRiddles {
+		if d.Tiny || d.Task != "arithmetic" || d.Problems > task.MostRiddles {
 			return nil, nil, input.Errorf("pro-step's demo has a task of its own, of at most %d problems, and needs a model that can read; leave out --tiny and --task, or lower --problems", task.MostRiddles)
 		}
 		entries, riddles := task.World(seed, d.Problems)
@@ -97,6 +110,12 @@ func (d Demo) generate() (rows, passages []data.Row, err error) {
 		}
 		return rows, passages, nil
 	}
+	if d.Task == habitTask {
+		for _, problem := range task.Habit(seed, d.Problems) {
+			rows = append(rows, problemRow(problem.Problem).With("valid_solution", problem.Valid))
+		}
+		return rows, nil, nil
+	}
 	problems, err := task.Generate(seed, d.Problems, d.Largest)
 	if d.Task == "logic" {
 		problems, err = task.Logic(seed, d.Problems)
@@ -104,8 +123,9 @@ func (d Demo) generate() (rows, passages []data.Row, err error) {
 	if err != nil {
 		return nil, nil, input.Errorf("%w; lower --problems, or for arithmetic raise --largest", err)
 	}
-	for _, problem := range problems {
-		rows = append(rows, data.NewRow().With("question", problem.Question).With("solution", problem.Solution).With("answer", problem.Answer))
-	}
-	return rows, nil, nil
+	return lists.Map(problems, problemRow), nil, nil
+}
+
+func problemRow(p task.Problem) data.Row {
+	return data.NewRow().With("question", p.Question).With("solution", p.Solution).With("answer", p.Answer)
 }

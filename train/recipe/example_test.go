@@ -19,6 +19,8 @@ func ExampleRecipes() {
 	// math-shepherd
 	// llama-berry
 	// pro-step
+	// rft
+	// grpo
 }
 
 // A recipe of one stage: GRPO on the verifier's rewards, between the usual SFT and evaluations.

@@ -1,6 +1,8 @@
 package recipe
 
 import (
+	"time"
+
 	"fullstep/grade"
 	"fullstep/internal/settings"
 	"fullstep/policy"
@@ -22,7 +24,12 @@ type Run struct {
 	Mapped
 	Out    string `required:"" placeholder:"DIR" help:"The run's folder. The same command resumes it, and a changed setting redoes only the stages that it affects."`
 	DryRun bool   `help:"Try a small pilot, and print what the run would yield and cost."`
-	Rounds int    `min:"1" default:"1" help:"In full-step-dpo and math-shepherd, sample and train this many times, each from the last one's model."`
+	Paper  bool   `help:"Run full-step-dpo as its paper has it: one round, a reward model with a head, softmax weights and no NLL term. Other flags outrank it."`
+	Keep   string `enum:"auto,best,last" default:"auto" help:"Which model is the result: the best on validation, the untouched one included, or the last. auto is best, except in llama-berry."`
+
+	TimeBudget time.Duration `placeholder:"TIME" help:"Size the adaptive rounds so that the run takes about this long, such as 2h or 30m."`
+	Rounds     int           `min:"0" default:"0" help:"Sample all the problems and train, this many times. Without it there is one round; but full-step-dpo, rft and grpo have adaptive rounds, which go on while validation accuracy rises."`
+	RoundSize  int           `min:"0" placeholder:"N" help:"The problems of an adaptive round (default a quarter of them, and at least 256)."`
 	HoldOut
 
 	LR        float64 `name:"lr" hidden:""`
@@ -48,12 +55,14 @@ type Run struct {
 	Teaching     policy.TeacherOptions `group:"label" embed:""`
 
 	PRM    trainer.Schedule `group:"prm" embed:"" prefix:"prm-"`
-	Design prm.Design       `group:"prm" embed:"" set:"labels=hard"`
+	Design prm.Design       `group:"prm" embed:"" set:"labels=hard" set:"kind=auto"` //nolint:staticcheck // kong reads repeated tags
 
 	Pairing prm.Pairing `group:"pairs" embed:""`
 
 	DPO        trainer.Schedule   `group:"dpo" embed:"" prefix:"dpo-"`
-	Preference trainer.Preference `group:"dpo" embed:"" set:"loss=full-step" set:"nll=10" set:"gamma=2"` //nolint:staticcheck // kong reads repeated tags
+	Preference trainer.Preference `group:"dpo" embed:"" set:"loss=full-step" set:"nll=10" set:"gamma=2" set:"weights=auto"` //nolint:staticcheck // kong reads repeated tags
+
+	Online trainer.Schedule `group:"online" embed:"" prefix:"online-"`
 
 	Reinforce   string           `group:"ppo" enum:"ppo,grpo" default:"ppo" help:"The algorithm: ${enum}. The --ppo- flags set either."`
 	PPO         trainer.Schedule `group:"ppo" embed:"" prefix:"ppo-"`
@@ -79,6 +88,9 @@ type Run struct {
 
 	Custom *Recipe `kong:"-"` // outranks Recipe
 }
+
+// auto is the value of a setting that is left to the recipe.
+const auto = "auto"
 
 // DefaultRun returns the command's defaults.
 func DefaultRun() Run { return settings.Default[Run]() }

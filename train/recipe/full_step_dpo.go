@@ -1,27 +1,74 @@
 package recipe
 
-import "context"
+import (
+	"context"
+
+	"fullstep/loss"
+	"fullstep/train/rl"
+)
+
+const fullStepDPOName = "full-step-dpo"
 
 // fullStepDPO is Full-Step-DPO (arXiv 2502.14356). A reward model learns steps' rewards from the samples'
 // outcomes alone, and DPO then weights each step of a pair by its reward. With --loss dpo there is no reward model.
 //
-// Unlike the paper, it adds the chosen side's negative log-likelihood to the loss by default.
+// It departs from the paper where docs/evidence.md found better. The reward model is an implicit one, a step's
+// weight is its drop in reward, and the loss adds the chosen side's negative log-likelihood. Rounds of online
+// DPO follow, without step weights, since a reward model goes stale as the policy moves. PaperRun has the paper's form.
 func fullStepDPO() Recipe {
 	return Recipe{
-		Name:      "full-step-dpo",
-		Help:      "DPO with steps weighted by a reward model",
+		Name:      fullStepDPOName,
+		Help:      "DPO with steps weighted by a reward model, and then online DPO while validation accuracy rises",
 		Repeats:   true,
-		Configure: func(r *Run) error { return r.requireStepScores() },
-		Train: func(ctx context.Context, p *Pipeline) error {
-			samples, err := p.Sample(ctx, "sample")
-			if err != nil {
-				return err
-			}
-			pairs, err := p.Pairs(ctx, samples)
-			if err != nil {
-				return err
-			}
-			return p.DPO(ctx, "dpo", pairs)
-		},
+		Configure: configureFullStepDPO,
+		Train:     trainFullStepDPO,
+		Online:    onlineDPO,
 	}
+}
+
+func configureFullStepDPO(r *Run) error {
+	labelsSteps := r.Teaching.Teacher != "" || r.LabelMethod == "rollout" || r.LabelMethod == "bisect"
+	wantsHead := r.Design.Folds > 1 || r.Design.Head == "plain"
+	if r.Design.Kind == auto && !labelsSteps && !wantsHead {
+		r.Design.Kind = "implicit"
+	}
+	if r.Preference.StepWeights == auto {
+		r.Preference.StepWeights = string(loss.Drop)
+	}
+	return r.requireStepScores()
+}
+
+func trainFullStepDPO(ctx context.Context, p *Pipeline) error {
+	samples, err := p.Sample(ctx, "sample")
+	if err != nil {
+		return err
+	}
+	pairs, err := p.Pairs(ctx, samples)
+	if err != nil {
+		return err
+	}
+	return p.DPO(ctx, "dpo", pairs)
+}
+
+func onlineDPO(r Run) rl.Algorithm {
+	preference := r.Preference
+	if preference.Variant().WeightsSteps {
+		preference.Loss = "dpo"
+		preference.Custom = nil
+	}
+	return &rl.OnlineDPO{Pairing: r.Pairing, Preference: preference}
+}
+
+// PaperRun returns the defaults of --paper: one round of Full-Step-DPO as its authors describe it.
+func PaperRun() Run {
+	r := DefaultRun()
+	r.Paper = true
+	r.Rounds = 1
+	r.StandIn = false
+	r.Design.Head = "plain"
+	r.Preference.StepWeights = string(loss.Unscaled)
+	r.Preference.Beta = 0.05
+	r.Preference.Gamma = 0.5
+	r.Preference.NLLWeight = 0
+	return r
 }

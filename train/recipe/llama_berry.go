@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"fullstep/internal/input"
 	"fullstep/prm"
@@ -26,12 +27,15 @@ func llamaBerry() Recipe {
 
 func configureLLaMABerry(r *Run) error {
 	const pairwise = "pairwise"
-	chosenKind := r.Design.Kind != prm.Kinds()[0].Name && r.Design.Kind != pairwise
+	chosenKind := !slices.Contains([]string{auto, prm.Kinds()[0].Name, pairwise}, r.Design.Kind)
 	if chosenKind || r.Design.Folds > 1 || r.Teaching.Teacher != "" {
 		return input.Errorf("llama-berry trains one pairwise reward model on outcomes; leave out --folds, --kind and --teacher")
 	}
 	r.Design.Kind = pairwise
 	r.StandIn = false
+	if r.Keep == auto {
+		r.Keep = "last" // only that model can critique and rewrite, which greedy accuracy does not show
+	}
 	r.teachWordsFromScratch()
 	return nil
 }
@@ -48,7 +52,7 @@ func trainLLaMABerry(ctx context.Context, p *Pipeline) error {
 
 	// SFT goes over the right samples too, so that the policy keeps its way of solving.
 	refining := trainer.SFT{Learn: []string{"solve", "refine"}, RefinePrompts: s.RefinePrompts}
-	if err := p.sft(ctx, "refine", sampledProblems, samples, s.Refine, refining); err != nil {
+	if err := p.sft(ctx, "refine", roundProblems, samples, &p.Settings.Refine, refining); err != nil {
 		return err
 	}
 
@@ -69,7 +73,7 @@ func (p *Pipeline) trainPairwiseModel(ctx context.Context, samples string) error
 		return err
 	}
 	compare := stage.Pairs{Pairing: p.Settings.Pairing, Kind: "pairwise"}
-	comparisons, counts, err := p.pairs(ctx, "pairs", sampledProblems, samples, compare)
+	comparisons, counts, err := p.pairs(ctx, "pairs", roundProblems, samples, compare)
 	if err != nil {
 		return err
 	}

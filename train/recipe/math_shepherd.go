@@ -34,7 +34,7 @@ func configureMathShepherd(r *Run) error {
 		return input.Errorf("%s compares a problem's samples, and there would be one; raise --ppo-samples", r.Reinforce)
 	}
 	r.StandIn = false
-	if r.LabelMethod == "auto" && kind.ScoresSteps {
+	if r.LabelMethod == "auto" && kind.ScoresSteps && !kind.HasReference { // an implicit one learns from outcomes
 		r.LabelMethod = "rollout"
 	}
 	return nil

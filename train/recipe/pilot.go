@@ -2,13 +2,11 @@ package recipe
 
 import (
 	"context"
-	"errors"
 	"io/fs"
 	"path/filepath"
 	"strings"
 	"time"
 
-	"fullstep/prm"
 	"fullstep/train/internal/stage"
 	"fullstep/train/trainer"
 )
@@ -20,6 +18,7 @@ type problemCount func(split) int
 
 func demonstratedProblems(s split) int { return len(s.demonstrated) }
 func sampledProblems(s split) int      { return len(s.sampled) }
+func roundProblems(s split) int        { return len(s.inRound) }
 func validationProblems(s split) int   { return len(s.validation) }
 func testProblems(s split) int         { return len(s.test) }
 
@@ -50,12 +49,12 @@ type forecast struct {
 // pilot runs the real stages on a few problems in a temporary folder, and scales up what they took.
 func (p *Pipeline) pilot(ctx context.Context) error {
 	whole := p.problems
-	p.problems = split{few(whole.demonstrated), few(whole.sampled), few(whole.validation), few(whole.test)}
+	p.problems = split{few(whole.demonstrated), few(whole.sampled), few(whole.sampled), few(whole.validation), few(whole.test)}
 	if err := p.problems.write(p.Settings.Out); err != nil {
 		return err
 	}
 	err := p.tryStages(ctx)
-	stoppedEarly := errors.Is(err, prm.ErrNoPairs) || errors.Is(err, prm.ErrOneLabel) || errors.Is(err, errOneOutcome)
+	stoppedEarly := nothingToLearn(err)
 	if err != nil && !stoppedEarly {
 		return err
 	}
@@ -79,7 +78,10 @@ func (p *Pipeline) pilot(ctx context.Context) error {
 	if limitsSteps {
 		f.Notes = append(f.Notes, "The hours are for whole epochs, and ignore the limits on steps.")
 	}
-	if p.Settings.Rounds > 1 {
+	switch {
+	case p.adaptive():
+		f.Notes = append(f.Notes, "The figures are for --rounds 1, which is one pass over the problems. Adaptive rounds may stop sooner or make more passes; --time-budget bounds them.")
+	case p.Settings.Rounds > 1:
 		f.Notes = append(f.Notes, "The hours and the disk are for one round.")
 	}
 	if stoppedEarly {
@@ -103,7 +105,13 @@ func (p *Pipeline) tryStages(ctx context.Context) error {
 		}
 		p.policy = start // SFT on so few problems says nothing of the real one's result
 	}
-	return p.recipe.Train(ctx, p)
+	if p.recipe.Train == nil { // on-policy training keeps no samples to count
+		if _, err := p.Sample(ctx, "sample"); err != nil {
+			return err
+		}
+		delete(p.costs, "sample")
+	}
+	return p.ownTrain()(ctx, p)
 }
 
 // addCost scales a stage of the pilot up to the whole split.

@@ -24,17 +24,28 @@ type Pipeline struct {
 	// Settings is the run's, as the recipe's Configure left them. A recipe may change them between stages.
 	Settings Run
 
-	recipe         Recipe
-	machine        *policy.Machine
-	problems       split
-	policy         policy.Source // the model so far
-	lastTrained    string        // the stage that left it
-	round          int           // from 1
-	firstSeed      uint64        // from which each round's is derived
-	hasRewardModel bool          // this round has trained one
-	results        results
-	costs          map[string]stageCost // by the folder of each stage so far
-	aside          string               // where this call moves outdated results
+	recipe          Recipe
+	machine         *policy.Machine
+	problems        split
+	policy          policy.Source // the model so far
+	lastTrained     string        // the stage that left it
+	round           int           // from 1
+	firstSeed       uint64        // from which each round's is derived
+	hasRewardModel  bool          // this round has trained one
+	roundFile       string        // of the problems that this round samples
+	problemsTaken   int           // by the adaptive rounds so far
+	validatesStages bool          // see trainPolicy
+	started         time.Time
+	results         results
+	costs           map[string]stageCost // by the folder of each stage so far
+	aside           string               // where this call moves outdated results
+}
+
+func (p *Pipeline) adaptive() bool { return p.Settings.adaptive(p.recipe) }
+
+// adaptive reports whether a recipe has adaptive rounds. It cannot with a server, which would not have their models.
+func (r Run) adaptive(recipe Recipe) bool {
+	return recipe.Online != nil && r.Rounds == 0 && r.Generator == ""
 }
 
 func (p *Pipeline) path(parts ...string) string {
@@ -68,7 +79,7 @@ func (p *Pipeline) output(name string) workdir.Output {
 
 // claim locks the run's folder. Its stages keep their own manifests.
 func (p *Pipeline) claim() (release func(), err error) {
-	_, release, err = workdir.Claim(p.Settings.Out, workdir.NewManifest("run", nil))
+	_, release, err = workdir.Claim(p.Settings.Out, runManifest())
 	return release, err
 }
 

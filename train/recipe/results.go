@@ -3,10 +3,8 @@ package recipe
 import (
 	"context"
 	"fmt"
-	"os"
-	"path/filepath"
+	"slices"
 
-	"fullstep/internal/disk"
 	"fullstep/internal/progress"
 	"fullstep/internal/ranks"
 	"fullstep/internal/stored"
@@ -26,6 +24,8 @@ const (
 type results struct {
 	Format       int                 `json:"format"`
 	Models       []*measurement      `json:"models"`
+	Final        choice              `json:"final"`
+	Stopped      string              `json:"stopped,omitempty"` // why adaptive rounds ended
 	Samples      policy.SampleCounts `json:"samples"`
 	Labels       *prm.LabelCounts    `json:"labels,omitempty"`
 	RewardModel  *prm.Report         `json:"reward_model,omitempty"`
@@ -42,8 +42,16 @@ type measurement struct {
 	Stage      string `json:"stage"`
 	Kept       bool   `json:"kept"` // later stages built on it
 	Validation score  `json:"validation"`
-	Test       score  `json:"test"`
+	Test       score  `json:"test,omitzero"` // adaptive rounds test only their result
+
+	name   string // of the stage, within its round
+	round  int
+	policy policy.Source
 }
+
+func (m *measurement) accuracy() float64 { return m.Validation.Accuracy.Value }
+
+func (m *measurement) tested() bool { return m.Test.Problems > 0 }
 
 // baseline is another way of answering the test questions, from the SFT model.
 type baseline struct {
@@ -53,11 +61,11 @@ type baseline struct {
 
 type score struct {
 	solve.Evaluation
-	Gain *solve.Estimate `json:"gain,omitempty"` // over the model that the stage started from
+	Gain *solve.Estimate `json:"gain,omitempty"` // over the last kept model that has such a score
 }
 
 func (r *results) note(text string) {
-	if text != "" {
+	if text != "" && !slices.Contains(r.Notes, text) {
 		r.Notes = append(r.Notes, text)
 	}
 }
@@ -68,17 +76,10 @@ func (p *Pipeline) note(format string, args ...any) {
 	p.results.note(fmt.Sprintf(format, args...))
 }
 
-// finish puts the last stage's model at the top of the run's folder, and saves and prints the results.
+// finish saves the model and the results, and prints those.
 func (p *Pipeline) finish(ctx context.Context) error {
-	trained := filepath.Join(p.folder(p.lastTrained), stored.Final)
-	final := p.path(stored.Final)
-	if !policy.SameWeights(trained, final) {
-		if err := p.setAside(stored.Results, stored.Final); err != nil {
-			return err
-		}
-		if err := ranks.OnRankZero(func() error { return copyFolder(final, trained) }); err != nil {
-			return err
-		}
+	if err := p.saveFinal(ctx); err != nil {
+		return err
 	}
 	p.results.Format = resultsFormat
 	if err := workdir.WriteJSON(p.path(stored.Results), p.results); err != nil {
@@ -89,10 +90,6 @@ func (p *Pipeline) finish(ctx context.Context) error {
 			progress.Warnf("the run is finished, but its report could not be drawn: %v", err)
 		}
 	}
-	_, err := fmt.Fprintf(p.machine.Stdout, "%s\nThe model is in %s\n", p.results, final)
+	_, err := fmt.Fprintf(p.machine.Stdout, "%s\nThe model is in %s\n", p.results, p.path(stored.Final))
 	return err
-}
-
-func copyFolder(to, from string) error {
-	return disk.WriteDir(to, func(dir string) error { return os.CopyFS(dir, os.DirFS(from)) })
 }

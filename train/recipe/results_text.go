@@ -14,7 +14,10 @@ func (r results) String() string {
 	for _, note := range r.Notes {
 		text += fmt.Sprintf("note: %s\n", note)
 	}
-	return text
+	if r.Stopped != "" {
+		text += fmt.Sprintf("rounds ended: %s\n", r.Stopped)
+	}
+	return text + fmt.Sprintf("result: the %s model, because %s\n", r.Final.Stage, r.Final.Reason)
 }
 
 func (r results) accuracies() string {
@@ -24,9 +27,13 @@ func (r results) accuracies() string {
 		if !m.Kept {
 			name += " (not kept)"
 		}
-		rows += fmt.Sprintf("%s\t%s\t%s\t%s\t%s\n", name, m.Validation.Accuracy.Percent(), points(m.Validation.Gain), m.Test.Accuracy.Percent(), points(m.Test.Gain))
+		test := "-"
+		if m.tested() {
+			test = m.Test.Accuracy.Percent()
+		}
+		rows += fmt.Sprintf("%s\t%s\t%s\t%s\t%s\n", name, m.Validation.Accuracy.Percent(), points(m.Validation.Gain), test, points(m.Test.Gain))
 	}
-	return aligned(rows) + "Greedy accuracy with 95% intervals. A gain is in points, over the model that the stage started from.\n\n"
+	return aligned(rows) + "Greedy accuracy with 95% intervals. A gain is in points, over the last kept model with a figure in that column.\n\n"
 }
 
 func (r results) stages() string {

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"fullstep/data"
 	"fullstep/grade"
@@ -18,7 +18,9 @@ import (
 	"fullstep/internal/server"
 	"fullstep/internal/settings"
 	"fullstep/internal/stored"
+	"fullstep/loss"
 	"fullstep/policy"
+	"fullstep/prm"
 	"fullstep/train/internal/workdir"
 	"fullstep/train/trainer"
 )
@@ -73,6 +75,7 @@ func (r Run) Run(ctx context.Context, machine *policy.Machine) (err error) {
 
 // newPipeline checks the settings, and has the recipe adapt them.
 func newPipeline(r Run, machine *policy.Machine) (*Pipeline, error) {
+	r.Keep = cmp.Or(r.Keep, auto) // a caller may predate the field
 	if err := settings.Check(&r); err != nil {
 		return nil, err
 	}
@@ -81,21 +84,50 @@ func newPipeline(r Run, machine *policy.Machine) (*Pipeline, error) {
 		return nil, err
 	}
 	r.Recipe = recipe.Name
+	if err := r.keepVersion1(); err != nil {
+		return nil, err
+	}
 	if err := r.check(recipe); err != nil {
 		return nil, err
 	}
+	recipe.OnPolicy = recipe.OnPolicy || recipe.Train == nil || r.adaptive(recipe)
 	if recipe.Configure != nil {
 		if err := recipe.Configure(&r); err != nil {
 			return nil, err
 		}
 	}
+	r.resolveAuto()
 	if err := cmp.Or(r.Design.Check(), r.Preference.Check()); err != nil {
 		return nil, err
 	}
+	r.Online = r.Online.Or(r.PPO)
 	if r.FromScratch() {
 		r.adaptToScratch()
 	}
-	return &Pipeline{Settings: r, recipe: recipe, machine: machine, policy: r.Source, round: 1, firstSeed: r.Seed, costs: map[string]stageCost{}}, nil
+	if r.LoRARank == nil || *r.LoRARank > 0 {
+		r.Online.LR = cmp.Or(r.Online.LR, onlineLoRARate)
+	}
+	return &Pipeline{
+		Settings:  r,
+		recipe:    recipe,
+		machine:   machine,
+		policy:    r.Source,
+		round:     1,
+		roundFile: sampledFile,
+		firstSeed: r.Seed,
+		started:   time.Now(),
+		costs:     map[string]stageCost{},
+	}, nil
+}
+
+// resolveAuto settles what the recipe has left open.
+func (r *Run) resolveAuto() {
+	if r.Design.Kind == auto {
+		r.Design.Kind = prm.Kinds()[0].Name
+	}
+	if r.Preference.StepWeights == auto {
+		r.Preference.StepWeights = string(loss.Scaled)
+	}
 }
 
 // check has the conditions that hold for every recipe.
@@ -112,8 +144,18 @@ func (r Run) check(recipe Recipe) error {
 		return input.Errorf("--dry-run times a small pilot, which several ranks could not share; run it as one process")
 	case r.Rounds > 1 && (!recipe.Repeats || r.Generator != ""):
 		return input.Errorf("--rounds is for recipes such as full-step-dpo and math-shepherd, with a model that samples here; leave it out, or start another run from this one's model")
+	case r.Paper && recipe.Name != fullStepDPOName:
+		return input.Errorf("--paper is for full-step-dpo; leave it out. The page of %s in docs/ has its paper's settings", recipe.Name)
+	case r.TimeBudget < 0:
+		return input.Errorf("--time-budget is %v; it must be above 0", r.TimeBudget)
+	case (r.TimeBudget > 0 || r.RoundSize > 0) && !r.adaptive(recipe):
+		return input.Errorf("--time-budget and --round-size are for full-step-dpo, rft and grpo, without --rounds, --paper or --generator; leave them out, and size the run with --sample-limit")
+	case r.Generator != "" && recipe.Train == nil:
+		return input.Errorf("%s samples the model as it trains, which a server cannot; leave out --generator", recipe.Name)
+	case (recipe.Train == nil || r.adaptive(recipe)) && recipe.Online(r).Needs().Group && cmp.Or(r.PPOSamples, r.Decoding.Samples) < 2:
+		return input.Errorf("%s compares a problem's samples, and there would be one; raise --samples, or with full-step-dpo pass --rounds 1", recipe.Online(r).Name())
 	case r.LR != 0:
-		return input.Errorf("--lr does not say which stage it is for, and their learning rates differ tenfold; use --sft-lr, --prm-lr, --dpo-lr, --ppo-lr or --refine-lr")
+		return input.Errorf("--lr does not say which stage it is for, and their learning rates differ tenfold; use --sft-lr, --prm-lr, --dpo-lr, --online-lr, --ppo-lr or --refine-lr")
 	case r.Preference.Variant().SingleStep && !retrieves:
 		return input.Errorf("--loss %s needs pairs of single steps, and this recipe pairs whole solutions; use full-step or dpo", r.Preference.Loss)
 	case r.Teaching.Teacher != "" && r.LabelMethod != "auto":
@@ -163,9 +205,9 @@ func (r Run) topFolder(model string) string {
 
 // wouldReplace reports whether a model is in a folder that the built-in recipes write.
 func (r Run) wouldReplace(model string) bool {
-	written := []string{".", stored.Final, "sft", "prm", "dpo", "ppo", "grpo", "refine", "dpo-outcomes"}
+	written := []string{".", stored.Final, baseName, "sft", "rft", "prm", "dpo", "ppo", "grpo", "refine", "dpo-outcomes"}
 	top := r.topFolder(model)
-	return slices.Contains(written, top) || strings.HasPrefix(top, "round-")
+	return slices.Contains(written, top) || strings.HasPrefix(top, "round-") || strings.Contains(top, "-retry-")
 }
 
 func (r Run) replacesItsModel() error {
@@ -175,9 +217,15 @@ func (r Run) replacesItsModel() error {
 // adaptToScratch sets what the later stages need, which cannot tell that their model is tiny and barely trained.
 func (r *Run) adaptToScratch() {
 	r.LoRARank = new(0)
-	r.PRM = r.schedule(r.PRM).Or(trainer.Schedule{LR: 2e-5, BatchSize: 64})
+	dpo := trainer.Schedule{LR: 1e-4, BatchSize: 16}
+	rewardModel := trainer.Schedule{LR: 2e-5, BatchSize: 64}
+	if kind, _ := prm.FindKind(r.Design.Kind); kind.HasReference { // Design.Check has found it
+		rewardModel = dpo
+	}
+	r.PRM = r.schedule(r.PRM).Or(rewardModel)
+	r.Online = r.schedule(r.Online).Or(trainer.Schedule{LR: 3e-4})
 	r.Refine = r.schedule(r.Refine).Or(trainer.Schedule{LR: 1e-3, BatchSize: 64})
-	r.DPO = r.schedule(r.DPO).Or(trainer.Schedule{LR: 1e-4, BatchSize: 16})
+	r.DPO = r.schedule(r.DPO).Or(dpo)
 	r.PPO = r.schedule(r.PPO).Or(trainer.Schedule{LR: 1e-5, BatchSize: 32})
 }
 
@@ -202,29 +250,17 @@ func (r Run) input() data.Input { return data.Input{Data: r.Data, Limit: r.Limit
 // train measures the model, and again after SFT and after each round of the recipe.
 func (p *Pipeline) train(ctx context.Context) error {
 	if !p.Settings.FromScratch() {
-		if _, err := p.measure(ctx, "base"); err != nil {
+		if _, err := p.measure(ctx, baseName); err != nil {
 			return err
 		}
 	}
 	if err := p.initialSFT(ctx); err != nil {
 		return err
 	}
-	p.lastTrained = ""
-	for round := range p.Settings.Rounds {
-		if round > 0 {
-			p.NextRound()
-		}
-		if err := p.recipe.Train(ctx, p); err != nil {
-			return err
-		}
-		if p.lastTrained == "" {
-			return fmt.Errorf("the recipe %s trained no policy; have it call SFT, DPO or RL", p.recipe.Name)
-		}
-		if _, err := p.measure(ctx, p.lastTrained); err != nil {
-			return err
-		}
+	if p.adaptive() {
+		return p.trainAdaptiveRounds(ctx)
 	}
-	return nil
+	return p.trainFixedRounds(ctx)
 }
 
 // initialSFT trains on the reference solutions. By default the result is kept only if validation improves.
@@ -262,7 +298,7 @@ func (p *Pipeline) imitateReferences(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	return p.sft(ctx, "sft", demonstratedProblems, rows, p.Settings.SFT, trainer.SFT{Learn: []string{"solve"}})
+	return p.sft(ctx, "sft", demonstratedProblems, rows, &p.Settings.SFT, solving())
 }
 
 // improves also takes a model that is no more accurate, but has learned the form of a trajectory.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -31,7 +32,7 @@ func TestEachRecipeAdaptsTheDefaults(t *testing.T) {
 		fallback           bool
 	}
 	for recipe, wanted := range map[string]adapted{
-		"full-step-dpo": {"step", "auto", "full-step", true},
+		"full-step-dpo": {"implicit", "auto", "full-step", true},
 		"math-shepherd": {"step", "rollout", "full-step", false},
 		"llama-berry":   {"pairwise", "auto", "full-step", false},
 		"pro-step":      {"generative", "evidence", "step", false},
@@ -61,6 +62,10 @@ func TestSettingsThatDoNotSuitARecipeAreRefused(t *testing.T) {
 		}},
 		{"llama-berry", "one pairwise reward model", func(r *Run) { r.Design.Kind = "generative" }},
 		{"llama-berry", "--rounds is for", func(r *Run) { r.Rounds = 2 }},
+		{"math-shepherd", "--time-budget and --round-size are for", func(r *Run) { r.TimeBudget = time.Hour }},
+		{"math-shepherd", "--paper is for full-step-dpo", func(r *Run) { r.Paper = true }},
+		{"full-step-dpo", "online-dpo compares a problem's samples", func(r *Run) { r.Decoding.Samples = 1 }},
+		{"grpo", "leave out --generator", func(r *Run) { r.Generator = "http://127.0.0.1:1" }},
 		{"pro-step", "--folds works with", func(r *Run) { r.Design.Folds = 2 }},
 		{"pro-step", "leave out --grader", func(r *Run) { r.Grader = "true" }},
 	} {

@@ -29,10 +29,11 @@ const (
 	testFile         = "problems/test.jsonl"
 )
 
-// split is the problems by their use. Only the first two overlap.
+// split is the problems by their use. The last two overlap with no other.
 type split struct {
 	demonstrated []data.Problem // that SFT has something to imitate for
 	sampled      []data.Problem
+	inRound      []data.Problem // those of sampled that the round under way takes
 	validation   []data.Problem
 	test         []data.Problem
 }
@@ -54,6 +55,7 @@ func (p *Pipeline) split(ctx context.Context) (split, error) {
 	}
 	s.demonstrated = s.demonstrated[:min(len(s.demonstrated), cmp.Or(r.SFTLimit, len(training)))]
 	s.sampled = training[max(0, len(training)-cmp.Or(r.SampleLimit, len(training))):]
+	s.inRound = s.sampled
 	progress.Printf("problems: %d for SFT, %d to sample, %d for validation and %d for the test", len(s.demonstrated), len(s.sampled), len(s.validation), len(s.test))
 	if r.FromScratch() {
 		return s, nil
@@ -143,13 +145,17 @@ func (s split) write(dir string) error {
 		problems []data.Problem
 	}{{demonstratedFile, s.demonstrated}, {sampledFile, s.sampled}, {validationFile, s.validation}, {testFile, s.test}}
 	for _, file := range files {
-		rows := lists.Map(file.problems, func(problem data.Problem) data.Row {
-			// A file of earlier samples can serve as problems, but SFT must not take those for reference solutions.
-			return problem.Row.Without("completion", "completions", "messages", "correct")
-		})
-		if err := workdir.WriteRows(filepath.Join(dir, file.name), rows); err != nil {
+		if err := writeProblems(filepath.Join(dir, file.name), file.problems); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func writeProblems(path string, problems []data.Problem) error {
+	rows := lists.Map(problems, func(problem data.Problem) data.Row {
+		// A file of earlier samples can serve as problems, but SFT must not take those for reference solutions.
+		return problem.Row.Without("completion", "completions", "messages", "correct")
+	})
+	return workdir.WriteRows(path, rows)
 }

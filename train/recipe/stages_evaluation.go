@@ -3,6 +3,7 @@ package recipe
 import (
 	"context"
 	"path/filepath"
+	"slices"
 
 	"fullstep/internal/progress"
 	"fullstep/internal/stats"
@@ -46,35 +47,48 @@ func (p *Pipeline) evaluate(ctx context.Context, name string, size problemCount,
 	return e, err
 }
 
-// measure evaluates the policy so far greedily, and compares it with the last one that was kept.
+// measure validates and tests the policy so far, which the stage of this name left.
 func (p *Pipeline) measure(ctx context.Context, name string) (*measurement, error) {
-	m := &measurement{Stage: p.inRound(name), Kept: true}
-	var err error
-	if m.Validation.Evaluation, err = p.evaluate(ctx, name+"-validation", validationProblems, validationFile, evalWith("greedy")); err != nil {
+	before := p.results.lastKept()
+	m, err := p.validate(ctx, name)
+	if err != nil {
 		return nil, err
 	}
-	if m.Test.Evaluation, err = p.evaluate(ctx, name+"-test", testProblems, testFile, evalWith("greedy")); err != nil {
-		return nil, err
-	}
-	var before *measurement
-	for _, earlier := range p.results.Models {
-		if earlier.Kept {
-			before = earlier
-		}
-	}
-	p.results.Models = append(p.results.Models, m)
-	progress.Printf("%s: validation %s, test %s", m.Stage, m.Validation.Accuracy.Percent(), m.Test.Accuracy.Percent())
-	if before == nil {
-		return m, nil
-	}
-	m.Validation.Gain = new(stats.Gain(before.Validation.Correct, m.Validation.Correct))
-	m.Test.Gain = new(stats.Gain(before.Test.Correct, m.Test.Correct))
-	if gain := m.Validation.Gain; gain.Value < 0 {
+	if gain := m.Validation.Gain; gain != nil && gain.Value < 0 {
 		verdict := "which could be chance"
 		if gain.High < 0 {
 			verdict = "which is more than chance"
 		}
 		p.note("%s hurt: validation accuracy moved by %s points from the %s model's, %s", m.Stage, points(gain), before.Stage, verdict)
 	}
+	return m, p.test(ctx, m)
+}
+
+// validate adds the policy so far to the results, and compares it with the last model that was kept.
+func (p *Pipeline) validate(ctx context.Context, name string) (*measurement, error) {
+	m := &measurement{Stage: p.inRound(name), Kept: true, name: name, round: p.round, policy: p.policy}
+	var err error
+	if m.Validation.Evaluation, err = p.evaluate(ctx, name+"-validation", validationProblems, validationFile, evalWith("greedy")); err != nil {
+		return nil, err
+	}
+	if before := p.results.lastKept(); before != nil {
+		m.Validation.Gain = new(stats.Gain(before.Validation.Correct, m.Validation.Correct))
+	}
+	p.results.Models = append(p.results.Models, m)
+	progress.Printf("%s: validation %s", m.Stage, m.Validation.Accuracy.Percent())
 	return m, nil
+}
+
+// test gives m, which is the policy so far, its test accuracy. It compares that with the last kept model that has one.
+func (p *Pipeline) test(ctx context.Context, m *measurement) (err error) {
+	if m.Test.Evaluation, err = p.evaluate(ctx, m.name+"-test", testProblems, testFile, evalWith("greedy")); err != nil {
+		return err
+	}
+	for _, earlier := range p.results.Models[:slices.Index(p.results.Models, m)] {
+		if earlier.Kept && earlier.tested() {
+			m.Test.Gain = new(stats.Gain(earlier.Test.Correct, m.Test.Correct))
+		}
+	}
+	progress.Printf("%s: test %s", m.Stage, m.Test.Accuracy.Percent())
+	return nil
 }

@@ -14,11 +14,11 @@ import (
 	"fullstep/train/internal/workdir"
 )
 
-// Sample has the policy solve the training problems, and verifies its samples.
+// Sample has the policy solve the round's training problems, and verifies its samples.
 func (p *Pipeline) Sample(ctx context.Context, name string) (samples string, err error) {
-	sample := p.sampler(name, data.Input{Data: p.path(sampledFile)})
+	sample := p.sampler(name, data.Input{Data: p.path(p.roundFile)})
 	sample.StandIn = p.Settings.StandIn
-	p.results.Samples, err = p.sample(ctx, name, sampledProblems, sample)
+	p.results.Samples, err = p.sample(ctx, name, roundProblems, sample)
 	return sample.Output.Out, err
 }
 
@@ -106,7 +106,7 @@ func (p *Pipeline) Pairs(ctx context.Context, samples string) (pairs string, err
 	}
 	choose := stage.Pairs{Pairing: p.Settings.Pairing, Kind: "preference"}
 	if !p.Settings.Preference.Variant().WeightsSteps {
-		pairs, p.results.Pairs, err = p.pairs(ctx, "pairs", sampledProblems, samples, choose)
+		pairs, p.results.Pairs, err = p.pairs(ctx, "pairs", roundProblems, samples, choose)
 		return pairs, err
 	}
 	if err := p.TrainRewardModel(ctx, samples); err != nil {
@@ -120,10 +120,10 @@ func (p *Pipeline) Pairs(ctx context.Context, samples string) (pairs string, err
 	}
 	progress.Printf("score: %d problems give pairs%s", counts.Problems, counts.Unpaired())
 	score := stage.Score{RewardModel: p.rewardModel(), Input: data.Input{Data: pairable}, Output: p.output("score"), Batching: p.batching()}
-	if err := p.stage(ctx, "score", sampledProblems, func() error { return score.Run(ctx, p.machine) }); err != nil {
+	if err := p.stage(ctx, "score", roundProblems, func() error { return score.Run(ctx, p.machine) }); err != nil {
 		return "", err
 	}
-	pairs, p.results.Pairs, err = p.pairs(ctx, "pairs", sampledProblems, score.Output.Out, choose)
+	pairs, p.results.Pairs, err = p.pairs(ctx, "pairs", roundProblems, score.Output.Out, choose)
 	p.results.Pairs.NeverSolved += counts.NeverSolved
 	p.results.Pairs.AlwaysRight += counts.AlwaysRight
 	return pairs, err

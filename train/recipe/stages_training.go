@@ -7,7 +7,6 @@ import (
 	"context"
 
 	"fullstep/data"
-	"fullstep/policy"
 	"fullstep/prm"
 	"fullstep/train/rl"
 	"fullstep/train/trainer"
@@ -15,12 +14,16 @@ import (
 
 // SFT trains the policy on the right samples in a file, with the --sft- settings.
 func (p *Pipeline) SFT(ctx context.Context, name, samples string) error {
-	return p.sft(ctx, name, sampledProblems, samples, p.Settings.SFT, trainer.SFT{Learn: []string{"solve"}})
+	return p.sft(ctx, name, roundProblems, samples, &p.Settings.SFT, solving())
 }
 
-func (p *Pipeline) sft(ctx context.Context, name string, size problemCount, rows string, schedule trainer.Schedule, sft trainer.SFT) error {
-	sft.Config = p.trainerConfig(name, rows, schedule)
-	return p.trainPolicy(ctx, name, size, func() error { return sft.Run(ctx, p.machine) })
+func solving() trainer.SFT { return trainer.SFT{Learn: []string{"solve"}} }
+
+func (p *Pipeline) sft(ctx context.Context, name string, size problemCount, rows string, schedule *trainer.Schedule, sft trainer.SFT) error {
+	return p.trainPolicy(ctx, name, size, schedule, func(name string) error {
+		sft.Config = p.trainerConfig(name, rows, *schedule)
+		return sft.Run(ctx, p.machine)
+	})
 }
 
 // DPO trains the policy on a file of pairs, with the --dpo- settings and the chosen loss.
@@ -34,25 +37,30 @@ func (p *Pipeline) DPO(ctx context.Context, name, pairs string) error {
 		p.results.WeightSpread = spread
 		p.results.note(concern)
 	}
-	return p.dpo(ctx, name, sampledProblems, pairs)
+	return p.dpo(ctx, name, roundProblems, pairs)
 }
 
 func (p *Pipeline) dpo(ctx context.Context, name string, size problemCount, pairs string) error {
-	dpo := trainer.DPO{Config: p.trainerConfig(name, pairs, p.Settings.DPO), Preference: p.Settings.Preference, Reference: "start"}
-	return p.trainPolicy(ctx, name, size, func() error { return dpo.Run(ctx, p.machine) })
+	return p.trainPolicy(ctx, name, size, &p.Settings.DPO, func(name string) error {
+		dpo := trainer.DPO{Config: p.trainerConfig(name, pairs, p.Settings.DPO), Preference: p.Settings.Preference, Reference: "start"}
+		return dpo.Run(ctx, p.machine)
+	})
 }
 
 // RL trains the policy on its own samples of the training problems, with the --ppo- settings. The
 // rewards are the reward model's if this round has trained one, and else the verifier's.
 func (p *Pipeline) RL(ctx context.Context, algorithm rl.Algorithm) error {
+	return p.rl(ctx, algorithm, &p.Settings.PPO, func(*trainer.Config) {})
+}
+
+func (p *Pipeline) rl(ctx context.Context, algorithm rl.Algorithm, schedule *trainer.Schedule, adjust func(*trainer.Config)) error {
 	s := p.Settings
-	name := algorithm.Name()
 	config := rl.Config{
-		Trainer:      p.trainerConfig(name, p.path(sampledFile), s.PPO),
 		RewardModel:  p.rewardModel(),
 		RewardConfig: s.Reinforcing.RewardConfig,
 		Updates:      s.Reinforcing.Updates,
 		Decoding:     s.Decoding,
+		MaxSamples:   s.Sparing.MaxSamples,
 		Grading:      s.Grading,
 	}
 	config.Decoding.Samples = cmp.Or(s.PPOSamples, s.Decoding.Samples)
@@ -60,27 +68,24 @@ func (p *Pipeline) RL(ctx context.Context, algorithm rl.Algorithm) error {
 		config.RewardModel.RewardModel = ""
 		config.RewardConfig.AnswerWeight = 0 // the answer is all the reward already
 	}
-	return p.trainPolicy(ctx, name, sampledProblems, func() error { return rl.Trainer{Config: config, Algorithm: algorithm}.Run(ctx, p.machine) })
-}
-
-// trainPolicy is stage for work whose result is the policy from then on.
-func (p *Pipeline) trainPolicy(ctx context.Context, name string, size problemCount, work func() error) error {
-	if err := p.stage(ctx, name, size, work); err != nil {
-		return err
-	}
-	p.policy = policy.Source{Model: p.folder(name)}
-	p.lastTrained = name
-	return nil
+	return p.trainPolicy(ctx, algorithm.Name(), roundProblems, schedule, func(name string) error {
+		config.Trainer = p.trainerConfig(name, p.path(p.roundFile), *schedule)
+		adjust(&config.Trainer)
+		return rl.Trainer{Config: config, Algorithm: algorithm}.Run(ctx, p.machine)
+	})
 }
 
 // TrainRewardModel labels the samples' steps, and trains a reward model on them in the folder prm. It checks
 // the model on samples of validation problems. A round can call it once.
 func (p *Pipeline) TrainRewardModel(ctx context.Context, samples string) error {
-	labelled, counts, err := p.label(ctx, "label", sampledProblems, samples)
+	labelled, counts, err := p.label(ctx, "label", roundProblems, samples)
 	if err != nil {
 		return err
 	}
 	p.results.Labels = &counts
+	if p.adaptive() { // which spares the time, and holds out some of its own problems instead
+		return p.trainRewardModel(ctx, labelled, "")
+	}
 	checks, err := p.sampleValidation(ctx)
 	if err != nil {
 		return err
@@ -95,7 +100,7 @@ func (p *Pipeline) trainRewardModel(ctx context.Context, rows, heldOut string) e
 	training := trainer.RewardModel{Config: p.trainerConfig("prm", rows, p.Settings.PRM), Design: p.Settings.Design}
 	training.Config.Validation.EvalData = heldOut
 	var report prm.Report
-	err := p.stage(ctx, "prm", sampledProblems, func() (err error) {
+	err := p.stage(ctx, "prm", roundProblems, func() (err error) {
 		report, err = training.Run(ctx, p.machine)
 		return err
 	})

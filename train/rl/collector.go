@@ -70,6 +70,7 @@ func (c *collector) Collect(ctx context.Context, step int, problems []loop.Examp
 func (c *collector) Validate(ctx context.Context, problems []loop.Example) (loop.Metrics, error) {
 	independent := c.environment
 	independent.forking = Forking{}
+	independent.maxSamples = 0
 	groups, err := independent.rollOut(ctx, c.requestsOf(problems), seeds.Validation(c.seed))
 	if err != nil {
 		return nil, err

@@ -134,3 +134,26 @@ func TestCreditLeavesItsRolloutsAsTheyWere(t *testing.T) {
 		assert.Equal(t, group(), given, algorithm.Name())
 	}
 }
+
+func TestPRIMEAddsImplicitAdvantagesToTheOutcomes(t *testing.T) {
+	right, wrong := rollout(true, 1, 2), rollout(false, 3, 4)
+	right.ImplicitRewards = []float64{0, 0}
+	wrong.ImplicitRewards = []float64{-2, 2}
+	prime := DefaultPRIME()
+	prime.Discount = 0
+	examples, _ := credit(t, prime, []Rollout{right, wrong}, []Rollout{rollout(true, 5), rollout(true, 6)})
+	require.Len(t, examples, 2, "the second group has nothing to teach")
+
+	// The outcomes give 1 and −1, and the scaled rewards 0, 0, −1 and 1. The sums 1, 1, −2 and 0 have the deviation √2.
+	assert.InDeltaSlice(t, []float64{1 / math.Sqrt2, 1 / math.Sqrt2}, examples[0].Targets[0].Advantages, 1e-3)
+	assert.InDeltaSlice(t, []float64{-math.Sqrt2, 0}, examples[1].Targets[0].Advantages, 1e-3)
+	assert.Equal(t, []float64{0}, examples[1].Targets[0].Labels)
+}
+
+func TestTreeRLCreditsOnlyTheStepsAfterAFork(t *testing.T) {
+	examples, _ := credit(t, DefaultTreeRL(), []Rollout{rollout(true, 1, 2), rollout(false, 1, 3)})
+
+	// The whitened rewards are ±1/√2.
+	assert.InDeltaSlice(t, []float64{0, 1 / math.Sqrt2}, examples[0].Targets[0].Advantages, 1e-3)
+	assert.InDeltaSlice(t, []float64{0, -1 / math.Sqrt2}, examples[1].Targets[0].Advantages, 1e-3)
+}

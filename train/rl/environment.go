@@ -15,10 +15,11 @@ import (
 
 // environment turns problems into rewarded roll-outs: the sample, verify and score of a step.
 type environment struct {
-	policy   *policy.Policy
-	decoding policy.Decoding
-	forking  Forking
-	verifier grade.Verifier
+	policy     *policy.Policy
+	decoding   policy.Decoding
+	maxSamples int
+	forking    Forking
+	verifier   grade.Verifier
 
 	scorer       prm.Scorer // without one, a roll-out's reward is the verifier's
 	shape        loss.RewardShape
@@ -31,7 +32,7 @@ func (e environment) rollOut(ctx context.Context, requests []policy.Request, see
 	for i := range requests {
 		requests[i].Seed = seeds.Problem(seed, i)
 	}
-	sampler := policy.Sampler{Policy: e.policy, Decoding: e.decoding, Verifier: onRankZero{e.verifier}, Steps: e.stepRule()}
+	sampler := policy.Sampler{Policy: e.policy, Decoding: e.decoding, Verifier: onRankZero{e.verifier}, Steps: e.stepRule(), MaxSamples: e.maxSamples}
 	samples, err := sampler.Sample(ctx, requests)
 	if err != nil {
 		return nil, err

@@ -50,6 +50,7 @@ func (t Trainer) Run(ctx context.Context, machine *policy.Machine) error {
 	step := &collector{algorithm: t.Algorithm, updates: c.Updates, seed: c.Trainer.Seed}
 	step.environment = environment{
 		decoding:     c.Decoding,
+		maxSamples:   c.MaxSamples,
 		forking:      needs.Forking,
 		verifier:     c.Grading.Verifier(),
 		scorer:       scorer,
@@ -90,6 +91,8 @@ func (t *Trainer) check() error {
 	switch {
 	case c.Decoding.Samples < 2 && t.Algorithm.Needs().Group:
 		return input.Errorf("--samples is 1, and %s compares a problem's samples; raise it, or use ppo", t.Algorithm.Name())
+	case c.MaxSamples > 0 && c.MaxSamples < c.Decoding.Samples:
+		return input.Errorf("--max-samples must be at least --samples; raise it, or leave it out")
 	case c.Decoding.Temperature == 0:
 		return input.Errorf("--temperature 0 leaves the policy nothing to explore; raise it")
 	case !settings.IsNil(c.Scorer) && c.RewardModel.RewardModel != "":

@@ -209,13 +209,3 @@ func (c *Config) save(job Job, weights *model.Model, final string) error {
 		return os.Rename(filepath.Join(c.Out, stored.Reference), filepath.Join(dir, stored.Reference))
 	})
 }
-
-// saveModel writes weights that have not been trained here, in the form of trained ones.
-func saveModel(folder string, checkpoint *policy.Checkpoint, weights *model.Model) error {
-	return disk.WriteDir(folder, func(dir string) error {
-		if err := weights.Save(dir); err != nil {
-			return err
-		}
-		return checkpoint.Save(dir, "")
-	})
-}

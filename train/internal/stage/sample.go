@@ -39,6 +39,7 @@ type Sample struct {
 // AdaptiveSampling spends samples where they can give pairs.
 type AdaptiveSampling struct {
 	FirstSamples int `min:"0" placeholder:"N" help:"Generate the rest of --samples only where the first N have both a right and a wrong one."`
+	MaxSamples   int `min:"0" placeholder:"N" help:"Where no sample is right, keep doubling their number until one is, up to N."`
 }
 
 // Splitting is how solutions are cut into steps.
@@ -61,6 +62,8 @@ func (s Sample) Write(ctx context.Context, machine *policy.Machine) (counts poli
 		return counts, input.Errorf("--reward-model labels the steps of --draw trees; to score samples, use score")
 	case s.Adaptive.FirstSamples == 1 || s.Adaptive.FirstSamples > 0 && retrieves:
 		return counts, input.Errorf("--first-samples needs at least 2 to see both outcomes, and solutions that do not search; raise it, or leave it out")
+	case s.Adaptive.MaxSamples > 0 && (s.Adaptive.MaxSamples < s.Decoding.Samples || retrieves):
+		return counts, input.Errorf("--max-samples must be at least --samples, and is for solutions that do not search; raise it, or leave it out")
 	case retrieves:
 		write = s.writeTrajectories
 	}
@@ -116,6 +119,7 @@ func (s Sample) writeSolutions(ctx context.Context, machine *policy.Machine) ([]
 		Verifier:     s.Grading.Verifier(),
 		Steps:        data.StepRule(s.Splitting.Steps),
 		FirstSamples: s.Adaptive.FirstSamples,
+		MaxSamples:   s.Adaptive.MaxSamples,
 		Fallback:     s.StandIn,
 	}
 	return workdir.Job[policy.Request]{
@@ -123,7 +127,7 @@ func (s Sample) writeSolutions(ctx context.Context, machine *policy.Machine) ([]
 		Records:   requests,
 		PieceSize: max(1, samplesPerPiece(p)/s.Decoding.Samples),
 		Unit:      "solutions",
-		Units:     s.Decoding.Samples,
+		Units:     max(s.Decoding.Samples, s.Adaptive.MaxSamples),
 		Do: func(piece workdir.Piece[policy.Request]) ([]data.Row, error) {
 			sampler.Decoding.OnSample = func() { piece.Bar.Add(1) }
 			groups, err := sampler.Sample(ctx, piece.Records)

@@ -89,7 +89,7 @@ func Claim(dir string, wanted Manifest) (found Manifest, release func(), err err
 		return disk.WriteJSON(path, wanted)
 	})
 	if err == nil {
-		found, err = readManifest(path)
+		found, err = ReadManifest(dir)
 	}
 	if err == nil {
 		err = compare(dir, found, wanted)
@@ -101,7 +101,9 @@ func Claim(dir string, wanted Manifest) (found Manifest, release func(), err err
 	return found, release, nil
 }
 
-func readManifest(path string) (Manifest, error) {
+// ReadManifest reads a folder's.
+func ReadManifest(dir string) (Manifest, error) {
+	path := filepath.Join(dir, stored.Manifest)
 	var m Manifest
 	if err := disk.ReadJSON(path, &m); err != nil {
 		return m, err

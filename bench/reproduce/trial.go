@@ -1,0 +1,77 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"fullstep/data"
+	"fullstep/internal/task"
+)
+
+const samples = 8
+
+// trial is one seed's work. Its methods name the steps that arms share, and each is run once.
+type trial struct {
+	*lab
+	problems *problems
+	seed     int
+	policy   artifact
+	start    training // the SFT model's own figures
+	prefix   string   // of its steps' names
+}
+
+func (t trial) do(name string, arguments ...any) artifact { return t.step(t.prefix+name, arguments...) }
+
+func (t trial) withSeed(seed int) trial {
+	t.seed = seed
+	t.prefix = fmt.Sprintf("seed-%d/", seed)
+	return t
+}
+
+func (t trial) seeded() string { return fmt.Sprint("--seed ", t.seed) }
+
+func (t trial) solutions(name, flags string) artifact {
+	return t.do(name, "sample --model", t.policy, "--data", t.problems.sampled, "--samples", samples, t.decoding, t.seeded(), flags)
+}
+
+func (t trial) plainSolutions() artifact { return t.solutions("solutions", "") }
+
+// labels are of the kind "outcome", "rollout", "bisect", or "true", which are the generator's own.
+func (t trial) labels(kind string, solutions artifact) artifact {
+	name := filepath.Base(solutions.path) + "-" + kind
+	switch kind {
+	case "outcome":
+		return t.do(name, "label --data", solutions)
+	case "true":
+		rows := t.rows(solutions.path)
+		for i, labels := range t.truth(rows) {
+			rows[i] = rows[i].With("labels", labels)
+		}
+		return t.write(t.prefix+name, rows, solutions)
+	}
+	return t.do(name, "label --samples 4 --method", kind, "--model", t.policy, "--data", solutions, t.decoding, t.seeded())
+}
+
+// truth calls a step good until the first error.
+func (t trial) truth(rows []data.Row) (labels [][]float64) {
+	for _, row := range rows {
+		var s struct {
+			Solution    string
+			Valid       string `json:"valid_solution"` // where the reference solution has slips
+			Completions []string
+		}
+		t.fail(row.Decode(&s))
+		own := slices.Repeat([]float64{1}, len(s.Completions))
+		if first := task.FirstError(cmp.Or(s.Valid, s.Solution), s.Completions); first >= 0 {
+			clear(own[first:])
+		}
+		labels = append(labels, own)
+	}
+	return labels
+}
+
+func (t trial) rewardModel(kind string) artifact {
+	return t.do("prm-"+kind, "prm --model", t.policy, "--data", t.labels(kind, t.plainSolutions()), "--lr", t.prmRate, "--batch-size", t.prmBatch, t.tuning(), t.seeded())
+}

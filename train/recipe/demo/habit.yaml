@@ -1,0 +1,20 @@
+# SFT teaches a tiny model the teacher's skill and its slips. The answers alone must then undo the slips.
+data: ""
+out: runs/demo-habit
+problems: 20000
+largest: 9
+prompt-template: "{question}"
+validation-size: 500
+test-size: 1000
+logging-steps: 10
+save-steps: 500
+round-size: 256
+sft:
+  limit: 14000
+  max-steps: 2600
+  batch-size: 16
+  lr: 5e-3
+sample:
+  limit: 4000
+  max-new-tokens: 140
+  stand-in: false

@@ -1,0 +1,167 @@
+package recipe
+
+// A recipe's rounds. With --rounds, or without an Online algorithm, they are fixed: each is the recipe's Train on
+// all the problems. Otherwise they are adaptive. The first is Train, and the others are on-policy training. Each
+// takes a part of the problems, and they go on while validation accuracy rises and there is time.
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"fullstep/data"
+	"fullstep/internal/progress"
+	"fullstep/internal/seeds"
+	"fullstep/prm"
+	"fullstep/train/trainer"
+)
+
+const (
+	patience       = 3 // rounds in a row without a new best model
+	mostRounds     = 8 // unless --time-budget is given
+	roundsPerEpoch = 4
+	smallestRound  = 256 // problems; fewer teach less than validation can detect
+)
+
+func (p *Pipeline) trainFixedRounds(ctx context.Context) error {
+	for round := range max(1, p.Settings.Rounds) {
+		if round > 0 {
+			p.NextRound()
+		}
+		if err := p.trainRound(ctx, p.ownTrain()); err != nil {
+			return err
+		}
+		if _, err := p.measure(ctx, p.lastTrained); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ownTrain is the recipe's Train, or a round of its Online algorithm if it has only that.
+func (p *Pipeline) ownTrain() func(context.Context, *Pipeline) error {
+	if p.recipe.Train == nil {
+		return trainOnline
+	}
+	return p.recipe.Train
+}
+
+func (p *Pipeline) trainRound(ctx context.Context, train func(context.Context, *Pipeline) error) error {
+	p.lastTrained = ""
+	if err := train(ctx, p); err != nil {
+		return err
+	}
+	if p.lastTrained == "" {
+		return fmt.Errorf("the recipe %s trained no policy; have it call SFT, DPO or RL", p.recipe.Name)
+	}
+	return nil
+}
+
+// onlineLoRARate is above the on-policy verbs' default, since a round that it harms is done again with less.
+const onlineLoRARate = 2e-4
+
+// fitToRound replaces two defaults that suit a long run. A round has a new optimizer, and Adam's first steps
+// move every weight by the whole learning rate, which can undo the model. So it needs enough steps for a warm-up.
+func fitToRound(c *trainer.Config, problems int) {
+	const steps, smallestBatch, largestBatch, warmup = 16, 4, 16, 0.2
+	c.Schedule.BatchSize = cmp.Or(c.Schedule.BatchSize, min(largestBatch, max(smallestBatch, problems/steps)))
+	if c.Training.LRWarmup == trainer.DefaultConfig().Training.LRWarmup {
+		c.Training.LRWarmup = warmup
+	}
+}
+
+// trainOnline is a round of the recipe's Online algorithm.
+func trainOnline(ctx context.Context, p *Pipeline) error {
+	return p.rl(ctx, p.recipe.Online(p.Settings), &p.Settings.Online, func(c *trainer.Config) { fitToRound(c, len(p.problems.inRound)) })
+}
+
+func (p *Pipeline) trainAdaptiveRounds(ctx context.Context) error {
+	budget, err := p.openBudget()
+	if err != nil {
+		return err
+	}
+	p.validatesStages = true
+	for withoutGain := 0; ; p.NextRound() {
+		best := p.results.best().accuracy()
+		err := p.trainOnNextProblems(ctx, budget)
+		switch {
+		case errors.Is(err, errOutOfTime):
+			p.results.Stopped = err.Error()
+			return nil
+		case nothingToLearn(err) && p.problemsTaken < len(p.problems.sampled):
+			p.note("round %d trained nothing, and the run goes on with other problems: %v", p.round, err)
+		case err != nil:
+			return err
+		}
+		withoutGain++
+		if p.results.best().accuracy() > best {
+			withoutGain = 0
+		}
+		if p.results.Stopped = p.reasonToStop(withoutGain); p.results.Stopped != "" {
+			return nil
+		}
+	}
+}
+
+func nothingToLearn(err error) bool {
+	return errors.Is(err, prm.ErrNoPairs) || errors.Is(err, prm.ErrOneLabel) || errors.Is(err, errOneOutcome)
+}
+
+// reasonToStop is "" if there is to be another round.
+func (p *Pipeline) reasonToStop(roundsWithoutGain int) string {
+	switch {
+	case p.results.best().accuracy() == 1:
+		return "every validation problem is solved"
+	case roundsWithoutGain == patience:
+		return fmt.Sprintf("%d rounds in a row did not raise validation accuracy", patience)
+	case p.round == mostRounds && p.Settings.TimeBudget == 0:
+		return fmt.Sprintf("%d rounds are the most without --time-budget", mostRounds)
+	}
+	return ""
+}
+
+// trainOnNextProblems runs a round on as many problems as the budget allows.
+func (p *Pipeline) trainOnNextProblems(ctx context.Context, budget *budget) error {
+	train := p.ownTrain()
+	if p.round > 1 {
+		train = trainOnline
+	}
+	size, err := budget.startRound(p.roundSize())
+	if err != nil {
+		return err
+	}
+	if err := p.takeProblems(size); err != nil {
+		return err
+	}
+	progress.Printf("round %d: %d of the %d training problems", p.round, size, len(p.problems.sampled))
+	if err := p.trainRound(ctx, train); err != nil {
+		return err
+	}
+	return budget.endRound()
+}
+
+// roundSize is how many problems this round takes, if there is time. A round of the recipe's Train gets fewer,
+// since on-policy training gains more in the same time.
+func (p *Pipeline) roundSize() int {
+	problems := len(p.problems.sampled)
+	size := cmp.Or(p.Settings.RoundSize, max(smallestRound, (problems+roundsPerEpoch-1)/roundsPerEpoch))
+	if p.round == 1 && p.recipe.Train != nil {
+		size = max(size/4, min(size, smallestRound/4))
+	}
+	return min(size, problems)
+}
+
+// takeProblems makes the next few problems those that the stages sample. They come in a random order, since a
+// file is often sorted by kind, and start again once all have been taken.
+func (p *Pipeline) takeProblems(count int) error {
+	all := p.problems.sampled
+	order := seeds.Order(p.firstSeed, len(all))
+	p.problems.inRound = make([]data.Problem, count)
+	for i := range count {
+		p.problems.inRound[i] = all[order[(p.problemsTaken+i)%len(all)]]
+	}
+	p.roundFile = fmt.Sprintf("problems/sample-%d-%d.jsonl", p.problemsTaken, p.problemsTaken+count)
+	p.problemsTaken += count
+	return writeProblems(p.path(p.roundFile), p.problems.inRound)
+}
