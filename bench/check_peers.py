@@ -136,15 +136,21 @@ class Checker:
     def cards(self, base: str) -> None:
         """Runs the code in our model cards."""
         steps = [f"{step}\n" for step in STEPS[:-1]] + STEPS[-1:]
-        rows, out, judge, merged = self.work / "labelled.jsonl", self.work / "out.jsonl", self.work / "prm", self.work / "merged-prm"
+        rows, out = self.work / "labelled.jsonl", self.work / "out.jsonl"
         solution = {"question": QUESTION, "answer": "9", "completion": "".join(steps), "completions": steps, "labels": [True, False, True]}
         rows.write_text(json.dumps(solution), "utf-8")
-        self.fullstep("prm", "--model", base, "--data", rows, "--max-steps", 3, "--lr", 1e-3, "--system", 'Be "brief".', "--out", judge)
-        self.fullstep("export", "--model", judge, "--out", merged)
-        for name, folder in ("loaded by peft", judge / "final"), ("exported and loaded by transformers", merged):
-            self.fullstep("score", "--reward-model", folder, "--data", rows, "--out", out)
-            theirs = card_code(folder)["step_rewards"](QUESTION, steps)
-            report(f"a step's reward, our reward model {name}", (theirs - torch.tensor(read_rows(out)[0]["step_rewards"])).abs().max().item())
+        right = {"question": QUESTION, "completions": ["It is 9."], "labels": [True]}
+        both = self.work / "both-outcomes.jsonl"
+        both.write_text(json.dumps({**solution, "labels": [True, False, False]}) + "\n" + json.dumps(right), "utf-8")
+        training = ("--model", base, "--max-steps", 3, "--lr", 1e-3, "--system", 'Be "brief".')
+        for kind, labelled in ("step", rows), ("implicit", both):
+            trained, merged = self.work / kind, self.work / f"merged-{kind}"
+            self.fullstep("prm", "--kind", kind, "--data", labelled, "--out", trained, *training)
+            self.fullstep("export", "--model", trained, "--out", merged)
+            for name, folder in ("loaded by peft", trained / "final"), ("exported and loaded by transformers", merged):
+                self.fullstep("score", "--reward-model", folder, "--data", rows, "--out", out)
+                theirs = card_code(folder)["step_rewards"](QUESTION, steps)
+                report(f"a step's reward, our {kind} reward model {name}", (theirs - torch.tensor(read_rows(out)[0]["step_rewards"])).abs().max().item())
         self.fullstep("sft", "--model", base, "--data", rows, "--max-steps", 12, "--lr", 1e-3, "--out", self.work / "sft")
         self.fullstep("solve", "--model", self.work / "sft", "--data", rows, "--out", out)
         report("a greedy solution, by our card's code", card_code(self.work / "sft" / "final")["solve"](QUESTION) != read_rows(out)[0]["completion"])

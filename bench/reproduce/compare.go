@@ -176,23 +176,20 @@ func (t trial) train(a arm, rate float64) artifact {
 		size = "--rounds 1 --keep last " + t.oneRound
 	}
 	return t.do(name, "run --warmup off --no-stand-in --test-size 1 --save-steps 0 --model", t.policy, "--data", t.problems.training,
-		a.flags, size, "--dpo-lr", rate, "--online-lr", rate, t.run, t.decoding, t.tuning(), t.seeded())
+		a.flags, size, "--dpo-lr", rate, "--online-lr", rate, t.everyArm, t.decoding, t.tuning(), t.seeded())
 }
 
-// measure chooses the learning rate before the first seed, on seeds of its own. Only the chosen one is tested.
+// measure chooses the learning rate before the first seed, on a seed of its own. Only the chosen one is tested.
 func (t trial) measure(a arm) {
-	const firstTuningSeed, tuningSeeds = 100, 2
+	const tuningSeed = 100
 	rate := t.rate
 	var tried map[string]float64
 	switch {
 	case t.seed > 0:
 		rate = t.trainings(a.name)[0].Rate
 	case t.mostRates > 1:
-		rate, tried = tune(t.rate, t.mostRates, func(rate float64) (mean float64) {
-			for i := range tuningSeeds {
-				mean += t.answers(t.withSeed(firstTuningSeed+i).train(a, rate), t.problems.validation).share() / tuningSeeds
-			}
-			return mean
+		rate, tried = tune(t.rate, t.mostRates, func(rate float64) float64 {
+			return t.answers(t.withSeed(tuningSeed).train(a, rate), t.problems.validation).share()
 		})
 	}
 	trained := t.train(a, rate)

@@ -22,7 +22,7 @@ type scale struct {
 	labelled, decoded                  int // problems of the tables of labels and of decoding; 0 for no such tables
 
 	sft, decoding      string
-	run                string // for every arm
+	everyArm           string
 	adaptive, oneRound string // the size of each kind of arm
 	allWeights         bool
 
@@ -40,7 +40,7 @@ var scales = map[string]scale{
 		seeds: 8, arms: slices.Concat(recipeArms, stepCreditArms),
 		sftData: 14000, validation: 500, test: 1000, extra: 4000, evaluated: 1000,
 		sft: "--max-steps 2600 --batch-size 16 --lr 5e-3 --prompt-template {question}", decoding: "--max-new-tokens 140",
-		run: "--validation-size 200 --prm-lr 3e-4", adaptive: "--time-budget 25s --round-size 256", oneRound: "--sample-limit 256", allWeights: true,
+		everyArm: "--validation-size 200 --prm-lr 3e-4", adaptive: "--time-budget 35s --round-size 256", oneRound: "--sample-limit 256", allWeights: true,
 		rate: 1e-3, mostRates: 3,
 	},
 	"smollm2": {
@@ -48,7 +48,7 @@ var scales = map[string]scale{
 		seeds: 3, arms: recipeArms,
 		sftData: 96, sampled: 128, validation: 200, test: 1000, extra: 800, evaluated: 400, labelled: 64, decoded: 200,
 		sft: "--max-steps 12 --batch-size 8", decoding: "--max-new-tokens 80",
-		run: "--validation-size 64 --samples 4", adaptive: "--time-budget 4m",
+		everyArm: "--validation-size 64 --samples 4", adaptive: "--time-budget 4m",
 		rate: 2e-4, mostRates: 1,
 		prmRate: 1e-4, prmBatch: 16, generative: "--lr 1e-3 --max-steps 60", refine: "--batch-size 16 --max-steps 50",
 	},

@@ -47,8 +47,9 @@ type spending struct {
 }
 
 type roundSpent struct {
-	Problems int     `json:"problems"`
-	Seconds  float64 `json:"seconds"` // the expected time, unless one call ran the round from start to end
+	Problems  int     `json:"problems"`
+	Seconds   float64 `json:"seconds"`   // the expected time, unless one call ran the round from start to end
+	Compiling float64 `json:"compiling"` // the part of that which later rounds do not repeat
 }
 
 // openBudget follows the evaluation of the model that the rounds start from, which shows the machine's speed.
@@ -120,17 +121,19 @@ func (b *budget) plan(wanted int) roundSpent {
 	perProblem := costPerSample * float64(b.samples) * b.PerAnswer
 	for _, round := range b.Rounds {
 		left -= round.Seconds
-		perProblem = max(round.Seconds-b.Validation, round.Seconds/2) / float64(round.Problems)
+		working := round.Seconds - round.Compiling
+		perProblem = max(working-b.Validation, working/2) / float64(round.Problems)
 	}
 	share := max(forRounds/fewestRounds, 4*b.Validation) // so that validation does not take most of the time
 	problems := int(min(float64(wanted), (min(left, share)-b.Validation)/perProblem))
-	return roundSpent{problems, b.Validation + perProblem*float64(problems)}
+	return roundSpent{Problems: problems, Seconds: b.Validation + perProblem*float64(problems)}
 }
 
-func (b *budget) endRound() error {
+func (b *budget) endRound(compiling time.Duration) error {
 	if b.started.IsZero() {
 		return nil
 	}
 	b.Rounds[b.next-1].Seconds = time.Since(b.started).Seconds()
+	b.Rounds[b.next-1].Compiling = compiling.Seconds()
 	return b.save()
 }

@@ -20,17 +20,18 @@ func budgetOf(t *testing.T, rounds ...roundSpent) *budget {
 func TestARoundIsSizedByTheLastOnesSpeedAndTheTimeLeft(t *testing.T) {
 	assert.Equal(t, 190, budgetOf(t).plan(500).Problems, "a quarter of the time, less a validation")
 	assert.Equal(t, 100, budgetOf(t).plan(100).Problems)
-	assert.Equal(t, 95, budgetOf(t, roundSpent{190, 390}).plan(500).Problems, "a problem took 2 seconds")
-	assert.Equal(t, 20, budgetOf(t, roundSpent{190, 390}, roundSpent{175, 360}).plan(500).Problems, "50 seconds are left")
+	assert.Equal(t, 95, budgetOf(t, roundSpent{190, 390, 0}).plan(500).Problems, "a problem took 2 seconds")
+	assert.Equal(t, 190, budgetOf(t, roundSpent{190, 390, 190}).plan(500).Problems, "half of that was compiling")
+	assert.Equal(t, 20, budgetOf(t, roundSpent{190, 390, 0}, roundSpent{175, 360, 0}).plan(500).Problems, "50 seconds are left")
 }
 
 func TestAResumedRunRepeatsItsRoundsAndCountsTheirTime(t *testing.T) {
-	b := budgetOf(t, roundSpent{190, 390}, roundSpent{95, 400})
+	b := budgetOf(t, roundSpent{190, 390, 0}, roundSpent{95, 400, 0})
 	for _, wanted := range []int{190, 95} {
 		size, err := b.startRound(500)
 		require.NoError(t, err)
 		assert.Equal(t, wanted, size)
-		require.NoError(t, b.endRound())
+		require.NoError(t, b.endRound(0))
 	}
 	_, err := b.startRound(500)
 	require.ErrorIs(t, err, errOutOfTime)

@@ -1,10 +1,12 @@
 package recipe
 
 import (
+	"cmp"
 	"context"
 	"embed"
 	"io"
 	"path/filepath"
+	"time"
 
 	"fullstep/data"
 	"fullstep/internal/input"
@@ -78,7 +80,30 @@ func (d Demo) Run(ctx context.Context, machine *policy.Machine) error {
 			return err
 		}
 	}
+	if err := d.size(&run); err != nil {
+		return err
+	}
 	return run.Run(ctx, machine)
+}
+
+// size fills in the defaults that depend on whether the rounds are adaptive.
+func (d Demo) size(run *Run) error {
+	const timeBudget, sampleLimit = 6 * time.Minute, 200
+	settled := *run
+	recipe, err := settled.recipe()
+	if err != nil {
+		return err
+	}
+	if err := settled.keepVersion1(); err != nil {
+		return err
+	}
+	if !settled.adaptive(recipe) {
+		run.SampleLimit = cmp.Or(run.SampleLimit, sampleLimit)
+		return nil
+	}
+	run.TimeBudget = cmp.Or(run.TimeBudget, timeBudget)
+	run.RoundSize = cmp.Or(run.RoundSize, smallestRound)
+	return nil
 }
 
 func (d Demo) writeTinyConfig(w io.Writer) error {

@@ -135,10 +135,15 @@ func (p *Pipeline) trainOnNextProblems(ctx context.Context, budget *budget) erro
 		return err
 	}
 	progress.Printf("round %d: %d of the %d training problems", p.round, size, len(p.problems.sampled))
+	d, err := p.machine.Open(ctx)
+	if err != nil {
+		return err
+	}
+	compiled := d.CompileTime()
 	if err := p.trainRound(ctx, train); err != nil {
 		return err
 	}
-	return budget.endRound()
+	return budget.endRound(d.CompileTime() - compiled)
 }
 
 // roundSize is how many problems this round takes, if there is time. A round of the recipe's Train gets fewer,

@@ -8,7 +8,12 @@ validation-size: 500
 test-size: 1000
 logging-steps: 10
 save-steps: 500
-round-size: 256
+online:
+  lr: 1e-3
+dpo:
+  lr: 1e-3
+prm:
+  lr: 3e-4
 sft:
   limit: 14000
   max-steps: 2600

@@ -8,6 +8,5 @@ test-size: 300
 sft:
   limit: 96
 sample:
-  limit: 200
   max-new-tokens: 64
   stand-in: false
