@@ -12,7 +12,7 @@ type arm struct {
 	flags       string
 	control     string // the arm that it is compared with
 	oneRound    bool   // on a fixed number of problems; the others have a time budget
-	findsErrors bool   // its reward model is measured too
+	findsErrors bool   // its reward model, an implicit one, is measured too
 }
 
 // recipeArms set the default beside the baselines.
@@ -30,7 +30,7 @@ var stepCreditArms = []arm{
 	{name: "trees, with GRPO's advantages", flags: "--recipe trees-control --samples 3"},
 	{name: "one round, drop weights", control: "one round, no step weights", oneRound: true, findsErrors: true},
 	{name: "one round, no step weights", flags: "--loss dpo", oneRound: true},
-	{name: "one round, the paper's form", flags: "--paper", control: "one round, no step weights", oneRound: true, findsErrors: true},
+	{name: "one round, the paper's form", flags: "--paper", control: "one round, no step weights", oneRound: true},
 }
 
 // stepCreditRecipes give the algorithms that are verbs the adaptive rounds and the time budget of the other arms.

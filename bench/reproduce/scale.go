@@ -46,9 +46,9 @@ var scales = map[string]scale{
 	"smollm2": {
 		title: "SmolLM2-135M-Instruct, with LoRA", model: "HuggingFaceTB/SmolLM2-135M-Instruct", generate: arithmeticRows,
 		seeds: 3, arms: recipeArms,
-		sftData: 96, sampled: 128, validation: 200, test: 1000, extra: 800, evaluated: 400, labelled: 64, decoded: 200,
+		sftData: 96, sampled: 128, validation: 200, test: 1000, extra: 2000, evaluated: 1000, labelled: 64, decoded: 200,
 		sft: "--max-steps 12 --batch-size 8", decoding: "--max-new-tokens 80",
-		everyArm: "--validation-size 64 --samples 4", adaptive: "--time-budget 4m",
+		everyArm: "--validation-size 100", adaptive: "--time-budget 10m --round-size 256",
 		rate: 2e-4, mostRates: 1,
 		prmRate: 1e-4, prmBatch: 16, generative: "--lr 1e-3 --max-steps 60", refine: "--batch-size 16 --max-steps 50",
 	},

@@ -141,8 +141,10 @@ func (r results) tables(s scale) string {
 	}
 	fmt.Fprintf(&text, "# %s\n\nWritten by `make reproduce`. [Evidence](../../docs/evidence.md) has the method. Intervals are 95%% ones, and gains are in points.\n", s.title)
 
-	table("Which training helps?", "Arm", "Seeds", "Learning rate", "Test", "Gain over SFT", "Control", "Gain over it", "Minutes")
-	row("SFT", "", "", r.SFT.test(), "", "", "", "")
+	if len(r.Trainings) > 0 {
+		table("Which training helps?", "Arm", "Seeds", "Learning rate", "Test", "Gain over SFT", "Control", "Gain over it", "Minutes")
+		row("SFT", "", "", r.SFT.test(), "", "", "", "")
+	}
 	for _, a := range s.arms {
 		if r.Trainings[a.name] != nil {
 			row(r.trainingRow(a)...)
