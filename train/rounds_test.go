@@ -97,3 +97,13 @@ func TestATimeBudgetThatIsSpentTrainsNothingAndALargerOneGoesOn(t *testing.T) {
 	assert.DirExists(t, filepath.Join(out, "grpo", "final"))
 	assert.Equal(t, printed, stdoutOf(t, "--config", write(t, "config.yaml", read(t, out, "config.yaml"))))
 }
+
+func TestSettingsThatRuleOutOnPolicyTrainingLeaveOneRound(t *testing.T) {
+	t.Parallel()
+	for _, flags := range []string{"--samples 1", "--max-new-tokens 80 --max-length 64"} {
+		out := tempPath(t, "run")
+		printed := stdoutOf(t, adaptiveFlags(t, out), "--warmup off --loss dpo --max-steps 1", flags)
+		assert.Contains(t, printed, "note: there are no on-policy rounds", flags)
+		assert.DirExists(t, filepath.Join(out, "dpo", "final"), flags)
+	}
+}

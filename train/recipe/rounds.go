@@ -11,6 +11,7 @@ import (
 	"fmt"
 
 	"fullstep/data"
+	"fullstep/internal/input"
 	"fullstep/internal/progress"
 	"fullstep/internal/seeds"
 	"fullstep/prm"
@@ -74,6 +75,29 @@ func fitToRound(c *trainer.Config, problems int) {
 // trainOnline is a round of the recipe's Online algorithm.
 func trainOnline(ctx context.Context, p *Pipeline) error {
 	return p.rl(ctx, p.recipe.Online(p.Settings), &p.Settings.Online, func(c *trainer.Config) { fitToRound(c, len(p.problems.inRound)) })
+}
+
+// skipOnlineIfImpossible leaves a recipe one round of its Train, if the settings allow that but no on-policy training.
+func (p *Pipeline) skipOnlineIfImpossible(ctx context.Context) {
+	if !p.adaptive() || p.recipe.Train == nil {
+		return
+	}
+	s := &p.Settings
+	obstacle := cmp.Or(s.checkGroups(p.recipe), s.CheckFit(ctx, p.machine, s.Source, 2*s.Decoding.MaxNewTokens, true))
+	if obstacle == nil && s.MaxLength > 0 && !s.FromScratch() {
+		obstacle = s.Decoding.CheckRoom(ctx, s.Source, p.problems.sampled, s.MaxLength)
+	}
+	if obstacle != nil {
+		s.Rounds = 1
+		p.note("there are no on-policy rounds, but one fixed round on all the problems: %v", obstacle)
+	}
+}
+
+func (r Run) checkGroups(recipe Recipe) error {
+	if algorithm := recipe.Online(r); algorithm.Needs().Group && cmp.Or(r.PPOSamples, r.Decoding.Samples) < 2 {
+		return input.Errorf("%s compares a problem's samples, and there would be one; raise --samples", algorithm.Name())
+	}
+	return nil
 }
 
 func (p *Pipeline) trainAdaptiveRounds(ctx context.Context) error {

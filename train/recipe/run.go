@@ -51,6 +51,7 @@ func (r Run) Run(ctx context.Context, machine *policy.Machine) (err error) {
 	if err := s.CheckFit(ctx, machine, s.Source, 2*s.Decoding.MaxNewTokens, p.recipe.OnPolicy); err != nil {
 		return err
 	}
+	p.skipOnlineIfImpossible(ctx)
 	if r.DryRun {
 		return p.pilot(ctx)
 	}
@@ -90,7 +91,7 @@ func newPipeline(r Run, machine *policy.Machine) (*Pipeline, error) {
 	if err := r.check(recipe); err != nil {
 		return nil, err
 	}
-	recipe.OnPolicy = recipe.OnPolicy || recipe.Train == nil || r.adaptive(recipe)
+	recipe.OnPolicy = recipe.OnPolicy || recipe.Train == nil
 	if recipe.Configure != nil {
 		if err := recipe.Configure(&r); err != nil {
 			return nil, err
@@ -152,8 +153,8 @@ func (r Run) check(recipe Recipe) error {
 		return input.Errorf("--time-budget and --round-size are for full-step-dpo, rft and grpo, without --rounds, --paper or --generator; leave them out, and size the run with --sample-limit")
 	case r.Generator != "" && recipe.Train == nil:
 		return input.Errorf("%s samples the model as it trains, which a server cannot; leave out --generator", recipe.Name)
-	case (recipe.Train == nil || r.adaptive(recipe)) && recipe.Online(r).Needs().Group && cmp.Or(r.PPOSamples, r.Decoding.Samples) < 2:
-		return input.Errorf("%s compares a problem's samples, and there would be one; raise --samples, or with full-step-dpo pass --rounds 1", recipe.Online(r).Name())
+	case recipe.Train == nil && r.checkGroups(recipe) != nil:
+		return r.checkGroups(recipe)
 	case r.LR != 0:
 		return input.Errorf("--lr does not say which stage it is for, and their learning rates differ tenfold; use --sft-lr, --prm-lr, --dpo-lr, --online-lr, --ppo-lr or --refine-lr")
 	case r.Preference.Variant().SingleStep && !retrieves:

@@ -64,7 +64,7 @@ func TestSettingsThatDoNotSuitARecipeAreRefused(t *testing.T) {
 		{"llama-berry", "--rounds is for", func(r *Run) { r.Rounds = 2 }},
 		{"math-shepherd", "--time-budget and --round-size are for", func(r *Run) { r.TimeBudget = time.Hour }},
 		{"math-shepherd", "--paper is for full-step-dpo", func(r *Run) { r.Paper = true }},
-		{"full-step-dpo", "online-dpo compares a problem's samples", func(r *Run) { r.Decoding.Samples = 1 }},
+		{"grpo", "grpo compares a problem's samples", func(r *Run) { r.Decoding.Samples = 1 }},
 		{"grpo", "leave out --generator", func(r *Run) { r.Generator = "http://127.0.0.1:1" }},
 		{"pro-step", "--folds works with", func(r *Run) { r.Design.Folds = 2 }},
 		{"pro-step", "leave out --grader", func(r *Run) { r.Grader = "true" }},
