@@ -174,8 +174,8 @@ func isStage(section string) bool {
 	return slices.ContainsFunc(groups, func(g kong.Group) bool { return g.Key == section })
 }
 
-// sharedSections group the flags of several verbs.
-var sharedSections = []string{"refine", "search", "index", "trees", "servers"}
+// sharedSections are not one verb's.
+var sharedSections = []string{"online", "refine", "search", "index", "trees", "servers"}
 
 // commandLineOnly are the flags that a file cannot set.
 var commandLineOnly = []string{"help", "version", "config", "tiny"}

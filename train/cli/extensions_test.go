@@ -108,3 +108,9 @@ func TestPaperSetsDefaultsThatOtherFlagsOutrank(t *testing.T) {
 		assert.False(t, run.StandIn, paper)
 	}
 }
+
+func TestTheHabitDemoSetsItsOnPolicyRounds(t *testing.T) {
+	run := parsedVerb[recipe.Demo](t, "demo", "--task", "habit").Settings
+	assert.Equal(t, 1e-3, run.Online.LR)
+	assert.Zero(t, run.PPO.LR)
+}

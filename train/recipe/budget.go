@@ -125,7 +125,8 @@ func (b *budget) plan(wanted int) roundSpent {
 		perProblem = max(working-b.Validation, working/2) / float64(round.Problems)
 	}
 	share := max(forRounds/fewestRounds, 4*b.Validation) // so that validation does not take most of the time
-	problems := int(min(float64(wanted), (min(left, share)-b.Validation)/perProblem))
+	fitting := func(seconds float64) float64 { return (seconds - b.Validation) / perProblem }
+	problems := int(min(float64(wanted), fitting(left), max(fitting(share), fewestProblems)))
 	return roundSpent{Problems: problems, Seconds: b.Validation + perProblem*float64(problems)}
 }
 

@@ -22,6 +22,7 @@ func TestARoundIsSizedByTheLastOnesSpeedAndTheTimeLeft(t *testing.T) {
 	assert.Equal(t, 100, budgetOf(t).plan(100).Problems)
 	assert.Equal(t, 95, budgetOf(t, roundSpent{190, 390, 0}).plan(500).Problems, "a problem took 2 seconds")
 	assert.Equal(t, 190, budgetOf(t, roundSpent{190, 390, 190}).plan(500).Problems, "half of that was compiling")
+	assert.Equal(t, fewestProblems, budgetOf(t, roundSpent{10, 210, 0}).plan(500).Problems, "a slow round may take more than its share")
 	assert.Equal(t, 20, budgetOf(t, roundSpent{190, 390, 0}, roundSpent{175, 360, 0}).plan(500).Problems, "50 seconds are left")
 }
 
