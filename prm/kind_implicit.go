@@ -37,8 +37,8 @@ func implicitKind() Kind {
 	}
 }
 
-// ImplicitRewards gives the reward after each step of a row, from the log-probabilities of its trained tokens.
-func ImplicitRewards(row data.Sequence, logProbs, reference []float64, beta float64) []float64 {
+// implicitRewards gives the reward after each step of a row, from the log-probabilities of its trained tokens.
+func implicitRewards(row data.Sequence, logProbs, reference []float64, beta float64) []float64 {
 	logits := make([]float64, len(row.StepEnds))
 	for step, end := range row.StepEnds {
 		tokens := end - row.Start
@@ -68,7 +68,7 @@ func implicitScores(ctx context.Context, run inference, encoded []data.Example, 
 	}
 	rewards := make([][]float64, len(encoded))
 	for i, example := range encoded {
-		rewards[i] = ImplicitRewards(example[0], outputs[i][0].LogProbs, reference[i][0].LogProbs, beta)
+		rewards[i] = implicitRewards(example[0], outputs[i][0].LogProbs, reference[i][0].LogProbs, beta)
 	}
 	return rewards, nil
 }

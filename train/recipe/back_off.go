@@ -16,11 +16,11 @@ const (
 	backOffFactor = 3
 )
 
-// trainPolicy is stage for work whose result is the policy from then on. Train is given the stage's name, and
-// reads schedule, which is one of the settings.
+// trainPolicy runs a stage whose result is the policy from then on. Train is given the stage's name. Schedule
+// points to the settings that train reads, so that the learning rate can be lowered there.
 //
 // In an adaptive recipe the result is validated. If it is clearly worse, the stage is done again in
-// name-retry-N with a lower learning rate, which later rounds keep. If every try is, the policy stays as it was.
+// name-retry-N with a lower learning rate, which later rounds keep. If every try is worse, the policy stays as it was.
 func (p *Pipeline) trainPolicy(ctx context.Context, name string, size problemCount, schedule *trainer.Schedule, train func(name string) error) error {
 	start := p.policy
 	for try := range 1 + retries {

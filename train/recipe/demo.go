@@ -80,14 +80,14 @@ func (d Demo) Run(ctx context.Context, machine *policy.Machine) error {
 			return err
 		}
 	}
-	if err := d.size(&run); err != nil {
+	if err := sizeDemo(&run); err != nil {
 		return err
 	}
 	return run.Run(ctx, machine)
 }
 
-// size fills in the defaults that depend on whether the rounds are adaptive.
-func (d Demo) size(run *Run) error {
+// sizeDemo fills in the defaults that depend on whether the rounds are adaptive.
+func sizeDemo(run *Run) error {
 	const timeBudget, sampleLimit = 6 * time.Minute, 200
 	settled := *run
 	recipe, err := settled.recipe()

@@ -12,9 +12,9 @@ const fullStepDPOName = "full-step-dpo"
 // fullStepDPO is Full-Step-DPO (arXiv 2502.14356). A reward model learns steps' rewards from the samples'
 // outcomes alone, and DPO then weights each step of a pair by its reward. With --loss dpo there is no reward model.
 //
-// It departs from the paper where docs/evidence.md found better. The reward model is an implicit one, a step's
-// weight is its drop in reward, and the loss adds the chosen side's negative log-likelihood. Rounds of online
-// DPO follow, without step weights, since a reward model goes stale as the policy moves. PaperRun has the paper's form.
+// Unlike the paper, the reward model is an implicit one, a step's weight is its drop in reward, and the loss adds
+// the chosen side's negative log-likelihood. Rounds of online DPO follow, without step weights, since fresh
+// samples gain more in the same time; see docs/evidence.md. PaperRun has the paper's form.
 func fullStepDPO() Recipe {
 	return Recipe{
 		Name:      fullStepDPOName,
