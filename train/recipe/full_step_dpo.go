@@ -32,7 +32,8 @@ func configureFullStepDPO(r *Run) error {
 	if r.Design.Kind == auto && !labelsSteps && !wantsHead {
 		r.Design.Kind = "implicit"
 	}
-	if r.Preference.StepWeights == auto {
+	wantsSoftmax := r.Preference.Gamma != DefaultRun().Preference.Gamma // drop weights have no γ
+	if r.Preference.StepWeights == auto && !wantsSoftmax {
 		r.Preference.StepWeights = string(loss.Drop)
 	}
 	return r.requireStepScores()

@@ -117,3 +117,13 @@ func TestAStageStaysWithinTheRunAndKeepsOffItsModel(t *testing.T) {
 	}
 	assert.ErrorContains(t, p.SFT(t.Context(), "mine", "rows.jsonl"), "would replace it")
 }
+
+func TestAChangedGammaKeepsTheWeightsThatUseIt(t *testing.T) {
+	for gamma, wanted := range map[float64]string{2: "drop", 0: "scaled", 5: "scaled"} {
+		r := runOf(t, "full-step-dpo")
+		r.Preference.Gamma = gamma
+		p, err := newPipeline(r, nil)
+		require.NoError(t, err)
+		assert.Equal(t, wanted, p.Settings.Preference.StepWeights, gamma)
+	}
+}
