@@ -121,7 +121,7 @@ check-gpu-compile: $(TOOLS)/jax/ready
 	TF_CPP_MIN_LOG_LEVEL=2 $(TOOLS)/jax/bin/python scripts/check_gpu_compile.py $(TOOLS)/recordings
 
 check-gpu: fullstep $(TOOLS)/peers/ready
-	PYTHON=$(TOOLS)/peers/bin/python scripts/check-gpu.sh ./fullstep $(MODEL) $(PAIRS)
+	PYTHONPATH=bench $(TOOLS)/peers/bin/python -m gpu $(PARTS)
 
 # What check-gpu needs on a machine with PyTorch and JAX, but no Go and no network; see docs/kernels.md.
 gpu-kit: $(TOOLS)/lint/ready

@@ -1,9 +1,10 @@
-"""Times TRL's DPO, transformers' sampling or Math-Verify's grading, and prints JSON in the form of `fullstep bench`.
+"""Times TRL's DPO or GRPO, transformers' sampling or Math-Verify's grading, and prints JSON in the form of `fullstep bench`.
 
-The peer gets every benefit of the doubt: its first step, or a first short generation, is not timed.
+The peer gets every benefit of the doubt: its first steps, or a first short generation, are not timed.
 """
 
 import argparse
+import contextlib
 import json
 import resource
 import sys
@@ -16,9 +17,9 @@ import torch
 from datasets import Dataset
 from peft import LoraConfig
 from transformers import AutoModelForCausalLM, AutoTokenizer, TrainerCallback
-from trl import DPOConfig, DPOTrainer
+from trl import DPOConfig, DPOTrainer, GRPOConfig, GRPOTrainer
 
-# The same as in train/internal/stage/bench.go.
+# The same as in train/internal/diag/bench_sample.go.
 QUESTION = (
     "A ferry carries 36 cars on each morning crossing and half as many on each evening crossing. "
     "It crosses three times in the morning and twice in the evening, and each car pays 14 dollars. "
@@ -34,13 +35,48 @@ def now() -> float:
 
 
 class StepClock(TrainerCallback):
-    """Notes when each step ends."""
+    """Times the steps after the first few, and stops the trainer once they have taken the given seconds, unless that is 0."""
 
-    def __init__(self) -> None:
+    def __init__(self, untimed: int, enough: float) -> None:
+        self.untimed, self.enough = untimed, enough
         self.ends: list[float] = []
 
-    def on_step_end(self, *_: Any, **__: Any) -> None:
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.ends.append(now())
+        if len(self.ends) > self.untimed and 0 < self.enough <= self.seconds():
+            control.should_training_stop = True
+
+    def seconds(self) -> float:
+        return self.ends[-1] - self.ends[self.untimed - 1]
+
+
+def questions(count: int) -> list[list[dict[str, str]]]:
+    return [[{"role": "user", "content": f"{number}. {QUESTION}" if number else QUESTION}] for number in range(count)]
+
+
+def adapter(flags: argparse.Namespace) -> Any:
+    return LoraConfig(r=flags.lora_rank, lora_alpha=2 * flags.lora_rank, target_modules="all-linear") if flags.lora_rank else None
+
+
+def trained_dtype(flags: argparse.Namespace) -> torch.dtype:
+    """Trained weights are float32 on both sides, with bf16 products."""
+    return torch.bfloat16 if flags.lora_rank and flags.dtype == "bf16" else torch.float32
+
+
+def quiet_and_fast(flags: argparse.Namespace, out: str) -> dict[str, Any]:
+    """The settings that both trainers get."""
+    return {
+        "output_dir": out,
+        "use_cpu": DEVICE == "cpu",
+        "bf16": flags.dtype == "bf16",
+        "use_liger_kernel": flags.liger,
+        "gradient_checkpointing": False,
+        "dataloader_pin_memory": DEVICE == "cuda",
+        "save_strategy": "no",
+        "logging_strategy": "no",
+        "report_to": [],
+        "disable_tqdm": True,
+    }
 
 
 def load(name: str, dtype: torch.dtype) -> Any:
@@ -49,55 +85,72 @@ def load(name: str, dtype: torch.dtype) -> Any:
 
 
 def dpo(flags: argparse.Namespace) -> tuple[int, float]:
-    """Gives the pairs trained on after the first step, and their seconds."""
+    """Gives the pairs trained on in the timed steps, and their seconds."""
     with open(flags.data, encoding="utf-8") as file:
         rows = [json.loads(line) for line in file if line.strip()][: flags.limit]
-    lora = flags.lora_rank > 0
-    # Trained weights are float32 on both sides, with bf16 products.
-    dtype = torch.bfloat16 if lora and flags.dtype == "bf16" else torch.float32
-    clock = StepClock()
+    clock = StepClock(3 if flags.seconds else 1, flags.seconds)
+    epochs = 1000 if flags.seconds else 1
     with tempfile.TemporaryDirectory() as out:
         DPOTrainer(
-            load(flags.model, dtype),
-            ref_model=None if lora else load(flags.model, dtype),
+            load(flags.model, trained_dtype(flags)),
+            ref_model=None if flags.lora_rank else load(flags.model, trained_dtype(flags)),
             processing_class=AutoTokenizer.from_pretrained(flags.model),
             train_dataset=Dataset.from_list(rows),
-            peft_config=LoraConfig(r=flags.lora_rank, lora_alpha=2 * flags.lora_rank, target_modules="all-linear") if lora else None,
+            peft_config=adapter(flags),
             callbacks=[clock],
-            args=DPOConfig(
-                output_dir=out,
-                per_device_train_batch_size=flags.batch_size,
-                num_train_epochs=1,
-                max_length=None,
-                use_cpu=DEVICE == "cpu",
-                bf16=flags.dtype == "bf16",
-                gradient_checkpointing=False,
-                dataloader_pin_memory=DEVICE == "cuda",
-                save_strategy="no",
-                logging_strategy="no",
-                report_to=[],
-                disable_tqdm=True,
-            ),
+            args=DPOConfig(per_device_train_batch_size=flags.batch_size, num_train_epochs=epochs, max_length=None, **quiet_and_fast(flags, out)),
         ).train()
-    return len(rows) - flags.batch_size, clock.ends[-1] - clock.ends[0]
+    seen = min(len(clock.ends) * flags.batch_size, epochs * len(rows))
+    return seen - clock.untimed * flags.batch_size, clock.seconds()
+
+
+def grpo(flags: argparse.Namespace) -> tuple[int, float]:
+    """Gives the tokens sampled in the timed steps, and the seconds of those whole steps."""
+    tokens = []
+
+    def reward(completion_ids: list[list[int]], **_: Any) -> list[float]:
+        tokens.append(sum(map(len, completion_ids)))
+        return [float(index % 2) for index in range(len(completion_ids))]  # so that every group has a gradient
+
+    clock = StepClock(1, flags.seconds or 1e-9)
+    rows = flags.batch_size * flags.samples
+    micro_batch = min(rows, flags.micro_batch)
+    with tempfile.TemporaryDirectory() as out:
+        GRPOTrainer(
+            load(flags.model, trained_dtype(flags)),
+            reward_funcs=[reward],
+            processing_class=AutoTokenizer.from_pretrained(flags.model),
+            train_dataset=Dataset.from_list([{"prompt": prompt} for prompt in questions(flags.batch_size)]),
+            peft_config=adapter(flags),
+            callbacks=[clock],
+            args=GRPOConfig(
+                per_device_train_batch_size=micro_batch, gradient_accumulation_steps=rows // micro_batch, num_generations=flags.samples,
+                max_completion_length=flags.max_new_tokens, max_steps=1000, beta=0, temperature=1, **quiet_and_fast(flags, out),
+            ),
+        ).train()  # fmt: skip
+    return sum(tokens[clock.untimed :]), clock.seconds()
 
 
 def sample(flags: argparse.Namespace) -> tuple[int, float]:
     """Gives the tokens drawn, and their seconds."""
-    tokenizer: Any = AutoTokenizer.from_pretrained(flags.model)
+    tokenizer: Any = AutoTokenizer.from_pretrained(flags.model, padding_side="left")
     model = load(flags.model, torch.bfloat16 if flags.dtype == "bf16" else torch.float32)
-    prompt = tokenizer.apply_chat_template([{"role": "user", "content": QUESTION}], add_generation_prompt=True, return_tensors="pt").to(DEVICE)
+    prompts = questions(flags.limit or 1)
+    inputs = tokenizer.apply_chat_template(prompts, add_generation_prompt=True, padding=len(prompts) > 1, return_tensors="pt").to(DEVICE)
 
     def seconds(tokens: int) -> float:
         started = now()
         model.generate(
-            **prompt, do_sample=True, temperature=1.0, top_k=0, top_p=1.0,
+            **inputs, do_sample=True, temperature=1.0, top_k=0, top_p=1.0,
             num_return_sequences=flags.samples, min_new_tokens=tokens, max_new_tokens=tokens,
         )  # fmt: skip
         return now() - started
 
     seconds(2)
-    return flags.samples * flags.max_new_tokens, seconds(flags.max_new_tokens)
+    rounds = [seconds(flags.max_new_tokens)]
+    while sum(rounds) < flags.seconds:
+        rounds.append(seconds(flags.max_new_tokens))
+    return len(rounds) * len(prompts) * flags.samples * flags.max_new_tokens, sum(rounds)
 
 
 def label(flags: argparse.Namespace) -> tuple[int, float]:
@@ -153,28 +206,32 @@ def limits(flags: argparse.Namespace) -> dict[str, float]:
     return {"gflop_per_second": 2 * size**3 / 1e9 / best(lambda: matrix @ matrix.T), "gb_per_second": floats.nbytes / 1e9 / best(floats.sum)}
 
 
-def main() -> None:
+def parse_flags(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", choices=["dpo", "sample", "label", "grade", "limits"])
+    parser.add_argument("work", choices=["dpo", "grpo", "sample", "label", "grade", "limits"])
     parser.add_argument("--model", required=True)
     parser.add_argument("--dtype", choices=["bf16", "f32"], default="bf16")
     parser.add_argument("--data")
     parser.add_argument("--limit", type=int)
     parser.add_argument("--batch-size", type=int, default=1)
+    parser.add_argument("--micro-batch", type=int, default=32, help="grpo: samples in one backward pass")
     parser.add_argument("--lora-rank", type=int, default=16)
     parser.add_argument("--samples", type=int, default=16)
     parser.add_argument("--max-new-tokens", type=int, default=96)
-    flags = parser.parse_args()
+    parser.add_argument("--seconds", type=float, default=0, help="dpo, grpo, sample: go on for at least this long")
+    parser.add_argument("--liger", action="store_true", help="train with Liger's kernels")
+    return parser.parse_args(arguments)
 
+
+def measure(flags: argparse.Namespace) -> dict[str, float]:
     if flags.work == "limits":
-        print(json.dumps(limits(flags)))
-        return
-    results, sys.stdout = sys.stdout, sys.stderr  # the trainer prints its own summary
-    count, seconds = {"dpo": dpo, "sample": sample, "label": label, "grade": grade}[flags.work](flags)
+        return limits(flags)
+    with contextlib.redirect_stdout(sys.stderr):  # the trainer prints its own summary
+        count, seconds = {"dpo": dpo, "grpo": grpo, "sample": sample, "label": label, "grade": grade}[flags.work](flags)
     host_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    peak = torch.cuda.max_memory_reserved() if DEVICE == "cuda" else host_bytes
-    json.dump({"count": count, "seconds": seconds, "per_second": count and count / seconds, "peak_gib": peak / 2**30}, results)
+    peak = torch.cuda.max_memory_allocated() if DEVICE == "cuda" else host_bytes
+    return {"count": count, "seconds": seconds, "per_second": count and count / seconds, "peak_gib": peak / 2**30}
 
 
 if __name__ == "__main__":
-    main()
+    print(json.dumps(measure(parse_flags(sys.argv[1:]))))

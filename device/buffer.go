@@ -45,7 +45,7 @@ func (d *Device) upload(data []byte, shape shapes.Shape) *Buffer {
 
 func (b *Buffer) download(into []byte) {
 	if recorder := b.device.recorder; recorder != nil {
-		recorder.event("fetch")
+		recorder.run("fetch", "fetch")
 		return
 	}
 	check(b.data.ToHost(into))

@@ -19,6 +19,7 @@ package device
 import (
 	"context"
 	"fmt"
+	"os"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -28,6 +29,7 @@ import (
 	"github.com/gomlx/gomlx/pkg/core/dtypes"
 	"github.com/gomlx/gomlx/pkg/core/shapes"
 
+	"fullstep/device/internal/shim"
 	"fullstep/internal/input"
 	"fullstep/internal/plugin"
 	"fullstep/internal/ranks"
@@ -60,11 +62,16 @@ type shared struct {
 	memory     int64       // of each
 	precision  Precision
 	programs   map[programKey]*program
-	compiling  sync.RWMutex // guards programs
+	finding    sync.Mutex   // guards programs
+	cores      sync.RWMutex // shared by runs, and held alone by a CPU's compiler
 	pluginPath string
 	kernels    Kernels
 	recorder   *recorder // nil unless it only records
 	kernelsKey string
+
+	compileClock busyClock
+	programCache string // a folder; empty on the CPU
+	cacheWarning sync.Once
 }
 
 // Open installs the plugin if need be and starts one device. Kind is "auto", "cpu" or "cuda".
@@ -109,6 +116,9 @@ func (c Choice) Open(ctx context.Context, precision Precision) (_ *Device, err e
 	return d, nil
 }
 
+// rehearsalVariable makes the CPU take a GPU's paths through the code, all but the CUDA kernels.
+const rehearsalVariable = "FULLSTEP_REHEARSE_GPU"
+
 func (d *Device) start(ctx context.Context, options pjrt.NamedValuesMap) error {
 	install := plugin.CUDA
 	if d.gpu == nil {
@@ -120,12 +130,21 @@ func (d *Device) start(ctx context.Context, options pjrt.NamedValuesMap) error {
 		return err
 	}
 	d.pluginPath = path
+	if d.gpu == nil && os.Getenv(rehearsalVariable) != "" {
+		d.gpu = &plugin.GPU{Name: "rehearsed on the CPU"}
+	}
 	xla.EnableAutoInstall(false)
+	if d.IsGPU() {
+		if err := d.installShim(); err != nil {
+			return err
+		}
+	}
 	if d.backend, err = xla.NewWithOptions(path, options); err != nil {
+		if d.IsGPU() {
+			err = plugin.ExplainCUDA(err)
+		}
 		return fmt.Errorf("starting the PJRT plugin %s: %w", path, err)
 	}
-	// Despite its name, this option keeps a GPU from rounding float32 operands to TF32.
-	d.backend.DotGeneralUseTF32 = d.gpu != nil && d.precision == F32
 
 	// GoMLX hides its PJRT client, but every buffer knows it.
 	probe, err := d.backend.BufferFromFlatData(0, []int32{0}, shapes.Make(dtypes.Int32, 1))
@@ -134,6 +153,18 @@ func (d *Device) start(ctx context.Context, options pjrt.NamedValuesMap) error {
 	}
 	d.client = probe.(*pjrt.Buffer).Client()
 	return d.backend.BufferFinalize(probe)
+}
+
+// installShim makes the plugin queue its work, and keep its compiled programs.
+func (d *Device) installShim() error {
+	loaded, err := pjrt.GetPlugin(d.pluginPath)
+	if err != nil {
+		return fmt.Errorf("loading the PJRT plugin %s: %w", d.pluginPath, err)
+	}
+	if d.programCache, err = d.programCacheDir(); err != nil {
+		return err
+	}
+	return shim.Install(loaded)
 }
 
 // Close frees the compiled programs and all the devices.

@@ -33,12 +33,17 @@ type allotment struct {
 
 func (c Choice) allot(ctx context.Context) (allotment, error) {
 	var gpus []plugin.GPU
+	var failure error
 	if c.Kind != "cpu" {
-		gpus = plugin.GPUs(ctx)
+		gpus, failure = plugin.GPUs(ctx)
 	}
 	switch {
 	case c.Kind != "auto" && c.Kind != "cpu" && c.Kind != "cuda":
 		return allotment{}, input.Errorf("unknown --device %q; use auto, cpu or cuda", c.Kind)
+	case c.Kind == "cuda" && failure != nil:
+		return allotment{}, input.Errorf("--device cuda: %w; mend the driver, or use --device cpu", failure)
+	case failure != nil:
+		progress.Warnf("using the CPU, because %v", failure)
 	case c.Kind == "cuda" && gpus == nil:
 		return allotment{}, input.Errorf("--device cuda: no NVIDIA GPU is visible; check nvidia-smi and CUDA_VISIBLE_DEVICES, or use --device cpu")
 	}

@@ -6,8 +6,12 @@ package device
 #ifdef __GLIBC__
 #include <malloc.h>
 #include <sys/mman.h>
+#include <unistd.h>
 // One arena lets any thread reuse what another has freed. It must be asked for before there are threads.
-__attribute__((constructor)) static void share_one_arena(void) { mallopt(M_ARENA_MAX, 1); }
+// A machine with a GPU keeps its arrays elsewhere, and the compiler's threads would queue for the arena.
+__attribute__((constructor)) static void share_one_arena(void) {
+	if (access("/dev/nvidiactl", F_OK) != 0) mallopt(M_ARENA_MAX, 1);
+}
 
 static void reuse_freed_memory(size_t expected) {
 	mallopt(M_MMAP_MAX, 0);

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"syscall"
 
-	"fullstep/internal/plugin"
+	"fullstep/device/internal/shim"
 )
 
 // Memory is the number of bytes that this device's buffers and programs may use in all.
@@ -20,16 +20,12 @@ func (d *Device) Memory() int64 { return d.memory }
 func (d *Device) FreeMemory() int64 { return d.memory - d.held.Load() }
 
 // PeakMemory is the most bytes that the process has held: on its first GPU if it has one, else on the host.
-func (d *Device) PeakMemory(ctx context.Context) int64 {
-	if d.gpu == nil {
+// A GPU's figure is that of XLA's allocator, and leaves out CUDA's own context.
+func (d *Device) PeakMemory(context.Context) int64 {
+	if d.gpu == nil || d.recorder != nil {
 		return PeakHostMemory()
 	}
-	for _, now := range plugin.GPUs(ctx) {
-		if now.UUID == d.gpu.UUID { // XLA never hands memory back, so the drop in what is free is its peak
-			return d.gpu.FreeBytes - now.FreeBytes
-		}
-	}
-	return 0
+	return shim.PeakBytes(d.client.AddressableDevices()[0])
 }
 
 // PeakHostMemory is the most that the process has held, in bytes.

@@ -27,6 +27,15 @@ func Widen(x *graph.Node) *graph.Node { return graph.ConvertDType(x, Of(x).Float
 // GoMLX differentiates a matmul into a broadcast and a sum, some fifty times slower than the two
 // matmuls that it should be. Hot paths therefore write their backward passes out.
 func Product(equation string, lhs, rhs *graph.Node) *graph.Node {
+	return product(equation, lhs, rhs, Of(lhs).Float())
+}
+
+// NarrowProduct is Product with its result rounded to the operand type. A GPU then never writes it in f32.
+func NarrowProduct(equation string, lhs, rhs *graph.Node) *graph.Node {
+	return product(equation, lhs, rhs, Of(lhs).Operand())
+}
+
+func product(equation string, lhs, rhs *graph.Node, dtype dtypes.DType) *graph.Node {
 	operands, result, _ := strings.Cut(equation, "->")
 	left, right, _ := strings.Cut(operands, ",")
 	var leftContracted, rightContracted, leftBatch, rightBatch []int
@@ -53,5 +62,5 @@ func Product(equation string, lhs, rhs *graph.Node) *graph.Node {
 		panic(fmt.Errorf("the product %q must give %q", equation, batch+free))
 	}
 	return graph.Dot(Narrow(lhs), Narrow(rhs)).WithAccumulatorDType(dtypes.InvalidDType).
-		WithOutputDType(Of(lhs).Float()).General(leftContracted, leftBatch, rightContracted, rightBatch)
+		WithOutputDType(dtype).General(leftContracted, leftBatch, rightContracted, rightBatch)
 }

@@ -1,8 +1,12 @@
 package device
 
-import "time"
+import (
+	"sync"
+	"time"
+)
 
-// Cost is the time that went into the programs of one name.
+// Cost is the time that went into the programs of one name. A GPU runs programs from a queue, so there
+// RunSeconds is only the time that it took to queue them.
 type Cost struct {
 	Compilations   int     `json:"compilations"`
 	CompileSeconds float64 `json:"compile_seconds"`
@@ -25,9 +29,28 @@ func (d *Device) Profile() map[string]Cost {
 }
 
 // CompileTime is how long the device has spent building and compiling programs.
-func (d *Device) CompileTime() (total time.Duration) {
-	for _, p := range d.programs {
-		total += p.compileTime
+func (d *Device) CompileTime() time.Duration {
+	d.compileClock.Lock()
+	defer d.compileClock.Unlock()
+	return d.compileClock.total
+}
+
+// busyClock adds up the time in which at least one job was running.
+type busyClock struct {
+	sync.Mutex
+	jobs  int
+	since time.Time
+	total time.Duration
+}
+
+// change counts a job in with 1, and out with -1.
+func (c *busyClock) change(jobs int) {
+	c.Lock()
+	defer c.Unlock()
+	now := time.Now()
+	if c.jobs > 0 {
+		c.total += now.Sub(c.since)
 	}
-	return total
+	c.jobs += jobs
+	c.since = now
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,15 +27,20 @@ type programKey struct {
 }
 
 type program struct {
+	compiling  sync.Mutex // held until the next three are set
+	ready      bool
 	executable *pjrt.LoadedExecutable
 	results    []shapes.Shape // the invalid shape stands for a nil result
 
+	recording     string // its file, on a device that only records
 	compileTime   time.Duration
 	runs, runTime atomic.Int64
 }
 
 // Run executes the graph that build makes from its inputs. A nil buffer arrives as a nil node,
 // and a nil node comes back as a nil buffer. Several goroutines may run programs at once.
+//
+// On a GPU it only queues the program. Fetching a result waits for it, and so does [Device.Wait].
 func (d *Device) Run(name Name, inputs []*Buffer, build func(inputs []*graph.Node) []*graph.Node) []*Buffer {
 	return d.Update(name, nil, inputs, func(_, inputs []*graph.Node) []*graph.Node { return build(inputs) })
 }
@@ -45,9 +51,18 @@ func (d *Device) Update(name Name, state, inputs []*Buffer, build func(state, in
 	return d.execute(name.Program, d.programFor(name, slices.Concat(state, inputs), len(state), 1, build), state, inputs)
 }
 
+// Wait returns when the device has run all the programs that it was given. It is for timing them.
+func (d *Device) Wait() {
+	if d.IsGPU() { // which runs programs in order
+		last := d.Zeros(d.Float())
+		defer Free(last)
+		last.Floats()
+	}
+}
+
 func (d *Device) execute(name string, p *program, state, inputs []*Buffer) []*Buffer {
 	if d.recorder != nil {
-		d.recorder.event(name)
+		d.recorder.run(name, p.recording)
 		return d.holdResults(p, make([]*pjrt.Buffer, len(p.results)))
 	}
 	arguments := slices.Concat(state, inputs)
@@ -63,10 +78,10 @@ func (d *Device) execute(name string, p *program, state, inputs []*Buffer) []*Bu
 	if p.executable.IsPortable() {
 		run = run.OnDeviceByNum(d.index)
 	}
-	d.compiling.RLock()
+	d.cores.RLock()
 	started := time.Now()
 	produced, err := run.Done()
-	d.compiling.RUnlock()
+	d.cores.RUnlock()
 	if err != nil {
 		panic(fmt.Errorf("running %s on %s: %w", name, d, err))
 	}
@@ -82,24 +97,34 @@ func (d *Device) execute(name string, p *program, state, inputs []*Buffer) []*Bu
 	return d.holdResults(p, produced)
 }
 
-// programFor compiles a program on first use, with nothing else running, so that compiling and running are timed apart.
+// programFor compiles a program on first use. On GPUs only those who need it wait. A CPU runs nothing meanwhile,
+// so that compiling and running are timed apart.
 func (d *Device) programFor(name Name, arguments []*Buffer, stateCount, replicas int, build func(state, inputs []*graph.Node) []*graph.Node) *program {
 	key := programKey{name, signature(arguments), d.kernelsKey}
-	d.compiling.RLock()
+	d.finding.Lock()
 	p := d.programs[key]
-	d.compiling.RUnlock()
-	if p != nil {
-		return p
-	}
-	d.compiling.Lock()
-	defer d.compiling.Unlock()
-	if d.programs[key] == nil {
-		started := time.Now()
-		p := d.compile(name.Program, arguments, stateCount, replicas, build)
-		p.compileTime = time.Since(started)
+	if p == nil {
+		p = &program{}
 		d.programs[key] = p
 	}
-	return d.programs[key]
+	d.finding.Unlock()
+
+	p.compiling.Lock()
+	defer p.compiling.Unlock()
+	if p.ready {
+		return p
+	}
+	if !d.IsGPU() {
+		d.cores.Lock()
+		defer d.cores.Unlock()
+	}
+	d.compileClock.change(1)
+	defer d.compileClock.change(-1)
+	started := time.Now()
+	d.compile(p, name.Program, arguments, stateCount, replicas, build)
+	p.compileTime = time.Since(started)
+	p.ready = true
+	return p
 }
 
 func (d *Device) holdResults(p *program, produced []*pjrt.Buffer) []*Buffer {
@@ -130,7 +155,7 @@ func signature(buffers []*Buffer) string {
 
 // compile builds the program whose first stateCount arguments are updated in place. With one replica it can
 // run on any of the devices, and with more it runs on all at once.
-func (d *Device) compile(name string, arguments []*Buffer, stateCount, replicas int, build func(state, inputs []*graph.Node) []*graph.Node) *program {
+func (d *Device) compile(p *program, name string, arguments []*Buffer, stateCount, replicas int, build func(state, inputs []*graph.Node) []*graph.Node) {
 	backend := &textBackend{Backend: d.backend, device: d, functions: map[string]*graph.Function{}}
 	g := graph.NewGraph(backend, name)
 	defer g.Finalize()
@@ -152,7 +177,7 @@ func (d *Device) compile(name string, arguments []*Buffer, stateCount, replicas 
 			inPlace = append(inPlace, fmt.Sprintf("in%d", i))
 		}
 	}
-	p := &program{results: make([]shapes.Shape, len(results))}
+	p.results = make([]shapes.Shape, len(results))
 	for i, node := range results {
 		if node != nil {
 			outputs = append(outputs, node)
@@ -162,18 +187,16 @@ func (d *Device) compile(name string, arguments []*Buffer, stateCount, replicas 
 	g.Compile(outputs...)
 
 	text := withCustomCalls(aliasOutputs(backend.text, inPlace), backend.functions)
+	if d.IsGPU() && d.precision == F32 {
+		text = withoutTF32(text)
+	}
 	if d.recorder != nil {
-		d.recorder.program(name, text)
-		return p
+		p.recording = d.recorder.program(name, text)
+		return
 	}
-	compiler := d.client.Compile().WithStableHLO(text)
-	if replicas > 1 {
-		compiler = compiler.WithSPMD(replicas)
-	}
-	executable, err := compiler.Done()
+	executable, err := d.load(name, text, replicas)
 	if err != nil {
 		panic(fmt.Errorf("compiling %s for %s: %w", name, d, err))
 	}
 	p.executable = executable
-	return p
 }

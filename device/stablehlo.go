@@ -1,6 +1,7 @@
 package device
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"reflect"
@@ -38,6 +39,11 @@ func (b *textBuilder) Compile() (_ backends.Executable, err error) {
 	}
 	b.backend.text, err = (*stablehlo.Builder)(field.UnsafePointer()).Build()
 	return nil, err
+}
+
+// withoutTF32 keeps a GPU from rounding the operands of float32 matmuls to TF32.
+func withoutTF32(text []byte) []byte {
+	return bytes.ReplaceAll(text, []byte("#stablehlo<precision DEFAULT>"), []byte("#stablehlo<precision HIGHEST>"))
 }
 
 var parameterDeclaration = regexp.MustCompile(`%(in\d+): tensor<[^>]*>`)

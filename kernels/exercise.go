@@ -1,6 +1,7 @@
 package kernels
 
 import (
+	"math"
 	"math/rand/v2"
 	"slices"
 
@@ -121,7 +122,10 @@ func (m maker) logProbs() exercise {
 		func(in []*Node) []*Node {
 			s := LogProbs(in[0], in[1], in[2], true)
 			dEmbedding := AddEmbeddingGradient(nil, in[0], in[1], in[2], s.LogSum, in[3])
-			return []*Node{Exp(s.LogProbs), Exp(LogProbs(in[0], in[1], in[2], false).LogSum), s.Slopes, dEmbedding}
+			// The slack grows with a value's size, so the logs lose the part that all of them share.
+			uniform := math.Log(float64(m.vocabulary))
+			logSum := LogProbs(in[0], in[1], in[2], false).LogSum
+			return []*Node{AddScalar(s.LogProbs, uniform), AddScalar(logSum, -uniform), s.Slopes, dEmbedding}
 		}}
 }
 

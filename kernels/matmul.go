@@ -1,6 +1,8 @@
 package kernels
 
 import (
+	"slices"
+
 	. "github.com/gomlx/gomlx/pkg/core/graph"
 
 	"fullstep/device"
@@ -21,16 +23,29 @@ func Sum(base *Node, terms ...Term) *Node {
 	if form, fits := matmulForm(terms); fits && onCPU(terms[0].lhs, matmulName) {
 		return cpuSum(base, terms, form, device.Of(terms[0].lhs).Float())
 	}
-	for _, term := range terms {
-		base = addTo(base, device.Product(term.equation, term.lhs, dequantize(term.rhs, term.lhs)))
+	return accumulate(base, terms, device.Product)
+}
+
+// accumulate has each matmul add itself to the sum so far, which cuBLAS does as it writes its result. The first
+// term is the largest, and comes last: its arithmetic hides the reading, and its size does not round the others away.
+func accumulate(sum *Node, terms []Term, product func(equation string, lhs, rhs *Node) *Node) *Node {
+	for _, term := range slices.Backward(terms) {
+		result := product(term.equation, term.lhs, dequantize(term.rhs, term.lhs))
+		if sum != nil {
+			result = Add(result, ConvertDType(sum, result.DType()))
+		}
+		sum = result
 	}
-	return base
+	return sum
 }
 
 // NarrowSum is Sum with its result in the matmul operand type.
 func NarrowSum(base *Node, terms ...Term) *Node {
 	if form, fits := matmulForm(terms); fits && onCPU(terms[0].lhs, matmulName) {
 		return cpuSum(base, terms, form, device.Of(terms[0].lhs).Operand())
+	}
+	if device.Of(terms[0].lhs).IsGPU() {
+		return accumulate(base, terms, device.NarrowProduct)
 	}
 	return device.Narrow(Sum(base, terms...))
 }

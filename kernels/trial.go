@@ -75,10 +75,17 @@ func (t *Trial) run(d *device.Device, s sizes) (err error) {
 		d.UseKernels(kernels)
 		results := fetch(d.Run(name, e.inputs, e.build)) // compiles it, and so is not timed
 		best := time.Hour
+		runs := 1
+		if d.IsGPU() {
+			runs = 10 // in one queue, since waiting takes longer than some kernels do
+		}
 		for range 5 {
 			started := time.Now()
-			device.Free(d.Run(name, e.inputs, e.build)...)
-			best = min(best, time.Since(started))
+			for range runs {
+				device.Free(d.Run(name, e.inputs, e.build)...)
+			}
+			d.Wait()
+			best = min(best, time.Since(started)/time.Duration(runs))
 		}
 		*total += best
 		return results

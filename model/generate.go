@@ -69,7 +69,8 @@ func (m *Model) Generate(ctx context.Context, requests []Request, settings Gener
 // generate runs two samplers side by side on a small CPU. A step is hundreds of short kernels, and cores
 // that each decode their own rows never wait for one another. Each half reads all the weights, though,
 // for which many cores would lack the bandwidth.
-func (m *Model) generate(ctx context.Context, prompts []*prompt, settings Generation) error {
+func (m *Model) generate(ctx context.Context, prompts []*prompt, settings Generation) (err error) {
+	defer device.Recover(&err)
 	const fewestRows, mostCores = 32, 4
 	total := countSamples(prompts)
 	if total == 0 {
@@ -83,6 +84,9 @@ func (m *Model) generate(ctx context.Context, prompts []*prompt, settings Genera
 	if smallCPU && rows >= fewestRows {
 		samplers = 2
 	}
+	var scope device.Scope
+	defer scope.Free()
+	layers := m.layersForDecoding(&scope)
 	var running errgroup.Group
 	free := d.FreeMemory()
 	for _, share := range divide(prompts, samplers) {
@@ -90,7 +94,7 @@ func (m *Model) generate(ctx context.Context, prompts []*prompt, settings Genera
 		running.Go(func() (err error) {
 			defer leave()
 			defer device.Recover(&err)
-			return m.newSampler(share, settings, samplers, free).run(ctx)
+			return m.newSampler(share, layers, settings, samplers, free).run(ctx)
 		})
 	}
 	return running.Wait()

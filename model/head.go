@@ -32,6 +32,7 @@ type chunk struct {
 	parents                 *device.Buffer // the node that each edge starts from
 	targets                 *device.Buffer // the token that it leads to
 	states                  *device.Buffer // the parents' hidden states
+	logProbs                *device.Buffer
 	logSum, hiddenGradients *device.Buffer // LogSum and Slopes of kernels.Scored
 }
 
@@ -63,10 +64,13 @@ func (p *pass) readOut(hiddenState *device.Buffer, rows []data.Sequence, trainin
 	}
 	h.edgeCount = len(parents)
 
-	var logProbs []float64
 	for start := 0; start < h.edgeCount; start += chunkSize(p.device) {
 		end := min(start+chunkSize(p.device), h.edgeCount)
-		logProbs = append(logProbs, h.logProbs(parents[start:end], targets[start:end])...)
+		h.chunks = append(h.chunks, h.score(parents[start:end], targets[start:end]))
+	}
+	var logProbs []float64 // fetched once all chunks are queued; only the last has padding
+	for _, c := range h.chunks {
+		logProbs = append(logProbs, c.logProbs.Floats()...)
 	}
 	for r, edges := range h.edges {
 		for _, edge := range edges {
@@ -90,7 +94,7 @@ func (n finalNorm) apply(states, gain *graph.Node) *graph.Node {
 	return kernels.RMSNorm(states, graph.DivScalar(gain, n.temperature), n.epsilon)
 }
 
-func (h *head) logProbs(parents, targets []int32) []float64 {
+func (h *head) score(parents, targets []int32) chunk {
 	size := bucket(h.device, (len(parents)+63)&^63) // a multiple of 64: fewer sizes than trees have, since these programs compile slower
 	norm := h.finalNorm()
 	c := chunk{
@@ -107,9 +111,8 @@ func (h *head) logProbs(parents, targets []int32) []float64 {
 		scored := kernels.LogProbs(norm.apply(in[0], in[1]), in[2], in[3], h.training)
 		return []*graph.Node{scored.LogProbs, scored.LogSum, scored.Slopes}
 	}))
-	c.logSum, c.hiddenGradients = results[1], results[2]
-	h.chunks = append(h.chunks, c)
-	return results[0].Floats()[:len(parents)]
+	fill(results, &c.logProbs, &c.logSum, &c.hiddenGradients)
+	return c
 }
 
 // backward turns the outputs' gradients into the hidden states'.

@@ -38,13 +38,14 @@ func (l *layer[T]) slots() []*T {
 // layerSettings is all that a layer's graph depends on besides shapes.
 type layerSettings struct {
 	headDim     int
+	keyHeads    int
 	window      int
 	normEpsilon float64
 	loraScale   float64
 }
 
 func (m *Model) layerSettings(index int) layerSettings {
-	settings := layerSettings{m.Config.HeadWidth, m.Config.window(index), m.Config.NormEpsilon, 0}
+	settings := layerSettings{m.Config.HeadWidth, m.Config.KeyValueHeads, m.Config.window(index), m.Config.NormEpsilon, 0}
 	if m.adapter != nil {
 		settings.loraScale = m.adapter.Scale()
 	}
@@ -95,9 +96,8 @@ func (b *block) forward(hiddenState *Node, attend attention) *Node {
 	epsilon := b.settings.normEpsilon
 
 	normed := kernels.RMSNorm(hiddenState, w.attentionNorm, epsilon)
-	query := b.byHead(b.project(nil, normed, w.query, &saved.low.query))
-	key := b.byHead(b.project(nil, normed, w.key, &saved.low.key))
-	saved.value = b.byHead(b.project(nil, normed, w.value, &saved.low.value))
+	query, key, value := b.projectHeads(normed)
+	saved.value = value
 	if w.queryNorm != nil {
 		saved.rawQuery, saved.rawKey = query, key
 		query = kernels.RMSNorm(query, w.queryNorm, epsilon)
@@ -109,9 +109,32 @@ func (b *block) forward(hiddenState *Node, attend attention) *Node {
 	saved.residual = b.project(hiddenState, flat(saved.attended), w.output, &saved.low.output)
 
 	normed = kernels.RMSNorm(saved.residual, w.mlpNorm, epsilon)
-	saved.gate = b.project(nil, normed, w.gate, &saved.low.gate)
-	saved.up = b.project(nil, normed, w.up, &saved.low.up)
+	saved.gate, saved.up = b.projectGateAndUp(normed)
 	return b.project(saved.residual, kernels.SwiGLU(saved.gate, saved.up), w.down, &saved.low.down)
+}
+
+// projectHeads gives queries, keys and values, each [t, heads, d]. Their weights may be joined; see joinLayer.
+func (b *block) projectHeads(x *Node) (query, key, value *Node) {
+	w, low := &b.weights, &b.saved.low
+	query = b.byHead(b.project(nil, x, w.query, &low.query))
+	if w.key.weight != nil {
+		return query, b.byHead(b.project(nil, x, w.key, &low.key)), b.byHead(b.project(nil, x, w.value, &low.value))
+	}
+	end := query.Shape().Dim(1)
+	firstValue := end - b.settings.keyHeads
+	firstKey := firstValue - b.settings.keyHeads
+	heads := func(from, to int) *Node { return SliceAxis(query, 1, AxisRange(from, to)) }
+	return heads(0, firstKey), heads(firstKey, firstValue), heads(firstValue, end)
+}
+
+func (b *block) projectGateAndUp(x *Node) (gate, up *Node) {
+	w, low := &b.weights, &b.saved.low
+	gate = b.project(nil, x, w.gate, &low.gate)
+	if w.up.weight != nil {
+		return gate, b.project(nil, x, w.up, &low.up)
+	}
+	halves := Split(gate, 1, 2)
+	return halves[0], halves[1]
 }
 
 // project applies a linear layer to x [t, in], and adds the result to residual unless that is nil.

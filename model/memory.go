@@ -116,18 +116,3 @@ func MicroBatchTokens(d *device.Device) int {
 	}
 	return 1024
 }
-
-// samplerRows is the default batch size for decoding: as many rows as are efficient, halved until their
-// KV cache, at columns tokens a row, fits in half of the free bytes.
-func (m *Model) samplerRows(columns int, free int64) int {
-	c := m.Config
-	rows := 64
-	if m.device.IsGPU() {
-		rows = 256
-	}
-	perRow := int64(2*c.Layers*c.KeyValueHeads*c.HeadWidth*m.device.Operand().Size()) * int64(columns)
-	for rows > 1 && int64(rows)*perRow > free/2 {
-		rows /= 2
-	}
-	return rows
-}

@@ -54,22 +54,38 @@ type pass struct {
 	scope  device.Scope
 	tree   data.Tree
 	tokens *device.Buffer
-	layout []*device.Buffer // cosines, sines, depths and ends: what every layer needs of the tree
+	layout layout[*device.Buffer]
 	saved  []activations[*device.Buffer]
 }
+
+// layout is what every layer needs of the tree.
+type layout[T any] struct{ cos, sin, depths, ends T }
+
+func (l *layout[T]) slots() []*T { return []*T{&l.cos, &l.sin, &l.depths, &l.ends} }
 
 func (m *Model) newPass(rows [][]int32) *pass {
 	p := &pass{Model: m, tree: data.NewTree(rows)}
 	size := bucket(m.device, len(p.tree.Tokens))
-	depths := pad(p.tree.Depths, size)
 	ends := slices.Clone(p.tree.Ends)
 	for len(ends) < size {
 		ends = append(ends, int32(len(ends)+1)) // padding is roots with no children
 	}
-	cos, sin := m.rotations(depths)
 	p.tokens = p.scope.Keep(m.device.Ints(pad(p.tree.Tokens, size), size))
-	p.layout = p.scope.KeepAll([]*device.Buffer{cos, sin, m.device.Ints(depths, size), m.device.Ints(ends, size)})
+	p.layout.depths = p.scope.Keep(m.device.Ints(pad(p.tree.Depths, size), size))
+	p.layout.ends = p.scope.Keep(m.device.Ints(ends, size))
 	return p
+}
+
+// embed gives the tokens' embeddings, and computes RoPE's tables.
+func (p *pass) embed() (hiddenState *device.Buffer) {
+	rotary := p.rotary()
+	inputs := []*device.Buffer{p.embedding.Value, p.tokens, p.layout.depths}
+	results := p.device.Run(device.Name{Program: "embed", Settings: rotary}, inputs, func(in []*graph.Node) []*graph.Node {
+		rotation := rotary.at(in[2])
+		return []*graph.Node{kernels.TakeRows(in[0], in[1]), rotation.Cos, rotation.Sin}
+	})
+	fill(p.scope.KeepAll(results), &hiddenState, &p.layout.cos, &p.layout.sin)
+	return hiddenState
 }
 
 // compilesEveryOperation is true on a CPU without kernels, where a layer takes seconds to compile.
@@ -97,7 +113,7 @@ func pad[T any](values []T, size int) []T {
 // forward gives the last layer's hidden states. For training it keeps what backward needs.
 // Visit, if not nil, sees each layer's activations before they are freed.
 func (p *pass) forward(training bool, visit func(index int, saved activations[*device.Buffer])) *device.Buffer {
-	hiddenState := p.scope.Keep(p.gather(p.embedding.Value, p.tokens))
+	hiddenState := p.embed()
 	for index := range p.layers {
 		output, saved := p.forwardLayer(index, hiddenState, training || visit != nil)
 		if visit != nil {
@@ -149,7 +165,7 @@ func (p *pass) forwardLayer(index int, hiddenState *device.Buffer, save bool) (o
 	if save {
 		name.Program = "layer_saving"
 	}
-	inputs := slices.Concat(Values(list(p.layers[index].slots())), p.layout, []*device.Buffer{hiddenState})
+	inputs := slices.Concat(Values(list(p.layers[index].slots())), list(p.layout.slots()), []*device.Buffer{hiddenState})
 	results := p.scope.KeepAll(p.device.Run(name, inputs, func(inputs []*graph.Node) []*graph.Node {
 		b, tree, rest := newBlock(settings, inputs)
 		output := b.forward(rest[0], b.overTree(tree))
@@ -165,7 +181,7 @@ func (p *pass) forwardLayer(index int, hiddenState *device.Buffer, save bool) (o
 func (p *pass) backwardLayer(index int, saved activations[*device.Buffer], dOutput *device.Buffer) *device.Buffer {
 	settings := p.layerSettings(index)
 	parameters := list(p.layers[index].slots())
-	inputs := slices.Concat(Values(parameters), p.layout, list(saved.slots()), []*device.Buffer{dOutput})
+	inputs := slices.Concat(Values(parameters), list(p.layout.slots()), list(saved.slots()), []*device.Buffer{dOutput})
 	name := device.Name{Program: "layer_backward", Settings: settings}
 	return p.scope.Keep(p.device.Update(name, Gradients(parameters), inputs, func(state, inputs []*graph.Node) []*graph.Node {
 		b, tree, rest := newBlock(settings, inputs)

@@ -5,7 +5,11 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/gomlx/gomlx/pkg/core/dtypes"
+	"github.com/gomlx/gomlx/pkg/core/graph"
+
 	"fullstep/device"
+	"fullstep/kernels"
 )
 
 // rope is the settings of the rotary position embedding.
@@ -51,16 +55,17 @@ func (r rope) frequencies(headDim int) []float64 {
 	return frequencies
 }
 
-// rotations computes the tables of a kernels.Rotation. All layers share them.
-func (m *Model) rotations(positions []int32) (cos, sin *device.Buffer) {
-	var cosines, sines []float64
-	frequencies := m.Config.Rope.frequencies(m.Config.HeadWidth)
-	for _, position := range positions {
-		for _, frequency := range frequencies {
-			sine, cosine := math.Sincos(float64(position) * frequency)
-			cosines = append(cosines, cosine)
-			sines = append(sines, sine)
-		}
-	}
-	return m.device.Floats(cosines, len(positions), len(frequencies)), m.device.Floats(sines, len(positions), len(frequencies))
+// rotary is all that RoPE's tables depend on besides positions.
+type rotary struct {
+	rope    rope
+	headDim int
+}
+
+func (m *Model) rotary() rotary { return rotary{*m.Config.Rope, m.Config.HeadWidth} }
+
+// at computes the tables for positions [t]. The angles are in float64, since they reach many thousands of radians.
+func (r rotary) at(positions *graph.Node) kernels.Rotation {
+	frequencies := graph.Const(positions.Graph(), [][]float64{r.rope.frequencies(r.headDim)})
+	angles := graph.Mul(graph.InsertAxes(graph.ConvertDType(positions, dtypes.Float64), -1), frequencies)
+	return kernels.Rotation{Cos: device.Widen(graph.Cos(angles)), Sin: device.Widen(graph.Sin(angles))}
 }

@@ -1,10 +1,11 @@
 package model
 
 import (
-	"cmp"
 	"context"
 	"math/rand/v2"
 	"slices"
+
+	"fullstep/device"
 )
 
 // sampler decides which sample sits in which row, and which prompt in which slot of the cache.
@@ -16,6 +17,9 @@ type sampler struct {
 	rows     []*sample // nil where free
 	lanes    int       // the most rows that can share a prompt
 	cache    cache
+
+	decodeLayers []layer[*device.Buffer]
+	queued       queuedStep
 }
 
 type prompt struct {
@@ -36,43 +40,20 @@ type sample struct {
 }
 
 // newSampler takes its share of the rows and of the free bytes, if it is one of several on its device.
-func (m *Model) newSampler(prompts []*prompt, settings Generation, samplers int, free int64) *sampler {
-	s := &sampler{Model: m, settings: settings, waiting: prompts}
-	total, longest := 0, 0
-	for _, p := range prompts {
-		samples := p.Samples - p.started
-		total += samples
-		longest = max(longest, len(p.Prompt))
-		s.lanes = max(s.lanes, samples)
+func (m *Model) newSampler(prompts []*prompt, layers []layer[*device.Buffer], settings Generation, samplers int, free int64) *sampler {
+	size := m.sizeBatch(prompts, settings, samplers, free)
+	return &sampler{
+		Model: m, decodeLayers: layers, settings: settings, waiting: prompts,
+		slots: make([]*prompt, size.slots), rows: make([]*sample, size.rows), lanes: size.lanes,
+		cache: m.newCache(size.slots, size.promptColumns, size.rows, size.columns),
 	}
-	promptColumns := bucket(m.device, min(powerOfTwo(longest), (longest+127)&^127))
-	rows := max(1, cmp.Or(settings.Rows, m.samplerRows(promptColumns+bucket(m.device, settings.MaxNewTokens), free))/samplers)
-	for rows/2 >= total {
-		rows /= 2
-	}
-	s.lanes = min(s.lanes, rows)
-	// A prompt holds its slot until its slowest sample ends, so there are more slots than full rows
-	// need. Only the CPU's kernel pays nothing for an idle one.
-	spare := 3
-	if m.device.IsGPU() || compilesEveryOperation(m.device) {
-		spare = 2
-	}
-	slots := min(len(prompts), rows, spare*((rows+s.lanes-1)/s.lanes))
-	s.rows = make([]*sample, rows)
-	s.slots = make([]*prompt, slots)
-
-	// Most samples end long before the limit. But a GPU compiles too slowly for the cache to grow by stages.
-	const firstColumns = 128
-	columns := bucket(m.device, min(settings.MaxNewTokens, firstColumns))
-	if m.device.IsGPU() {
-		columns = bucket(m.device, settings.MaxNewTokens)
-	}
-	s.cache = m.newCache(slots, promptColumns, rows, columns)
-	return s
 }
 
+// run keeps a GPU one step ahead: the next step is queued before the last one's tokens are fetched, so the
+// host's work hides behind the device's. The price is one wasted token after each sample's end.
 func (s *sampler) run(ctx context.Context) error {
 	defer s.cache.free()
+	defer func() { device.Free(s.queued.tokens) }()
 	for {
 		s.admit()
 		if s.liveRows() == 0 {
@@ -82,8 +63,38 @@ func (s *sampler) run(ctx context.Context) error {
 			return err
 		}
 		s.fitCache()
-		s.advance(s.decode())
+		next := queuedStep{s.decode(s.queued.tokens), slices.Clone(s.rows)}
+		s.collect()
+		s.queued = next
+		if !s.device.IsGPU() {
+			s.collect()
+		}
 	}
+}
+
+// queuedStep is a step whose tokens have yet to be fetched.
+type queuedStep struct {
+	tokens *device.Buffer
+	rows   []*sample // as they were seated
+}
+
+// isAhead reports whether a row's newest token is still on the device.
+func (s *sampler) isAhead(row int) bool {
+	return s.queued.tokens != nil && s.queued.rows[row] == s.rows[row]
+}
+
+// collect waits for the queued step, if there is one, and hands its tokens to the samples that have not ended since.
+func (s *sampler) collect() {
+	if s.queued.tokens == nil {
+		return
+	}
+	for row, token := range s.queued.tokens.Ints() {
+		if s.rows[row] != nil && s.isAhead(row) {
+			s.advance(row, token)
+		}
+	}
+	device.Free(s.queued.tokens)
+	s.queued = queuedStep{}
 }
 
 func (s *sampler) liveRows() int { return len(present(s.rows)) }
@@ -133,41 +144,36 @@ func (s *sampler) startWaitingSamples() {
 // mix spreads small integers over all 64 bits, so that neighbouring samples get unrelated streams.
 func mix(n uint64) uint64 { return rand.NewPCG(n, ^n).Uint64() }
 
-// advance appends each row's new token, and frees the rows and slots that are done.
-func (s *sampler) advance(tokens []int32) {
-	for row, sample := range s.rows {
-		if sample == nil {
-			continue
-		}
-		var end []int32
-		if slices.Contains(s.settings.StopIDs, tokens[row]) {
-			end = []int32{tokens[row]}
-		} else {
-			sample.ids = append(sample.ids, tokens[row])
-		}
-		p := sample.prompt
-		stopped := end != nil || s.settings.Stop != nil && s.settings.Stop(sample.ids)
-		if !stopped && len(sample.ids) < s.settings.MaxNewTokens && len(sample.ids) != p.Limit {
-			continue
-		}
-		p.results[sample.index] = Completion{IDs: sample.ids, End: end, CutOff: !stopped}
-		s.rows[row] = nil
-		p.ended++
-		if p.ended == p.Samples {
-			s.slots[slices.Index(s.slots, p)] = nil
-		}
-		if s.settings.OnFinish != nil {
-			s.settings.OnFinish()
-		}
+// advance appends a row's new token, and frees the row and its slot if they are done.
+func (s *sampler) advance(row int, token int32) {
+	sample := s.rows[row]
+	var end []int32
+	if slices.Contains(s.settings.StopIDs, token) {
+		end = []int32{token}
+	} else {
+		sample.ids = append(sample.ids, token)
+	}
+	p := sample.prompt
+	stopped := end != nil || s.settings.Stop != nil && s.settings.Stop(sample.ids)
+	if !stopped && len(sample.ids) < s.settings.MaxNewTokens && len(sample.ids) != p.Limit {
+		return
+	}
+	p.results[sample.index] = Completion{IDs: sample.ids, End: end, CutOff: !stopped}
+	s.rows[row] = nil
+	p.ended++
+	if p.ended == p.Samples {
+		s.slots[slices.Index(s.slots, p)] = nil
+	}
+	if s.settings.OnFinish != nil {
+		s.settings.OnFinish()
 	}
 }
 
-// fitCache makes room for the longest sample. On a CPU, where an idle row costs as much as a live
-// one, it also shrinks the batch as the last samples end.
+// fitCache shrinks the batch as the last samples end, and makes room for the longest sample.
 func (s *sampler) fitCache() {
-	live := present(s.rows)
-	if rows := s.fewestRows(len(live)); !s.device.IsGPU() && len(s.waiting) == 0 && rows < len(s.rows) {
-		s.cache.take(s.cache.own, 0, pad(live, rows))
+	if rows := s.fewestRows(s.liveRows()); len(s.waiting) == 0 && rows < len(s.rows) {
+		s.collect()
+		s.cache.take(s.cache.own, 0, pad(present(s.rows), rows))
 		s.rows = compact(s.rows, rows)
 		s.lanes = min(s.lanes, rows)
 		if compilesEveryOperation(s.device) {
@@ -179,15 +185,6 @@ func (s *sampler) fitCache() {
 	if slices.ContainsFunc(s.rows, func(row *sample) bool { return row != nil && len(row.ids) == s.cache.columns }) {
 		s.cache.grow(min(2*s.cache.columns, bucket(s.device, s.settings.MaxNewTokens)))
 	}
-}
-
-// fewestRows rounds a batch size up to a multiple of the kernels' SIMD width. Each size is a program to compile.
-func (s *sampler) fewestRows(live int) int {
-	const lanes = 16
-	if compilesEveryOperation(s.device) || live > 4*lanes {
-		return max(lanes, powerOfTwo(live))
-	}
-	return (live + lanes - 1) / lanes * lanes
 }
 
 func compact[T any](entries []*T, size int) []*T {

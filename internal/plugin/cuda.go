@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strconv"
@@ -18,9 +19,9 @@ const (
 	cuda12Driver = 525
 )
 
-// GPUFlags is what XLA's GPU compiler is told, ahead of the user's own XLA_FLAGS. Left alone, it
-// merges matmuls that share an operand by concatenating their weights, on every call.
-const GPUFlags = "--xla_gpu_dot_merger_threshold_mb=0"
+// GPUFlags is what XLA's GPU compiler is told, ahead of the user's own XLA_FLAGS.
+const GPUFlags = "--xla_gpu_dot_merger_threshold_mb=0" + // or it concatenates weights that share an operand, on every call
+	" --xla_gpu_enable_triton_gemm=false" // cuBLAS needs little tuning, and adds to a matmul's result for free
 
 // CUDA returns the absolute path of the CUDA plugin, first installing it and NVIDIA's libraries if
 // need be, and adds their place to XLA_FLAGS. FULLSTEP_CUDA_PLUGIN names a file to use instead.
@@ -38,6 +39,10 @@ func CUDA(ctx context.Context) (path string, err error) {
 			return "", err
 		}
 	}
+	// go-xla looks for NVIDIA's libraries in a layout of its own, and warns if they are in JAX's.
+	if err := os.Setenv("GOPJRT_CUDA_CHECKS", "0"); err != nil {
+		return "", err
+	}
 	// nvidia-smi, which describes the cards, numbers them so. CUDA's own order is fastest first.
 	if err := os.Setenv("CUDA_DEVICE_ORDER", cmp.Or(os.Getenv("CUDA_DEVICE_ORDER"), "PCI_BUS_ID")); err != nil {
 		return "", err
@@ -49,7 +54,10 @@ func CUDA(ctx context.Context) (path string, err error) {
 }
 
 func installCUDA(ctx context.Context) (string, error) {
-	gpus := GPUs(ctx)
+	gpus, err := GPUs(ctx)
+	if err != nil {
+		return "", err
+	}
 	if len(gpus) == 0 {
 		return "", input.Errorf("no NVIDIA GPU is visible; check nvidia-smi and CUDA_VISIBLE_DEVICES, or use --device cpu")
 	}
@@ -75,8 +83,8 @@ func cudaBundleFor(gpu GPU) (bundle, error) {
 	return cuda13Bundle, nil
 }
 
-// announceToolkit tells XLA where ptxas and libdevice are, if the plugin lies in JAX's layout
-// and the user has not already said.
+// announceToolkit tells XLA where ptxas and libdevice are, unless the user has: beside the plugin in JAX's
+// layout, or else with nvcc. PyTorch's packages make the same folder as JAX's, without libdevice.
 func announceToolkit(plugin string) error {
 	const flag = "--xla_gpu_cuda_data_dir"
 	flags := os.Getenv("XLA_FLAGS")
@@ -88,8 +96,12 @@ func announceToolkit(plugin string) error {
 	if filepath.Base(folder) == "xla_cuda12" {
 		toolkit = filepath.Join(toolkit, "..", "cuda_nvcc")
 	}
-	if !exists(toolkit) {
-		return nil // XLA looks for a system-wide toolkit
+	hasLibdevice := func() bool { return exists(filepath.Join(toolkit, "nvvm", "libdevice")) }
+	if nvcc, err := exec.LookPath("nvcc"); err == nil && !hasLibdevice() {
+		toolkit = filepath.Dir(filepath.Dir(nvcc))
+	}
+	if !hasLibdevice() {
+		return nil // XLA looks in the usual places
 	}
 	if strings.ContainsAny(toolkit, " \t") {
 		toolkit = "'" + toolkit + "'"

@@ -2,6 +2,8 @@ package plugin
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"slices"
@@ -19,21 +21,24 @@ type GPU struct {
 }
 
 // GPUs lists the cards that this process may use, in the order of CUDA_VISIBLE_DEVICES if that is set.
-// It is empty when there is no card, no driver or no nvidia-smi.
-func GPUs(ctx context.Context) []GPU {
+// It is empty when there is no card or no nvidia-smi, and the error is that of an nvidia-smi that fails.
+func GPUs(ctx context.Context) ([]GPU, error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second) // a wedged driver hangs nvidia-smi
 	defer cancel()
 	const fields = "--query-gpu=uuid,name,memory.total,memory.free,driver_version"
 	table, err := nvidiaSMI(ctx, fields+",compute_cap", "--format=csv,noheader,nounits")
+	if errors.Is(err, exec.ErrNotFound) {
+		return nil, nil
+	}
 	if err != nil { // drivers before 510 do not know compute_cap
 		if table, err = nvidiaSMI(ctx, fields, "--format=csv,noheader,nounits"); err != nil {
-			return nil
+			return nil, fmt.Errorf("nvidia-smi failed (%w): %q", err, strings.TrimSpace(table))
 		}
 	}
 	if visible, set := os.LookupEnv("CUDA_VISIBLE_DEVICES"); set {
-		return selectCards(ctx, parseCards(table), visible)
+		return selectCards(ctx, parseCards(table), visible), nil
 	}
-	return parseCards(table)
+	return parseCards(table), nil
 }
 
 func nvidiaSMI(ctx context.Context, args ...string) (string, error) {

@@ -32,13 +32,23 @@ func fakeDriver(t *testing.T, script string) {
 
 func TestGPUsAreReadFromTheDriver(t *testing.T) {
 	fakeDriver(t, twoCards)
-	assert.Equal(t, []GPU{{"First", 81559 << 20, 1 << 30, 9, "580.65.06", "GPU-aaaa"}, {"Second", 0, 0, 12.1, "580.65.06", "GPU-bbbb"}}, GPUs(t.Context()))
+	assert.Equal(t, []GPU{{"First", 81559 << 20, 1 << 30, 9, "580.65.06", "GPU-aaaa"}, {"Second", 0, 0, 12.1, "580.65.06", "GPU-bbbb"}}, visibleGPUs(t))
 
 	fakeDriver(t, `case "$1" in *compute_cap*) exit 2;; esac; echo "GPU-aaaa, Old, 2, 1, 470.1"`)
-	assert.Equal(t, []GPU{{"Old", 2 << 20, 1 << 20, 0, "470.1", "GPU-aaaa"}}, GPUs(t.Context()))
+	assert.Equal(t, []GPU{{"Old", 2 << 20, 1 << 20, 0, "470.1", "GPU-aaaa"}}, visibleGPUs(t))
 
 	fakeDriver(t, "echo cannot reach the driver; exit 9")
-	assert.Empty(t, GPUs(t.Context()))
+	_, err := GPUs(t.Context())
+	require.ErrorContains(t, err, "cannot reach the driver")
+
+	t.Setenv("PATH", t.TempDir())
+	assert.Empty(t, visibleGPUs(t), "a machine without nvidia-smi has no GPU, and that is no failure")
+}
+
+func visibleGPUs(t *testing.T) []GPU {
+	gpus, err := GPUs(t.Context())
+	require.NoError(t, err)
+	return gpus
 }
 
 func TestVisibleDevicesSelectAndOrderGPUs(t *testing.T) {
@@ -48,7 +58,7 @@ func TestVisibleDevicesSelectAndOrderGPUs(t *testing.T) {
 	} {
 		t.Setenv("CUDA_VISIBLE_DEVICES", visible)
 		var got string
-		for _, gpu := range GPUs(t.Context()) {
+		for _, gpu := range visibleGPUs(t) {
 			got += gpu.Name
 		}
 		assert.Equal(t, want, got, visible)

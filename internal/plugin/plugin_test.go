@@ -140,7 +140,7 @@ func TestAVariableNamesAPluginOfTheUsersOwn(t *testing.T) {
 }
 
 func TestCUDAIsLaidOutAsJAXsAndAnnouncedOnce(t *testing.T) {
-	publish(t, &cuda13Bundle, cuda13Bundle.plugin, "nvidia/cu13/bin/ptxas", "nvidia/cu13/include/cuda.h")
+	publish(t, &cuda13Bundle, cuda13Bundle.plugin, "nvidia/cu13/bin/ptxas", "nvidia/cu13/nvvm/libdevice/libdevice.10.bc", "nvidia/cu13/include/cuda.h")
 	fakeDriver(t, twoCards)
 	t.Setenv("XLA_FLAGS", "--users_own")
 	root := filepath.Join(os.Getenv(cacheVariable), cuda13Bundle.folderName())

@@ -53,7 +53,11 @@ func (p *Pipeline) pilot(ctx context.Context) error {
 	if err := p.problems.write(p.Settings.Out); err != nil {
 		return err
 	}
-	err := p.tryStages(ctx)
+	d, err := p.machine.Open(ctx)
+	if err != nil {
+		return err
+	}
+	err = p.tryStages(ctx)
 	stoppedEarly := nothingToLearn(err)
 	if err != nil && !stoppedEarly {
 		return err
@@ -67,7 +71,8 @@ func (p *Pipeline) pilot(ctx context.Context) error {
 		TruncatedShare:  ratio(samples.Truncated, samples.Solutions),
 		PairsPerProblem: ratio(p.results.Pairs.Pairs, len(p.problems.sampled)),
 		Pairs:           p.results.Pairs.Pairs * len(whole.sampled) / len(p.problems.sampled),
-		HoursByStage:    map[string]float64{},
+		Hours:           d.CompileTime().Hours(),
+		HoursByStage:    map[string]float64{"compiling": d.CompileTime().Hours()}, // which does not grow with the problems
 		Notes:           []string{"The pilot samples the model as it is; SFT changes accuracy and length. Small batches are slower, so the hours err high."},
 	}
 	limitsSteps := false

@@ -2,7 +2,6 @@ package diag
 
 import (
 	"context"
-	"path/filepath"
 	"slices"
 
 	"fullstep/data"
@@ -12,12 +11,12 @@ import (
 	"fullstep/train/trainer"
 )
 
-func (s Bench) dpo(ctx context.Context, machine *policy.Machine) (result speed, err error) {
+func (s *Bench) dpo(ctx context.Context, machine *policy.Machine) (result speed, err error) {
 	dpo := trainer.DefaultDPO()
 	c := &dpo.Config
 	c.Source.Model = s.Model
 	c.Input = data.Input{Data: s.Data, Limit: s.Limit}
-	c.Out = filepath.Join(s.dir, "run")
+	c.Out = s.newRun()
 	c.Schedule.BatchSize = s.BatchSize
 	c.Training = s.Training
 	c.Training.SaveSteps = 0

@@ -2,6 +2,7 @@ package diag
 
 import (
 	"context"
+	"fmt"
 
 	"fullstep/data"
 	"fullstep/internal/task"
@@ -16,23 +17,38 @@ import (
 const benchQuestion = "A ferry carries 36 cars on each morning crossing and half as many on each evening crossing. " +
 	"It crosses three times in the morning and twice in the evening, and each car pays 14 dollars. How much does the ferry take in a week?"
 
+// benchQuestions numbers all but the first, so that they share no prefix.
+func benchQuestions(count int) []string {
+	questions := []string{benchQuestion}
+	for len(questions) < count {
+		questions = append(questions, fmt.Sprintf("%d. %s", len(questions), benchQuestion))
+	}
+	return questions
+}
+
 func (s Bench) sample(ctx context.Context, machine *policy.Machine) (result speed, err error) {
 	p, weights, err := s.load(ctx, machine, policy.Prompting{})
 	if err != nil {
 		return result, err
 	}
 	defer p.Close()
-	prompt, err := p.Encoder.Prompt(data.UserTurn(benchQuestion))
-	if err != nil {
-		return result, err
+	var requests []model.Request
+	promptTokens := 0
+	for _, question := range benchQuestions(max(1, s.Limit)) {
+		prompt, err := p.Encoder.Prompt(data.UserTurn(question))
+		if err != nil {
+			return result, err
+		}
+		requests = append(requests, model.Request{Prompt: prompt, Samples: s.Samples})
+		promptTokens += len(prompt)
 	}
 	watch := startWatch(weights.Device())
 	endless := model.Generation{Sampling: kernels.Sampling{Temperature: 1}, MaxNewTokens: s.MaxNewTokens}
-	if _, err := weights.Generate(ctx, []model.Request{{Prompt: prompt, Samples: s.Samples}}, endless); err != nil {
+	if _, err := weights.Generate(ctx, requests, endless); err != nil {
 		return result, err
 	}
-	result = watch.read(ctx, s.Samples*s.MaxNewTokens, "tokens")
-	result.GFLOP = forwardGFLOP(p.Config, len(prompt)+result.Count, result.Count)
+	result = watch.read(ctx, len(requests)*s.Samples*s.MaxNewTokens, "tokens")
+	result.GFLOP = forwardGFLOP(p.Config, promptTokens+result.Count, result.Count)
 	layers, head := p.Config.Matrices()
 	result.WeightGB = (layers + head) / 1e9 * float64(weights.Device().Operand().Size()*s.MaxNewTokens)
 	return result, nil

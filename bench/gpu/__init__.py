@@ -1,0 +1,1 @@
+"""The checks and benchmarks that need a GPU. See __main__.py."""

@@ -1,0 +1,17 @@
+#include <stddef.h>
+#include <stdint.h>
+
+// No StableHLO text starts so.
+#define SERIALIZED_MARK "!serialized\n"
+
+typedef struct {
+	const char *bytes;
+	size_t size;
+	void *owner; // NULL if there are no bytes
+	void (*release)(void *owner);
+} Serialized;
+
+void *shim_wrap(void *plugin_table);
+Serialized shim_serialize(void *loaded_executable);
+void shim_release(Serialized serialized);
+int64_t shim_peak_bytes(void *device);

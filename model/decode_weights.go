@@ -1,0 +1,83 @@
+package model
+
+import (
+	"github.com/gomlx/gomlx/pkg/core/dtypes"
+	. "github.com/gomlx/gomlx/pkg/core/graph"
+	"github.com/gomlx/gomlx/pkg/core/shapes"
+
+	"fullstep/device"
+	"fullstep/kernels"
+)
+
+// layersForDecoding gives the weights that a step of decoding reads. On a GPU a step is bound by the number of
+// its kernels, so it gets a copy that needs four matmuls a layer in place of up to 21, if there is room for one.
+func (m *Model) layersForDecoding(scope *device.Scope) []layer[*device.Buffer] {
+	d := m.device
+	matrices, _ := m.Config.Matrices()
+	fits := matrices*float64(d.Operand().Size()) <= float64(d.FreeMemory())/3
+	layers := make([]layer[*device.Buffer], len(m.layers))
+	for index := range layers {
+		weights := Values(list(m.layers[index].slots()))
+		if d.IsGPU() && fits && m.source.Quantize == kernels.Unquantized {
+			weights = scope.KeepAll(joinLayer(d, weights, m.layerSettings(index).loraScale))
+		}
+		fill(weights, layers[index].slots()...)
+	}
+	return layers
+}
+
+// joinLayer merges a layer's adapter into its weights. The query's projection then also holds the key's and
+// the value's, and the gate's holds the up projection.
+func joinLayer(d *device.Device, weights []*device.Buffer, loraScale float64) []*device.Buffer {
+	return d.Run(device.Name{Program: "join_layer", Settings: loraScale}, weights, func(in []*Node) []*Node {
+		var l layer[*Node]
+		fill(in, l.slots()...)
+		joined := layer[*Node]{
+			attentionNorm: l.attentionNorm, mlpNorm: l.mlpNorm, queryNorm: l.queryNorm, keyNorm: l.keyNorm,
+			query:  join(loraScale, l.query, l.key, l.value),
+			output: join(loraScale, l.output),
+			gate:   join(loraScale, l.gate, l.up),
+			down:   join(loraScale, l.down),
+		}
+		return list(joined.slots())
+	})
+}
+
+// join stacks projections of one input, which all have a bias or all lack one.
+func join(loraScale float64, projections ...linear[*Node]) (joined linear[*Node]) {
+	var weights, biases []*Node
+	for _, p := range projections {
+		weight := device.Narrow(p.weight)
+		if p.loraA != nil {
+			update := device.Product("or,ri->oi", MulScalar(p.loraB, loraScale), p.loraA)
+			weight = roundWithoutBias(Add(device.Widen(weight), update))
+		}
+		weights = append(weights, weight)
+		if p.bias != nil {
+			biases = append(biases, p.bias)
+		}
+	}
+	joined.weight = Concatenate(weights, 0)
+	if biases != nil {
+		joined.bias = Concatenate(biases, 0)
+	}
+	return joined
+}
+
+// roundWithoutBias is stochastic rounding to the operand type, with a hash of each element's place as its
+// random number. Early in training an adapter's update is below half of bf16's spacing, and rounding to the
+// nearest value would erase it.
+func roundWithoutBias(x *Node) *Node {
+	if device.Of(x).Operand() != dtypes.BFloat16 {
+		return x
+	}
+	g := x.Graph()
+	word := func(value uint32) *Node { return Const(g, value) }
+	hash := IotaFull(g, shapes.Make(dtypes.Uint32, x.Shape().Dimensions...))
+	for _, multiplier := range []uint32{0x9e3779b1, 0x85ebca6b} {
+		hash = Mul(hash, word(multiplier))
+		hash = BitwiseXor(hash, BitwiseShiftRightLogicalScalar(hash, 15))
+	}
+	dithered := Add(Bitcast(x, dtypes.Uint32), BitwiseShiftRightLogicalScalar(hash, 16))
+	return device.Narrow(Bitcast(BitwiseAnd(dithered, word(0xffff0000)), dtypes.Float32)) // a bf16 is a float32's upper half
+}
