@@ -59,22 +59,13 @@ func cudaTreeAttentionBackward(tree Tree, query, key, value, logSum, expected, d
 	return dQuery, Narrow(ReduceSum(results[0], 2)), Narrow(ReduceSum(results[1], 2))
 }
 
-// cudaDecodeAttention attends to the prompts and to the rows' own tokens apart, and joins the two
-// by their softmaxes' denominators.
 func cudaDecodeAttention(seating Seating, query *Node, prompts, own Cache) *Node {
+	const queriesPerBlock = 8
 	size := query.Shape().Dimensions
-	attend := func(rows *Node, cache Cache, ages *Node) (attended, logSum *Node) {
-		slots, lanes := rows.Shape().Dim(0), rows.Shape().Dim(1)
-		results := launch(cuda.Launch{Kernel: "cache_attention", Width: size[3], Grid: [3]int{slots, size[1], tiles(lanes * size[2])}},
-			[]shapes.Shape{floats(slots*lanes, size[1], size[2], size[3]), floats(slots*lanes, size[1], size[2], 1)},
-			settings(query, lanes, size[2], ages.Shape().Dim(1), seating.Window), Narrow(query), rows, cache.Keys, cache.Values, ages)
-		return results[0], results[1]
-	}
-	fromPrompt, promptLogSum := attend(seating.Rows, prompts, seating.PromptAges)
-	fromOwn, ownLogSum := attend(Iota(query.Graph(), shapes.Make(dtypes.Int32, size[0], 1), 0), own, seating.OwnAges)
-	seats := InsertAxes(seating.Seats, -1)
-	ownShare := Sigmoid(Sub(ownLogSum, Gather(promptLogSum, seats)))
-	return Narrow(Add(Mul(ownShare, fromOwn), Mul(OneMinus(ownShare), Gather(fromPrompt, seats))))
+	grid := [3]int{size[0], size[1], (size[2] + queriesPerBlock - 1) / queriesPerBlock}
+	fields := settings(query, size[2], seating.Rows.Shape().Dim(1), prompts.Keys.Shape().Dim(2), own.Keys.Shape().Dim(2), seating.Window)
+	return launch(cuda.Launch{Kernel: "decode_attention", Width: size[3], Grid: grid}, []shapes.Shape{operandLike(query)},
+		fields, Narrow(query), seating.Seats, prompts.Keys, prompts.Values, seating.PromptAges, own.Keys, own.Values, seating.OwnAges)[0]
 }
 
 func launchByRow(kernel string, results []shapes.Shape, fields, logits *Node, more ...*Node) []*Node {

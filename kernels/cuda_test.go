@@ -143,6 +143,7 @@ var emulatedSizes = []sizes{
 	{tokens: 211, keyHeads: 1, group: 2, headDim: 64, width: 8, vocabulary: 301, prompts: 2, lanes: 2, columns: 150},
 	{tokens: 70, keyHeads: 2, group: 1, headDim: 128, window: 9, width: 8, vocabulary: 2501, prompts: 2, lanes: 2, columns: 70},
 	{tokens: 17, keyHeads: 2, group: 7, headDim: 64, width: 8, vocabulary: 601, prompts: 1, lanes: 10, columns: 20},
+	{tokens: 3, keyHeads: 1, group: 11, headDim: 64, width: 8, vocabulary: 5, prompts: 1, lanes: 1, columns: 1100},
 }
 
 func (m emulator) check(operation string, index int) error {
@@ -172,7 +173,7 @@ func TestEveryCUDAKernelGivesWhatItsGraphGivesUnderEmulation(t *testing.T) {
 func TestEmulationCatchesBrokenKernels(t *testing.T) {
 	m := emulator{t, buildEmulator(t,
 		"query.index < key.end", "query.index <= key.end", // a token sees its elder sibling
-		"columns - first);\n\t\t__syncthreads();", "columns - first);", // a tile is read before it is filled
+		"[i % 4];\n\t\t__syncthreads();", "[i % 4];", // the warps' results are read before all are written
 		"first + i * THREADS < size ?", "first + i * THREADS <= size ?", // one logit too many
 		"point -= start,", "", // the draw forgets how far it has come
 	), open(t, device.BF16)}

@@ -23,7 +23,7 @@ type Seating struct {
 }
 
 // DecodeAttention lets one query a row, [r, h, g, d], attend to its prompt and its own tokens.
-// All the rows of a prompt meet its keys in one matmul, so those are read once.
+// All the rows of a prompt meet its keys in one matmul, so those are read once. The CUDA kernel leaves that to the GPU's cache.
 func DecodeAttention(seating Seating, query *Node, prompts, own Cache) *Node {
 	if hasEvenRows(query) && onCPU(query, decodeAttentionName) {
 		return cpuDecodeAttention(seating, query, prompts, own)

@@ -46,8 +46,11 @@ def results_of(kit: Kit, model: Path, name: str, *machine: str) -> Results:
     out = model.parent / name
     shutil.rmtree(out, ignore_errors=True)
     out.mkdir()
-    shared = ("--model", model, "--data", kit.problems("unseen", sized(64, 8)), *machine)
-    kit.fullstep("logprobs", *shared, "--per-token", "--out", out / "logprobs.jsonl")
+    problems = kit.problems("unseen", sized(64, 8))
+    pairs = [{"prompt": row["question"], "chosen": row["solution"], "rejected": row["answer"]} for row in read_rows(problems)]
+    (out / "pairs.jsonl").write_text("\n".join(map(json.dumps, pairs)), "utf-8")
+    kit.fullstep("logprobs", "--model", model, "--data", out / "pairs.jsonl", *machine, "--per-token", "--out", out / "logprobs.jsonl")
+    shared = ("--model", model, "--data", problems, *machine)
     kit.fullstep("sft", *shared, "--lora-rank", 16, "--batch-size", 64, "--max-steps", 1, "--lr-warmup", 0, "--out", out / "step")
     kit.fullstep("solve", *shared, "--max-new-tokens", sized(200, 8), "--out", out / "solved.jsonl")
     adapter = load_file(out / "step" / "final" / "adapter_model.safetensors")
@@ -95,7 +98,8 @@ def recipe(kit: Kit) -> None:
     model = sized(None, Path(__file__).parents[2] / "train" / "testdata" / "habit-model") or trained_model(kit, HEAD_SIZES[0])
     problems = kit.problems("run", sized(600, 40))
     kit.fullstep("run", "--model", model, "--data", problems, "--out", out, "--warmup", "off", "--max-new-tokens", sized(200, 16), "--rounds", 1)
-    figure(json.dumps(json.loads((out / "results.json").read_text("utf-8")))[:1500])
+    for result in json.loads((out / "results.json").read_text("utf-8"))["models"]:
+        figure(f"test accuracy after {result['stage']}: {result['test']['accuracy']['value']:.1%} of {result['test']['problems']}")
 
 
 def parity(kit: Kit) -> None:

@@ -60,10 +60,21 @@ struct Sampling {
 struct Weights {
 	const float *logits;
 	int size;
-	float peak, temperature, threshold;
+	float peak, inverse_temperature, threshold;
 
-	DEVICE float log_weight(int id) const { return (logits[id] - peak) / temperature; }
+	DEVICE float log_weight(float logit) const { return (logit - peak) * inverse_temperature; }
 	DEVICE float weight(float log_weight) const { return log_weight >= threshold ? __expf(log_weight) : 0; }
+
+	// Visits the logits from first to end, stride apart, with eight loads in flight. Past the end they weigh nothing.
+	template <class Visit> DEVICE void each_logit(int first, int end, int stride, Visit visit) const {
+		for (; first < end; first += 8 * stride) {
+			float loaded[8];
+#pragma unroll
+			for (int i = 0; i < 8; i++) loaded[i] = first + i * stride < end ? logits[first + i * stride] : -2e30f;
+#pragma unroll
+			for (int i = 0; i < 8; i++) visit(loaded[i]);
+		}
+	}
 
 	// Raises the threshold as far as leaves enough, by count or by weight. There is no sort: a pass
 	// tries 16 thresholds at once, and six passes fix 24 bits.
@@ -72,11 +83,12 @@ struct Weights {
 #pragma unroll 1
 		for (float step = 4; step > 1e-6f; step /= 16) {
 			float kept[16] = {};
-			for (int id = threadIdx.x; id < size; id += THREADS) {
-				float x = log_weight(id), measure = by_count ? 1 : weight(x);
+			each_logit(threadIdx.x, size, THREADS, [&](float logit) {
+				float x = log_weight(logit), measure = by_count ? 1 : weight(x);
+				if (x < found + step) return;
 #pragma unroll
 				for (int i = 1; i < 16; i++) kept[i] += x >= found + i * step ? measure : 0;
-			}
+			});
 			int reached = 0;
 #pragma unroll
 			for (int i = 1; i < 16; i++) reached = over_block(kept[i], Add()) >= enough ? i : reached;
@@ -89,13 +101,13 @@ struct Weights {
 	DEVICE const float *sum_stretches(int first, int end, int stretch) const {
 		first += threadIdx.x / 32 * stretch;
 		float sum = 0;
-		for (int id = first + threadIdx.x % 32; id < end && id < first + stretch; id += 32) sum += weight(log_weight(id));
+		each_logit(first + threadIdx.x % 32, first + stretch < end ? first + stretch : end, 32, [&](float logit) { sum += weight(log_weight(logit)); });
 		return by_warp(sum, Add());
 	}
 
 	DEVICE float total() const {
 		float sum = 0;
-		for (int id = threadIdx.x; id < size; id += THREADS) sum += weight(log_weight(id));
+		each_logit(threadIdx.x, size, THREADS, [&](float logit) { sum += weight(log_weight(logit)); });
 		return over_block(sum, Add());
 	}
 };
@@ -104,17 +116,21 @@ struct Weights {
 // However sums round, it never picks a weight of zero. The temperature is positive.
 KERNEL(THREADS) sample(const Sampling *settings, const float *logits, const float *uniform, int *ids) {
 	const Sampling s = *settings;
-	Weights weights = {logits + (long long)blockIdx.x * s.vocabulary, s.vocabulary, -1e30f, s.temperature, -1e30f};
-	for (int id = threadIdx.x; id < s.vocabulary; id += THREADS) weights.peak = fmaxf(weights.peak, weights.logits[id]);
+	Weights weights = {logits + (long long)blockIdx.x * s.vocabulary, s.vocabulary, -1e30f, 1 / s.temperature, -1e30f};
+	weights.each_logit(threadIdx.x, s.vocabulary, THREADS, [&](float logit) { weights.peak = fmaxf(weights.peak, logit); });
 	weights.peak = over_block(weights.peak, Larger());
 	if (s.top_k > 0) weights.keep_top(true, s.top_k);
 	if (s.top_p > 0 && s.top_p < 1) weights.keep_top(false, s.top_p * weights.total());
 
-	float point = uniform[blockIdx.x] * weights.total();
+	float point = 0;
 	int first = 0;
 	for (int end = s.vocabulary; end - first > 1;) {
 		int stretch = (end - first + WARPS - 1) / WARPS, found = 0;
 		const float *sums = weights.sum_stretches(first, end, stretch);
+		if (end - first == s.vocabulary) {
+			for (int warp = 0; warp < WARPS; warp++) point += sums[warp];
+			point *= uniform[blockIdx.x];
+		}
 		float before = 0, start = 0;
 		for (int warp = 0; warp < WARPS && before <= point; before += sums[warp++])
 			if (sums[warp] > 0) found = warp, start = before;

@@ -12,16 +12,16 @@
 namespace tree_64 {
 #include "../tree_attention.cu"
 }
-namespace cache_64 {
-#include "../cache_attention.cu"
+namespace decode_64 {
+#include "../decode_attention.cu"
 }
 #undef WIDTH
 #define WIDTH 128
 namespace tree_128 {
 #include "../tree_attention.cu"
 }
-namespace cache_128 {
-#include "../cache_attention.cu"
+namespace decode_128 {
+#include "../decode_attention.cu"
 }
 namespace vocabulary {
 #include "../vocabulary.cu"
@@ -45,7 +45,7 @@ int main(int count, char **arguments) {
 #define ENTRY(space, kernel, suffix) {#kernel suffix, entry(space::THREADS, space::kernel)}
 #define ATTENTION(width) \
 	ENTRY(tree_##width, tree_attention, "_" #width), ENTRY(tree_##width, tree_attention_queries, "_" #width), \
-	ENTRY(tree_##width, tree_attention_keys, "_" #width), ENTRY(cache_##width, cache_attention, "_" #width)
+	ENTRY(tree_##width, tree_attention_keys, "_" #width), ENTRY(decode_##width, decode_attention, "_" #width)
 	const std::map<std::string, std::function<void(const Arrays &)>> kernels = {ATTENTION(64), ATTENTION(128),
 		ENTRY(vocabulary, log_probs, ""), ENTRY(vocabulary, logit_gradients, ""), ENTRY(vocabulary, sample, "")};
 

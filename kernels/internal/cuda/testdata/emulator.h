@@ -18,6 +18,7 @@
 #define DEVICE inline
 #define __shared__ static
 #define __expf expf
+#define __ffs __builtin_ffs
 
 struct alignas(8) float2 { float x, y; };
 struct alignas(16) uint4 { unsigned x, y, z, w; };
@@ -134,10 +135,19 @@ inline int __syncthreads_or(int vote) {
 
 inline void __syncthreads() { __syncthreads_or(0); }
 
-inline float __shfl_xor_sync(unsigned, float x, int other) {
+inline float __shfl_sync(unsigned, float x, int lane) {
 	using namespace emulator;
 	auto offer_of = exchange({{bits<unsigned>(x)}});
-	return bits<float>(offer_of(threadIdx.x % 32 ^ other).words[0]);
+	return bits<float>(offer_of(lane).words[0]);
+}
+
+inline float __shfl_xor_sync(unsigned lanes, float x, int other) { return __shfl_sync(lanes, x, threadIdx.x % 32 ^ other); }
+
+inline unsigned __ballot_sync(unsigned, bool vote) {
+	auto offer_of = emulator::exchange({{vote}});
+	unsigned votes = 0;
+	for (unsigned lane = 0; lane < 32; lane++) votes |= offer_of(lane).words[0] << lane;
+	return votes;
 }
 
 inline unsigned narrow_pair(float first, float second) {
