@@ -42,6 +42,9 @@ func tiles(rows int) int { return (rows + cuda.Tile - 1) / cuda.Tile }
 
 func (t Tree) launch(kernel string, results []shapes.Shape, query, key, value *Node, more ...*Node) []*Node {
 	size := query.Shape().Dimensions
+	if t.Window >= size[0] {
+		t.Window = 0 // it hides nothing, and without one most tiles need no mask
+	}
 	return launch(cuda.Launch{Kernel: kernel, Width: size[3], Grid: [3]int{tiles(size[0]), size[1] * size[2], 1}}, results,
 		slices.Concat([]*Node{settings(query, size[0], size[1], size[2], t.Window)}, t.operands(query, key, value), more)...)
 }
@@ -53,10 +56,10 @@ func cudaTreeAttention(tree Tree, query, key, value *Node) (attended, logSum *No
 
 func cudaTreeAttentionBackward(tree Tree, query, key, value, logSum, expected, dAttended *Node) (dQuery, dKey, dValue *Node) {
 	given := []*Node{logSum, expected, Narrow(dAttended)}
-	shares := floats(query.Shape().Dimensions...) // each query head's part of a key's or a value's gradient
+	shares := operandLike(query) // each query head's part of a key's or a value's gradient
 	dQuery = tree.launch("tree_attention_queries", []shapes.Shape{operandLike(query)}, query, key, value, given...)[0]
 	results := tree.launch("tree_attention_keys", []shapes.Shape{shares, shares}, query, key, value, given...)
-	return dQuery, Narrow(ReduceSum(results[0], 2)), Narrow(ReduceSum(results[1], 2))
+	return dQuery, Narrow(ReduceSum(device.Widen(results[0]), 2)), Narrow(ReduceSum(device.Widen(results[1]), 2))
 }
 
 func cudaDecodeAttention(seating Seating, query *Node, prompts, own Cache) *Node {

@@ -144,6 +144,7 @@ var emulatedSizes = []sizes{
 	{tokens: 70, keyHeads: 2, group: 1, headDim: 128, window: 9, width: 8, vocabulary: 2501, prompts: 2, lanes: 2, columns: 70},
 	{tokens: 17, keyHeads: 2, group: 7, headDim: 64, width: 8, vocabulary: 601, prompts: 1, lanes: 10, columns: 20},
 	{tokens: 3, keyHeads: 1, group: 11, headDim: 64, width: 8, vocabulary: 5, prompts: 1, lanes: 1, columns: 1100},
+	{tokens: 1100, keyHeads: 1, group: 1, headDim: 64, width: 8, vocabulary: 5, prompts: 1, lanes: 1, columns: 1},
 }
 
 func (m emulator) check(operation string, index int) error {

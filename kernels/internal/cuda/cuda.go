@@ -14,7 +14,7 @@ import (
 // why the plugin is pinned and why kernels are tried before they are used.
 const Target = "__gpu$xla.gpu.ptx"
 
-// Tile is the number of rows that a block of an attention kernel owns.
+// Tile is the number of rows that a block of a tree attention kernel owns.
 const Tile = 64
 
 //go:embed ptx

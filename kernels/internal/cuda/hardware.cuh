@@ -31,3 +31,13 @@ DEVICE void load_matrices(unsigned (&parts)[4], const unsigned short *row, bool 
 		asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
 		             : "=r"(parts[0]), "=r"(parts[1]), "=r"(parts[2]), "=r"(parts[3]) : "r"(address) : "memory");
 }
+
+// Starts to copy 4 or 16 bytes to shared memory, or if they do not exist, to write zeros there.
+template <int BYTES> DEVICE void start_copy(void *to, const void *from, bool exists) {
+	unsigned address = (unsigned)__cvta_generic_to_shared(to);
+	if (BYTES == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(from), "r"(exists ? 16 : 0) : "memory");
+	else asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(address), "l"(from), "r"(exists ? 4 : 0) : "memory");
+}
+
+// Waits for this thread's copies.
+DEVICE void finish_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }

@@ -1,11 +1,11 @@
-// What the attention kernels share, for heads of WIDTH bf16 elements.
+// What the tree attention kernels share, for heads of WIDTH bf16 elements.
 //
-// A block of four warps owns 64 rows (queries, or keys), and streams tiles of 64 columns (the
+// A block of four warps owns 64 rows (queries, or keys), and streams tiles of 32 columns (the
 // others) through shared memory. A warp keeps its 16 rows in registers, laid out for the tensor
 // cores, so a thread has a share of two rows: its "halves".
 
 typedef unsigned short bf16;
-constexpr int TILE = 64, THREADS = 128;
+constexpr int ROWS = 64, TILE = 32, THREADS = 128;
 constexpr float MASKED = -1e30f; // finite, so that a query which sees nothing gives no NaN
 
 // The padding puts the eight rows of a matrix in different banks.
@@ -25,22 +25,32 @@ DEVICE void load_row(Rows &rows, int half, const bf16 *row) {
 	for (int d = 0; d < WIDTH / 8; d++) rows.part[d / 2][d % 2 * 2 + half] = row ? *(const unsigned *)(row + column_of(d, 0)) : 0;
 }
 
-DEVICE void store_row(float *row, const Sums &sums, int half, float scale) {
-#pragma unroll
-	for (int d = 0; d < WIDTH / 8; d++) *(float2 *)(row + column_of(d, 0)) = {sums.part[d][2 * half] * scale, sums.part[d][2 * half + 1] * scale};
-}
-
 DEVICE void store_row(bf16 *row, const Sums &sums, int half, float scale) {
 #pragma unroll
 	for (int d = 0; d < WIDTH / 8; d++) *(unsigned *)(row + column_of(d, 0)) = narrow_pair(sums.part[d][2 * half] * scale, sums.part[d][2 * half + 1] * scale);
 }
 
-// The whole block fills a tile from the count rows that are left, and with zeros after those.
+// The whole block starts to fill a tile from the count rows that are left, and with zeros after those.
 DEVICE void load_tile(Tile &tile, const bf16 *first, long long stride, int count) {
 #pragma unroll
 	for (int i = 0; i < TILE * WIDTH / 8 / THREADS; i++) {
 		int piece = i * THREADS + threadIdx.x, row = piece / (WIDTH / 8), d = piece % (WIDTH / 8) * 8;
-		*(uint4 *)&tile.at[row][d] = row < count ? *(const uint4 *)(first + row * stride + d) : uint4{0, 0, 0, 0};
+		start_copy<16>(&tile.at[row][d], first + (row < count ? row * stride + d : 0), row < count);
+	}
+}
+
+// Visits the tiles that next() names by their first column, until it gives -1. While one of two stages
+// is visited, the other is loaded.
+template <class Stage, class Next, class Load, class Visit> DEVICE void stream(Stage (&stages)[2], Next next, Load load, Visit visit) {
+	int first = next();
+	if (first >= 0) load(stages[0], first);
+	for (int stage = 0; first >= 0; stage ^= 1) {
+		const int following = next();
+		finish_copies();
+		__syncthreads(); // this stage is whole, and the other is no longer read
+		if (following >= 0) load(stages[stage ^ 1], following);
+		visit(stages[stage], first);
+		first = following;
 	}
 }
 
@@ -77,6 +87,12 @@ template <class Visit> DEVICE void each_score(Visit visit) {
 	for (int e = 0; e < 8; e++) visit(e % 4 / 2, column_of(e / 4, e % 4), e / 4, e % 4);
 }
 
+template <class Visible> DEVICE void mask(Scores &scores, Visible visible) {
+	each_score([&](int half, int column, int p, int i) {
+		if (!visible(half, column)) scores.part[p][i] = MASKED;
+	});
+}
+
 DEVICE float score_scale() { return 1 / sqrtf(WIDTH); }
 
 // An online softmax over the tiles that a warp's queries meet.
@@ -84,18 +100,16 @@ struct Softmax {
 	Sums mixed = {};
 	float peak[2] = {MASKED, MASKED}, sum[2] = {0, 0}; // sum is this thread's share of its row's
 
-	// visible(half, key of the tile) is the mask.
-	template <class Visible> DEVICE void absorb(const Rows &queries, const Tile &keys, const Tile &values, Visible visible) {
+	// If the tile is masked, visible(half, key of the tile) is the mask.
+	template <class Visible> DEVICE void absorb(const Rows &queries, const Tile &keys, const Tile &values, bool masked, Visible visible) {
 		Scores scores[TILE / 16];
 		float highest[2] = {peak[0], peak[1]};
 #pragma unroll
+		for (int k = 0; k < TILE / 16; k++) scores[k] = score(queries, keys, 16 * k);
+#pragma unroll
 		for (int k = 0; k < TILE / 16; k++) {
-			scores[k] = score(queries, keys, 16 * k);
-			each_score([&](int half, int column, int p, int i) {
-				float &s = scores[k].part[p][i];
-				s = visible(half, 16 * k + column) ? s * score_scale() : MASKED;
-				highest[half] = fmaxf(highest[half], s);
-			});
+			if (masked) mask(scores[k], [&](int half, int column) { return visible(half, 16 * k + column); });
+			each_score([&](int half, int, int p, int i) { highest[half] = fmaxf(highest[half], scores[k].part[p][i] *= score_scale()); });
 		}
 #pragma unroll
 		for (int half = 0; half < 2; half++) {
@@ -114,7 +128,7 @@ struct Softmax {
 
 	// Writes one half's mean value and log of the denominator as row "at", unless that is negative.
 	// All the lanes of a warp call it.
-	template <class Element> DEVICE void finish(int half, long long at, Element *attended, float *log_sum) {
+	DEVICE void finish(int half, long long at, bf16 *attended, float *log_sum) {
 		float total = sum[half];
 		for (int other = 1; other < 4; other *= 2) total += __shfl_xor_sync(~0u, total, other);
 		if (at < 0) return;

@@ -6,6 +6,7 @@
 #include <sanitizer/common_interface_defs.h>
 #include <ucontext.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <cstdio>
@@ -20,7 +21,8 @@
 #define __expf expf
 #define __ffs __builtin_ffs
 
-struct alignas(8) float2 { float x, y; };
+using std::max;
+
 struct alignas(16) uint4 { unsigned x, y, z, w; };
 struct Index { unsigned x, y, z; };
 inline Index threadIdx, blockIdx, gridDim;
@@ -39,11 +41,12 @@ struct Thread {
 	ucontext_t context;
 	std::vector<char> stack = std::vector<char>(STACK);
 	State state;
-	int vote;
 	// What it offers to its warp's collective instruction. Two sets alternate, so that a lane
 	// which runs ahead does not overwrite what the others have yet to read.
 	struct Offer { unsigned words[6]; const unsigned short *row; } offers[2];
 	int turn;
+	struct Copy { void *to; const void *from; int bytes; };
+	std::vector<Copy> copies; // started and not finished
 };
 
 inline std::vector<Thread> threads;
@@ -51,7 +54,6 @@ inline std::function<void()> body;
 inline ucontext_t scheduler;
 inline const void *scheduler_stack;
 inline size_t scheduler_stack_size;
-inline int block_vote;
 
 inline void pause(State state) {
 	Thread &self = threads[threadIdx.x];
@@ -90,8 +92,6 @@ inline void run_block(bool reversed) {
 		for (unsigned i = 0; i < warps; i++) ended += run_warp(reversed ? warps - 1 - i : i, reversed) == DONE;
 		if (ended == warps) return;
 		if (ended > 0) fail("a warp ended while others wait at a barrier");
-		block_vote = 0;
-		for (Thread &thread : threads) block_vote |= thread.vote;
 	}
 }
 
@@ -127,13 +127,7 @@ inline float half_of(unsigned pair, int index) { return bits<float>(pair >> 16 *
 
 } // namespace emulator
 
-inline int __syncthreads_or(int vote) {
-	emulator::threads[threadIdx.x].vote = vote != 0;
-	emulator::pause(emulator::AT_BLOCK);
-	return emulator::block_vote;
-}
-
-inline void __syncthreads() { __syncthreads_or(0); }
+inline void __syncthreads() { emulator::pause(emulator::AT_BLOCK); }
 
 inline float __shfl_sync(unsigned, float x, int lane) {
 	using namespace emulator;
@@ -148,6 +142,26 @@ inline unsigned __ballot_sync(unsigned, bool vote) {
 	unsigned votes = 0;
 	for (unsigned lane = 0; lane < 32; lane++) votes |= offer_of(lane).words[0] << lane;
 	return votes;
+}
+
+inline int __reduce_max_sync(unsigned, int x) {
+	auto offer_of = emulator::exchange({{(unsigned)x}});
+	for (unsigned lane = 0; lane < 32; lane++) x = max(x, (int)offer_of(lane).words[0]);
+	return x;
+}
+
+// The destination holds NaN from a copy's start to its end, so reading it too early or too late shows.
+template <int BYTES> void start_copy(void *to, const void *from, bool exists) {
+	if ((uintptr_t)to % BYTES || (uintptr_t)from % BYTES) emulator::fail("cp.async needs aligned addresses");
+	static const char zeros[BYTES] = {};
+	memset(to, 0xff, BYTES);
+	emulator::threads[threadIdx.x].copies.push_back({to, exists ? from : zeros, BYTES});
+}
+
+inline void finish_copies() {
+	auto &copies = emulator::threads[threadIdx.x].copies;
+	for (auto copy : copies) memcpy(copy.to, copy.from, copy.bytes);
+	copies.clear();
 }
 
 inline unsigned narrow_pair(float first, float second) {
