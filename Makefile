@@ -7,7 +7,7 @@ GOLANGCI_LINT := v2.15.0
 # An example that uses fullstep as another module would. After changing go.mod, run "go mod tidy" there too.
 OUTSIDE_MODULE := examples/algorithm
 
-.PHONY: fullstep install dist test lint check-release pin-release check-tokenizers check-peers llama-server check-server bench bench-ablations bench-scale reproduce kernels check-kernels check-gpu-compile check-gpu gpu-kit
+.PHONY: fullstep install dist test lint check-release pin-release check-tokenizers check-peers llama-server check-server bench bench-ablations bench-scale reproduce kernels check-kernels check-gpu-compile check-gpu-cost check-cuda-install check-gpu gpu-kit
 
 fullstep:
 	go build -o $@ ./train
@@ -117,8 +117,17 @@ check-kernels: $(TOOLS)/nvrtc/ready
 
 check-gpu-compile: $(TOOLS)/jax/ready
 	rm -rf $(TOOLS)/recordings
-	go run ./scripts/record $(TOOLS)/recordings
+	go run ./scripts/record compile $(TOOLS)/recordings
 	TF_CPP_MIN_LOG_LEVEL=2 $(TOOLS)/jax/bin/python scripts/check_gpu_compile.py $(TOOLS)/recordings
+
+check-gpu-cost: $(TOOLS)/jax/ready
+	rm -rf $(TOOLS)/costed
+	go run ./scripts/record cost $(TOOLS)/costed
+	TF_CPP_MIN_LOG_LEVEL=2 $(TOOLS)/jax/bin/python scripts/check_gpu_cost.py $(TOOLS)/costed
+
+# Downloads about 4 GB.
+check-cuda-install: fullstep
+	scripts/check-cuda-install.sh ./fullstep
 
 check-gpu: fullstep $(TOOLS)/peers/ready
 	PYTHONPATH=bench $(TOOLS)/peers/bin/python -m gpu $(PARTS)
@@ -131,8 +140,10 @@ $(TOOLS)/golangci-lint-$(GOLANGCI_LINT):
 	GOBIN=$(CURDIR)/$(TOOLS)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT)
 	mv $(TOOLS)/bin/golangci-lint $@
 
+PYTHON ?= python3
+
 .PRECIOUS: $(TOOLS)/%/ready
 $(TOOLS)/%/ready: scripts/requirements/%.txt
-	python3 -m venv $(@D)
+	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check -r $<
 	touch $@

@@ -34,9 +34,8 @@ func (w wheel) digest() string {
 type bundle struct {
 	name     string // begins its folder's name
 	label    string
-	variable string            // lets the user bring a plugin instead
-	plugin   string            // the plugin's path within the folder
-	links    map[string]string // links to add, and their targets
+	variable string // lets the user bring a plugin instead
+	plugin   string // the plugin's path within the folder
 	wheels   []wheel
 }
 
@@ -110,11 +109,6 @@ func (b bundle) fetchInto(ctx context.Context, dir string) error {
 		}
 		if !exists(filepath.Join(tmp, b.plugin)) {
 			return fmt.Errorf("the wheels do not hold %s", b.plugin)
-		}
-		for link, target := range b.links {
-			if err := os.Symlink(target, filepath.Join(tmp, link)); err != nil {
-				return err
-			}
 		}
 		return nil
 	})

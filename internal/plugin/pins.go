@@ -12,17 +12,14 @@ var cpuBundle = bundle{
 	},
 }
 
-// go-xla warns unless it finds NVIDIA's folder one level nearer to the plugin than JAX keeps it.
-var cudaLinks = map[string]string{"jax_plugins/nvidia": "../nvidia"}
-
 // The compiler is CUDA 13.0's, whose output every CUDA 13 driver accepts.
 var cuda13Bundle = bundle{
 	name: "cuda13", label: "XLA's CUDA 13 plugin and NVIDIA's libraries", variable: cudaVariable,
-	plugin: "jax_plugins/xla_cuda13/xla_cuda_plugin.so", links: cudaLinks,
+	plugin: "jax_plugins/xla_cuda13/xla_cuda_plugin.so",
 	wheels: []wheel{
-		{"jax-cuda13-pjrt", "0.9.1",
-			"f9fa588e2cee9ec688e5e5eb3842cbb60252c50adf9bb6301e3c8909411973b6",
-			"9c5c8ec8485c3001e90ca29d149195842f633de25dcd771b7d2576d7a8ef4fa1"},
+		{"jax-cuda13-pjrt", "0.11.2",
+			"e5ff589d43064913bb74027682d89639c7ea48f9f81c2bae6fc75117e913f93e",
+			"63b55e50e5c2583a25e196ba06b034b63d2b2d8ad4c2f17935652c8d3ad2dd2d"},
 		{"nvidia-cublas", "13.1.0.3",
 			"ee8722c1f0145ab246bccb9e452153b5e0515fd094c3678df50b2a0888b8b171",
 			"c86fc7f7ae36d7528288c5d88098edcb7b02c633d262e7ddbb86b0ad91be5df2"},
@@ -67,11 +64,11 @@ var cuda13Bundle = bundle{
 
 var cuda12Bundle = bundle{
 	name: "cuda12", label: "XLA's CUDA 12 plugin and NVIDIA's libraries", variable: cudaVariable,
-	plugin: "jax_plugins/xla_cuda12/xla_cuda_plugin.so", links: cudaLinks,
+	plugin: "jax_plugins/xla_cuda12/xla_cuda_plugin.so",
 	wheels: []wheel{
-		{"jax-cuda12-pjrt", "0.9.1",
-			"6447fe3d661b1d824ae7329914c4ac05fe54aeab68c7a7ca23c4f5306dec2e1f",
-			"31284cd1c279612cebcf2e9383db9cc2e0703ad8ef56c887476b40331fed7c93"},
+		{"jax-cuda12-pjrt", "0.11.2",
+			"2133b3afc63307c016ae4980f166b2b3de199759363ead74f7d550eaae953463",
+			"f36247d40973b20acf3c69dac7c9c720daaa4096a809b3e8fd70292be617cdeb"},
 		{"nvidia-cublas-cu12", "12.9.1.4",
 			"453611eb21a7c1f2c2156ed9f3a45b691deda0440ec550860290dc901af5b4c2",
 			"7a950dae01add3b415a5a5cdc4ec818fb5858263e9cca59004bb99fdbbd3a5d6"},

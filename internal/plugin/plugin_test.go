@@ -150,7 +150,7 @@ func TestCUDAIsLaidOutAsJAXsAndAnnouncedOnce(t *testing.T) {
 		assert.Equal(t, root+"/jax_plugins/xla_cuda13/xla_cuda_plugin.so", path)
 	}
 	assert.Equal(t, GPUFlags+" --users_own --xla_gpu_cuda_data_dir="+root+"/nvidia/cu13", os.Getenv("XLA_FLAGS"))
-	info, err := os.Stat(root + "/jax_plugins/nvidia/cu13/bin/ptxas")
+	info, err := os.Stat(root + "/nvidia/cu13/bin/ptxas")
 	require.NoError(t, err)
 	assert.NotZero(t, info.Mode()&0o100)
 	assert.NoDirExists(t, root+"/nvidia/cu13/include")

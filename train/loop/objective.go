@@ -113,36 +113,32 @@ func (o Objective) differentiate(d *device.Device, examples []Example, outputs [
 
 	var inputs []*device.Buffer
 	layout := new(Row).columns(model.Output{}, Targets{})
+	tables := tables{device: d, scope: &scope, height: height, empty: map[int]*device.Buffer{}}
 	for side := range sides {
-		tables := make([][]float64, len(layout))
-		for i := range height {
-			columns := layout
-			if i < len(examples) {
-				columns = new(Row).columns(outputs[i*sides+side], examples[i].Targets[side])
-			}
-			for c, column := range columns {
-				width := tokens
-				if column.byStep {
-					width = steps
-				}
-				tables[c] = append(tables[c], column.values...)
-				tables[c] = append(tables[c], make([]float64, width-len(column.values))...)
+		cells := make([][][]float64, len(layout)) // by column, and then by example
+		for i, example := range examples {
+			for c, column := range new(Row).columns(outputs[i*sides+side], example.Targets[side]) {
+				cells[c] = append(cells[c], column.values)
 			}
 		}
-		for _, cells := range tables {
-			inputs = append(inputs, scope.Keep(d.Floats(cells, height, len(cells)/height)))
+		for c, column := range layout {
+			width := tokens
+			if column.byStep {
+				width = steps
+			}
+			inputs = append(inputs, tables.upload(cells[c], width))
 		}
 	}
 	results := scope.KeepAll(d.Run(o.Name, inputs, func(in []*graph.Node) []*graph.Node {
 		var rows []Row
 		var variables []*graph.Node
-		for tables := range slices.Chunk(in, len(layout)) {
+		for nodes := range slices.Chunk(in, len(layout)) {
 			var row Row
 			for c, column := range row.columns(model.Output{}, Targets{}) {
-				*column.node = tables[c]
+				*column.node = nodes[c]
 			}
 			rows = append(rows, row)
-			variables = append(variables, tables[:outputColumns]...)
+			variables = append(variables, nodes[:outputColumns]...)
 		}
 		minimised, metrics := o.Graph(rows)
 		return append(graph.Gradient(graph.ReduceAllSum(minimised), variables...), graph.Stack(metrics, 0))
@@ -151,13 +147,13 @@ func (o Objective) differentiate(d *device.Device, examples []Example, outputs [
 	gradients = make([]model.Output, len(outputs))
 	for side := range sides {
 		own := results[outputColumns*side:]
-		dLogProbs, dStepLogits, dValues := own[0].Floats(), own[1].Floats(), own[2].Floats()
+		dLogProbs, dStepLogits, dValues := tableReader(own[0]), tableReader(own[1]), tableReader(own[2])
 		for i := range examples {
 			output := outputs[i*sides+side]
 			gradients[i*sides+side] = model.Output{
-				LogProbs:   scaled(dLogProbs[i*tokens:][:len(output.LogProbs)], scale),
-				StepLogits: scaled(dStepLogits[i*steps:][:len(output.StepLogits)], scale),
-				Values:     scaled(dValues[i*tokens:][:len(output.Values)], scale),
+				LogProbs:   scaled(dLogProbs(i, len(output.LogProbs)), scale),
+				StepLogits: scaled(dStepLogits(i, len(output.StepLogits)), scale),
+				Values:     scaled(dValues(i, len(output.Values)), scale),
 			}
 		}
 	}
