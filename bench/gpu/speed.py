@@ -87,8 +87,13 @@ def beside_trl(kit: Kit) -> None:
 
 def xla_flags(kit: Kit) -> None:
     """Each alternative compiles everything anew."""
-    alternatives = ["", "--xla_gpu_enable_command_buffer=", "--xla_gpu_exclude_nondeterministic_ops=true", "--xla_gpu_enable_triton_gemm=true"]
-    for flags in alternatives:
+    alternatives = [
+        "--xla_gpu_graph_min_graph_size=5",  # CUDA graphs for layers too
+        "--xla_gpu_enable_command_buffer=",  # or for nothing
+        "--xla_gpu_exclude_nondeterministic_ops=true",
+        "--xla_gpu_enable_triton_gemm=true",
+    ]
+    for flags in ["", *alternatives]:
         for benchmark in benchmarks(kit):
             if benchmark.name in ("dpo", "sample-256"):
                 own = ours(kit, benchmark, SECONDS / 5, XLA_FLAGS=flags)

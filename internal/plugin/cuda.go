@@ -21,7 +21,8 @@ const (
 
 // GPUFlags is what XLA's GPU compiler is told, ahead of the user's own XLA_FLAGS.
 const GPUFlags = "--xla_gpu_dot_merger_threshold_mb=0" + // or it concatenates weights that share an operand, on every call
-	" --xla_gpu_enable_triton_gemm=false" // cuBLAS needs little tuning, and adds to a matmul's result for free
+	" --xla_gpu_enable_triton_gemm=false" + // cuBLAS needs little tuning, and adds to a matmul's result for free
+	" --xla_gpu_graph_min_graph_size=100" // a CUDA graph for a decoding step, but none for a layer, whose addresses change at every call
 
 // CUDA returns the absolute path of the CUDA plugin, first installing it and NVIDIA's libraries if
 // need be, and adds their place to XLA_FLAGS. FULLSTEP_CUDA_PLUGIN names a file to use instead.
