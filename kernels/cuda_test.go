@@ -143,8 +143,10 @@ var emulatedSizes = []sizes{
 	{tokens: 211, keyHeads: 1, group: 2, headDim: 64, width: 8, vocabulary: 301, prompts: 2, lanes: 2, columns: 150},
 	{tokens: 70, keyHeads: 2, group: 1, headDim: 128, window: 9, width: 8, vocabulary: 2501, prompts: 2, lanes: 2, columns: 70},
 	{tokens: 17, keyHeads: 2, group: 7, headDim: 64, width: 8, vocabulary: 601, prompts: 1, lanes: 10, columns: 20},
-	{tokens: 3, keyHeads: 1, group: 11, headDim: 64, width: 8, vocabulary: 5, prompts: 1, lanes: 1, columns: 1100},
-	{tokens: 1100, keyHeads: 1, group: 1, headDim: 64, width: 8, vocabulary: 5, prompts: 1, lanes: 1, columns: 1},
+	// For attention alone: more tiles or chunks than a warp looks into at once, and the widest heads.
+	{tokens: 3, keyHeads: 1, group: 11, headDim: 64, prompts: 1, lanes: 1, columns: 1100},
+	{tokens: 1100, keyHeads: 1, group: 1, headDim: 64, prompts: 1, lanes: 1, columns: 1},
+	{tokens: 90, keyHeads: 1, group: 1, headDim: 256, prompts: 1, lanes: 2, columns: 40},
 }
 
 func (m emulator) check(operation string, index int) error {
@@ -162,7 +164,10 @@ func TestEveryCUDAKernelGivesWhatItsGraphGivesUnderEmulation(t *testing.T) {
 	program := buildEmulator(t)
 	d := open(t, device.BF16)
 	for operation := range kernelSet(onGPU) {
-		for index := range emulatedSizes {
+		for index, size := range emulatedSizes {
+			if size.vocabulary == 0 && !strings.HasSuffix(operation, "attention") {
+				continue
+			}
 			t.Run(fmt.Sprint(operation, "/", index), func(t *testing.T) {
 				assert.NoError(t, emulator{t, program, d}.check(operation, index))
 			})

@@ -40,6 +40,7 @@ func trialSizes(d *device.Device) []sizes {
 	return []sizes{
 		{tokens: 4096, keyHeads: 2, group: 7, headDim: 64, width: 256, vocabulary: 151936, prompts: 8, lanes: 8, columns: 512},
 		{tokens: 2000, keyHeads: 4, group: 4, headDim: 128, window: 300, width: 256, vocabulary: 32000, prompts: 8, lanes: 8, columns: 500},
+		{tokens: 1024, keyHeads: 1, group: 4, headDim: 256, width: 256, vocabulary: 32000, prompts: 8, lanes: 8, columns: 256},
 	}
 }
 

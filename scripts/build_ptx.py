@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 SOURCES = Path(__file__).parent.parent / "kernels" / "internal" / "cuda"
-HEAD_WIDTHS = (64, 128)
+HEAD_WIDTHS = (64, 128, 256)
 
 
 def load_nvrtc() -> ctypes.CDLL:

@@ -81,7 +81,11 @@ def assemble(ptx: Path, architecture: int) -> str:
     with tempfile.NamedTemporaryFile() as cubin:
         command = [absent_gpu.installed("nvidia-cuda-nvcc", "nvidia/cu13/bin/ptxas"), "-v", f"-arch=sm_{architecture}", "-o", cubin.name, str(ptx)]
         report = subprocess.run(command, check=True, capture_output=True, text=True).stderr
-    return ", ".join(re.findall(r"\d+ registers|\d+ bytes spill stores|\d+ bytes smem", report))
+        disassembler = absent_gpu.installed("nvidia-cuda-nvdisasm", "nvidia/cu13/bin/nvdisasm")
+        code = subprocess.run([disassembler, "--print-code", cubin.name], check=True, capture_output=True, text=True).stdout
+    instructions = re.findall(r"/\*[0-9a-f]{4,}\*/\s+(?:@!?\w+ )?([A-Z]\w+)", code)
+    facts = re.findall(r"\d+ registers|\d+ bytes spill stores|\d+ bytes smem", report)
+    return ", ".join([*facts, f"{instructions.count('HMMA')} of {len(instructions)} instructions on tensor cores"])
 
 
 def main() -> None:

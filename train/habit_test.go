@@ -76,7 +76,7 @@ func TestEveryAlgorithmUnlearnsTheTeachersSlips(t *testing.T) {
 		"online-dpo": {onPolicy, "--nll-weight 10"},
 		"grpo":       onPolicy,
 		"ppo":        {onPolicy, "--passes 1"},
-		"prime":      onPolicy,
+		"prime":      {onPolicy, "--implicit-lr 1e-4 --process-weight 0.5"}, // at twice this policy's rate, its rewards are mostly noise
 		"tree-rl":    {onPolicy, "--samples 2"},
 		"dpo":        {"--data", pairs, "--nll-weight 10"},
 	} {

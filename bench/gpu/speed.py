@@ -24,25 +24,24 @@ SECONDS = sized(10, 0.2)
 class Benchmark:
     name: str
     flags: tuple[object, ...]  # for both sides
-    ours: tuple[object, ...] = ()
     peers: tuple[tuple[object, ...], ...] = ((),)  # the settings to try; the fastest counts
 
 
 def benchmarks(kit: Kit) -> list[Benchmark]:
-    liger = ("--liger",) if ON_GPU and importlib.util.find_spec("liger_kernel") else ()
+    trainers: list[tuple[str, ...]] = [(), ("--liger",)] if ON_GPU and importlib.util.find_spec("liger_kernel") else [()]
     pairs, prompts, tokens = sized((32, 32, 256), (4, 2, 8))
     samples = ("--samples", 8, "--max-new-tokens", tokens)
     every = [
-        Benchmark("dpo", ("dpo", "--data", kit.pairs()), ("--batch-size", pairs), (("--batch-size", pairs), *(("--batch-size", pairs, flag) for flag in liger))),
+        Benchmark("dpo", ("dpo", "--data", kit.pairs(), "--batch-size", pairs), tuple(trainers)),
         Benchmark("sample-256", ("sample", "--limit", prompts, *samples)),
         Benchmark("sample-2048", ("sample", "--limit", 8 * prompts, *samples)),
-        Benchmark("grpo", ("grpo", "--batch-size", prompts, *samples), (), ((), *((flag,) for flag in liger))),
+        Benchmark("grpo", ("grpo", "--batch-size", prompts, *samples), tuple(trainers)),
     ]
     return [benchmark for benchmark in every if not kit.only or any(word in benchmark.name for word in kit.only)]
 
 
 def ours(kit: Kit, benchmark: Benchmark, seconds: float, **environment: str) -> Any:
-    flags = (*benchmark.flags, *benchmark.ours, "--model", kit.large_model(), "--seconds", seconds)
+    flags = (*benchmark.flags, "--model", kit.large_model(), "--seconds", seconds)
     return json.loads(kit.fullstep("bench", *flags, environment=environment))
 
 

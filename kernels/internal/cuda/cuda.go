@@ -28,7 +28,7 @@ type Launch struct {
 }
 
 // HasWidth reports whether the attention kernels are built for this head dimension.
-func HasWidth(width int) bool { return width == 64 || width == 128 }
+func HasWidth(width int) bool { return width == 64 || width == 128 || width == 256 }
 
 // Name tells the builds of a kernel apart.
 func (l Launch) Name() string {

@@ -1,6 +1,6 @@
 // The instructions that the kernels use beyond plain C++. testdata/emulator.h gives the same names
 // on a CPU. No header of CUDA's is needed, so NVRTC alone can compile everything.
-#define KERNEL(threads) extern "C" __global__ __launch_bounds__(threads) void
+#define KERNEL(...) extern "C" __global__ __launch_bounds__(__VA_ARGS__) void // threads, and the blocks to fit on a multiprocessor
 #define DEVICE __device__ __forceinline__
 
 // Two floats as bf16, the first in the low half.

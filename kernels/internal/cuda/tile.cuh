@@ -1,11 +1,12 @@
 // What the tree attention kernels share, for heads of WIDTH bf16 elements.
 //
-// A block of four warps owns 64 rows (queries, or keys), and streams tiles of 32 columns (the
+// A block of four warps owns 64 rows (queries, or keys), and streams tiles of columns (the
 // others) through shared memory. A warp keeps its 16 rows in registers, laid out for the tensor
 // cores, so a thread has a share of two rows: its "halves".
 
 typedef unsigned short bf16;
-constexpr int ROWS = 64, TILE = 32, THREADS = 128;
+constexpr int ROWS = 64, THREADS = 128;
+constexpr int TILE = WIDTH > 128 ? 16 : 32; // so that four tiles fit in 48 KiB
 constexpr float MASKED = -1e30f; // finite, so that a query which sees nothing gives no NaN
 
 // The padding puts the eight rows of a matrix in different banks.

@@ -87,7 +87,7 @@ template <class Visit> DEVICE void each_key_tile(const Tree &tree, const bf16 *k
 		start_copy<4>(&stage.ends[lane()], ends + token, exists);
 	};
 	stream(stages, AncestorTiles{ends, first_query, end}, load, [&](const KeyStage &stage, int first) {
-		const Overlap seen = overlap(tree, stage.node(first, lane()), first_row_of_warp(), first_row_of_warp() + 15);
+		const Overlap seen = overlap(tree, stage.node(first, lane() % TILE), first_row_of_warp(), first_row_of_warp() + 15);
 		if (seen != NONE) visit(stage, first, seen == SOME);
 	});
 }

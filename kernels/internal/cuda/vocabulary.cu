@@ -114,7 +114,7 @@ struct Weights {
 
 // Inverts the cumulative distribution, narrowing the ids to one warp's stretch at a time.
 // However sums round, it never picks a weight of zero. The temperature is positive.
-KERNEL(THREADS) sample(const Sampling *settings, const float *logits, const float *uniform, int *ids) {
+KERNEL(THREADS, 2) sample(const Sampling *settings, const float *logits, const float *uniform, int *ids) {
 	const Sampling s = *settings;
 	Weights weights = {logits + (long long)blockIdx.x * s.vocabulary, s.vocabulary, -1e30f, 1 / s.temperature, -1e30f};
 	weights.each_logit(threadIdx.x, s.vocabulary, THREADS, [&](float logit) { weights.peak = fmaxf(weights.peak, logit); });

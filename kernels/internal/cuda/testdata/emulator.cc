@@ -23,6 +23,14 @@ namespace tree_128 {
 namespace decode_128 {
 #include "../decode_attention.cu"
 }
+#undef WIDTH
+#define WIDTH 256
+namespace tree_256 {
+#include "../tree_attention.cu"
+}
+namespace decode_256 {
+#include "../decode_attention.cu"
+}
 namespace vocabulary {
 #include "../vocabulary.cu"
 }
@@ -46,7 +54,7 @@ int main(int count, char **arguments) {
 #define ATTENTION(width) \
 	ENTRY(tree_##width, tree_attention, "_" #width), ENTRY(tree_##width, tree_attention_queries, "_" #width), \
 	ENTRY(tree_##width, tree_attention_keys, "_" #width), ENTRY(decode_##width, decode_attention, "_" #width)
-	const std::map<std::string, std::function<void(const Arrays &)>> kernels = {ATTENTION(64), ATTENTION(128),
+	const std::map<std::string, std::function<void(const Arrays &)>> kernels = {ATTENTION(64), ATTENTION(128), ATTENTION(256),
 		ENTRY(vocabulary, log_probs, ""), ENTRY(vocabulary, logit_gradients, ""), ENTRY(vocabulary, sample, "")};
 
 	// Each array is an allocation of its exact size, so that any access past it is caught.

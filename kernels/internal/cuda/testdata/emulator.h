@@ -15,7 +15,7 @@
 #include <functional>
 #include <vector>
 
-#define KERNEL(threads) void
+#define KERNEL(...) void
 #define DEVICE inline
 #define __shared__ static
 #define __expf expf
