@@ -29,16 +29,10 @@ func (m *Model) decodeParts() []decodePart {
 	return append(parts, decodePart{samples: true})
 }
 
-// decode queues a step, which feeds every row its newest token and samples the next. Previous is the
-// last step's result, if the host has yet to fetch it.
-func (s *sampler) decode(previous *device.Buffer) (tokens *device.Buffer) {
+// decode queues a step, which feeds every row its newest token and samples the next.
+func (s *sampler) decode() (tokens *device.Buffer) {
 	given := s.describeStep()
-	defer device.Free(given.table, given.seated)
-	given.previous = previous
-	if previous == nil && s.device.IsGPU() { // so that the first step is not a program of its own
-		given.previous = s.device.Ints(make([]int32, len(s.rows)), len(s.rows))
-		defer device.Free(given.previous)
-	}
+	defer device.Free(list(given.slots())...)
 	var x *device.Buffer
 	for _, part := range s.decodeParts() {
 		input := x
@@ -51,7 +45,7 @@ func (s *sampler) decode(previous *device.Buffer) (tokens *device.Buffer) {
 
 func (s *sampler) runPart(part decodePart, x *device.Buffer, given step[*device.Buffer]) *device.Buffer {
 	if part.from == part.to { // without layers, the program need not depend on the cache's shape
-		given.seated = nil
+		given = step[*device.Buffer]{tokens: given.tokens, uniform: given.uniform}
 	}
 	inputs := append(list(given.slots()), x, s.embedding.Value, s.norm.Value, s.output.Value)
 	var layers []layerSettings
@@ -63,46 +57,40 @@ func (s *sampler) runPart(part decodePart, x *device.Buffer, given step[*device.
 	settings := struct {
 		embeds, samples bool
 		layers          string
-		rotary          rotary
 		normEpsilon     float64
 		sampling        kernels.Sampling
-	}{part.embeds, part.samples, fmt.Sprint(layers), s.rotary(), s.Config.NormEpsilon, kernels.Sampling{}}
+	}{part.embeds, part.samples, fmt.Sprint(layers), s.Config.NormEpsilon, kernels.Sampling{}}
 	if part.samples {
 		settings.sampling = s.settings.Sampling
 	}
 
 	name := device.Name{Program: "decode", Settings: settings}
 	return s.device.Update(name, s.cache.own[2*part.from:2*part.to], inputs, func(own, inputs []*Node) []*Node {
-		var step stepNodes
+		var step step[*Node]
 		var x, embedding, norm, output *Node
 		inputs = fill(inputs, append(step.slots(), &x, &embedding, &norm, &output)...)
 		if part.embeds {
-			x = kernels.TakeRows(embedding, step.tokens())
+			x = kernels.TakeRows(embedding, step.tokens)
 		}
-		rotation := settings.rotary.at(step.positions())
-		var seating kernels.Seating
 		for i, settings := range layers {
-			b := &block{settings: settings, rotation: rotation}
+			b := &block{settings: settings, rotation: kernels.Rotation{Cos: step.cos, Sin: step.sin}}
 			var prompts kernels.Cache
 			inputs = fill(inputs, append(b.weights.slots(), &prompts.Keys, &prompts.Values)...)
-			if i == 0 {
-				seating = step.seating(prompts.Keys.Shape().Dim(2), own[0].Shape().Dim(2))
-			}
-			x = b.forward(x, b.overCache(seating, step.cursor(), prompts, own[2*i:2*i+2]))
+			x = b.forward(x, b.overCache(step, prompts, own[2*i:2*i+2]))
 		}
 		if part.samples {
-			x = kernels.Sample(settings.sampling, kernels.Logits(kernels.RMSNorm(x, norm, settings.normEpsilon), output), step.uniform())
+			x = kernels.Sample(settings.sampling, kernels.Logits(kernels.RMSNorm(x, norm, settings.normEpsilon), output), step.uniform)
 		}
 		return []*Node{x}
 	})[0]
 }
 
 // overCache writes the new key and value into own, and attends to the cache.
-func (b *block) overCache(seating kernels.Seating, cursor *Node, prompts kernels.Cache, own []*Node) attention {
-	seating.Window = b.settings.window
+func (b *block) overCache(step step[*Node], prompts kernels.Cache, own []*Node) attention {
+	seating := kernels.Seating{Rows: step.rows, Seats: step.seats, PromptAges: step.promptAges, OwnAges: step.ownAges, Window: b.settings.window}
 	return func(query, key, value *Node) *Node {
-		own[0] = kernels.SetColumn(own[0], cursor, key)
-		own[1] = kernels.SetColumn(own[1], cursor, value)
+		own[0] = kernels.SetColumn(own[0], step.cursor, key)
+		own[1] = kernels.SetColumn(own[1], step.cursor, value)
 		return kernels.DecodeAttention(seating, query, prompts, kernels.Cache{Keys: own[0], Values: own[1]})
 	}
 }

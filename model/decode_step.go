@@ -1,109 +1,107 @@
 package model
 
 import (
-	"math"
+	"cmp"
+	"slices"
 
 	"github.com/gomlx/gomlx/pkg/core/dtypes"
 	. "github.com/gomlx/gomlx/pkg/core/graph"
 	"github.com/gomlx/gomlx/pkg/core/shapes"
 
 	"fullstep/device"
-	"fullstep/kernels"
 )
 
-// step is what one step of decoding needs besides weights and the cache. The host sends a few numbers
-// for each row, and the device works out the rest.
+// step is what one step of decoding needs besides weights and the cache.
 type step[T any] struct {
-	table    T // [r, stepFields]
-	seated   T // Rows of kernels.Seating
-	previous T // [r]: the last step's tokens; nil on a CPU
+	tokens                           T // [r]: each row's newest
+	cos, sin                         T
+	rows, seats, promptAges, ownAges T // see kernels.Seating
+	cursor                           T
+	uniform                          T // [r]: one random number a row
 }
 
-func (s *step[T]) slots() []*T { return []*T{&s.table, &s.seated, &s.previous} }
+func (s *step[T]) slots() []*T {
+	return []*T{&s.tokens, &s.cos, &s.sin, &s.rows, &s.seats, &s.promptAges, &s.ownAges, &s.cursor, &s.uniform}
+}
 
-// The columns of a step's table. An idle row's are 0, except for the cursor.
-const (
-	tokenField   = iota // the newest token, or -1 to take the last step's
-	promptField         // how many tokens it has in the prompts' cache
-	ownField            // and in its own, with this step's
-	seatField           // see kernels.Seating
-	uniformField        // the bits of a random float32
-	cursorField         // the same for all rows
-	stepFields
-)
-
+// describeStep uploads a few numbers for each row, from which the device works out the rest. An idle row's are 0.
 func (s *sampler) describeStep() step[*device.Buffer] {
-	table := make([]int32, len(s.rows)*stepFields)
+	rows := len(s.rows)
+	tokens := make([]int32, rows)
+	inPrompt := make([]int32, rows) // how many tokens a row has in the prompts' cache
+	inOwn := make([]int32, rows)    // and in its own, with this step's
+	seats := make([]int32, rows)
+	uniform := make([]float64, rows)
 	seated := make([]int32, len(s.slots)*s.lanes)
 	nextSeat := make(map[*prompt]int, len(s.slots))
 	for slot, p := range s.slots {
 		nextSeat[p] = slot * s.lanes
 	}
 	for r, row := range s.rows {
-		fields := table[r*stepFields:]
-		fields[cursorField] = int32(s.cache.cursor)
 		if row == nil {
 			continue
 		}
 		cached, written := len(row.prompt.cached()), len(row.ids)
 		switch {
 		case s.isAhead(r):
-			fields[tokenField] = -1
+			tokens[r] = stillOnDevice
 			written++
 		case written > 0:
-			fields[tokenField] = row.ids[written-1]
+			tokens[r] = row.ids[written-1]
 		default:
-			fields[tokenField] = row.prompt.Prompt[cached]
+			tokens[r] = row.prompt.Prompt[cached]
 		}
-		seat := nextSeat[row.prompt]
+		inPrompt[r] = int32(cached)
+		inOwn[r] = int32(written + 1)
+		uniform[r] = row.random.Float64()
+		seats[r] = int32(nextSeat[row.prompt])
+		seated[seats[r]] = int32(r)
 		nextSeat[row.prompt]++
-		seated[seat] = int32(r)
-		fields[promptField] = int32(cached)
-		fields[ownField] = int32(written + 1)
-		fields[seatField] = int32(seat)
-		fields[uniformField] = int32(math.Float32bits(float32(row.random.Float64())))
 	}
-	return step[*device.Buffer]{table: s.device.Ints(table, len(s.rows), stepFields), seated: s.device.Ints(seated, len(s.slots), s.lanes)}
-}
-
-// stepNodes is a step inside a program.
-type stepNodes struct{ step[*Node] }
-
-func (s stepNodes) field(index int) *Node {
-	return Reshape(Slice(s.table, AxisRange(), AxisElem(index)), -1)
-}
-
-func (s stepNodes) tokens() *Node {
-	tokens := s.field(tokenField)
-	if s.previous == nil {
-		return tokens
+	d := s.device
+	described := step[*device.Buffer]{
+		rows: d.Ints(seated, len(s.slots), s.lanes), seats: d.Ints(seats, rows),
+		cursor: d.Ints([]int32{int32(s.cache.cursor)}), uniform: d.Floats(uniform, rows),
 	}
-	return Where(LessThan(tokens, ZerosLike(tokens)), s.previous, tokens)
+	s.completeStep(&described, tokens, inPrompt, inOwn)
+	return described
 }
 
-func (s stepNodes) positions() *Node {
-	return AddScalar(Add(s.field(promptField), s.field(ownField)), -1)
-}
+// stillOnDevice stands for a token that the queued step is sampling.
+const stillOnDevice = -1
 
-func (s stepNodes) uniform() *Node {
-	return device.Widen(Bitcast(s.field(uniformField), dtypes.Float32))
-}
+// completeStep computes the tokens, RoPE's tables and the keys' ages. It is a program of its own because XLA's CPU
+// plugin puts all programs with arithmetic outside our kernels in one queue, where two samplers would take turns.
+func (s *sampler) completeStep(described *step[*device.Buffer], tokens, inPrompt, inOwn []int32) {
+	d := s.device
+	rows := len(tokens)
+	uploads := []*device.Buffer{d.Ints(tokens, rows), d.Ints(inPrompt, rows), d.Ints(inOwn, rows)}
+	defer device.Free(uploads...)
+	settings := struct {
+		rotary                 rotary
+		promptColumns, columns int
+	}{s.rotary(), s.cache.promptColumns, s.cache.columns}
+	inputs := slices.Concat(uploads, []*device.Buffer{cmp.Or(s.queued.tokens, uploads[0]), described.cursor})
 
-func (s stepNodes) cursor() *Node { return Reshape(Slice(s.table, AxisElem(0), AxisElem(cursorField))) }
+	results := d.Run(device.Name{Program: "decode_inputs", Settings: settings}, inputs, func(in []*Node) []*Node {
+		var tokens, inPrompt, inOwn, queued, cursor *Node
+		fill(in, &tokens, &inPrompt, &inOwn, &queued, &cursor)
+		g := tokens.Graph()
+		column := func(columns int) *Node { return Iota(g, shapes.Make(dtypes.Int32, rows, columns), 1) }
+		ofRow := func(values *Node) *Node { return InsertAxes(values, -1) }
+		none := Scalar(g, dtypes.Int32, -1)
 
-// seating finds the age of every key in caches of the given widths.
-func (s stepNodes) seating(promptColumns, ownColumns int) kernels.Seating {
-	g := s.table.Graph()
-	column := func(columns int) *Node { return Iota(g, shapes.Make(dtypes.Int32, s.table.Shape().Dim(0), columns), 1) }
-	ofRow := func(values *Node) *Node { return InsertAxes(values, -1) }
-	none := Scalar(g, dtypes.Int32, -1)
-
-	promptAges := Sub(ofRow(s.positions()), column(promptColumns))
-	ownAges := ModScalar(AddScalar(Sub(s.cursor(), column(ownColumns)), ownColumns), ownColumns)
-	return kernels.Seating{
-		Rows:       s.seated,
-		Seats:      s.field(seatField),
-		PromptAges: Where(LessThan(column(promptColumns), ofRow(s.field(promptField))), promptAges, none),
-		OwnAges:    Where(LessThan(ownAges, ofRow(s.field(ownField))), ownAges, none),
-	}
+		positions := AddScalar(Add(inPrompt, inOwn), -1)
+		rotation := settings.rotary.at(positions)
+		promptAges := Sub(ofRow(positions), column(settings.promptColumns))
+		ownAges := ModScalar(AddScalar(Sub(cursor, column(settings.columns)), settings.columns), settings.columns)
+		return []*Node{
+			Where(Equal(tokens, Scalar(g, dtypes.Int32, stillOnDevice)), queued, tokens),
+			rotation.Cos,
+			rotation.Sin,
+			Where(LessThan(column(settings.promptColumns), ofRow(inPrompt)), promptAges, none),
+			Where(LessThan(ownAges, ofRow(inOwn)), ownAges, none),
+		}
+	})
+	fill(results, &described.tokens, &described.cos, &described.sin, &described.promptAges, &described.ownAges)
 }

@@ -63,7 +63,7 @@ func (s *sampler) run(ctx context.Context) error {
 			return err
 		}
 		s.fitCache()
-		next := queuedStep{s.decode(s.queued.tokens), slices.Clone(s.rows)}
+		next := queuedStep{s.decode(), slices.Clone(s.rows)}
 		s.collect()
 		s.queued = next
 		if !s.device.IsGPU() {

@@ -71,8 +71,8 @@ def check_trace(path: Path) -> list[str]:
     trace, faults = path.read_text("utf-8"), []
     if re.search(r"^layer\w*\n(fetch\n)+layer", trace, flags=re.MULTILINE):
         faults.append("something is fetched between layers")
-    if "decode" in trace and not re.fullmatch(r"decode\n(decode\nfetch\n)+", trace[trace.index("decode") :]):
-        faults.append("a decoding step is not one program, queued before the last one's fetch")
+    if "decode" in trace and not re.fullmatch(r"decode_inputs\ndecode\n(decode_inputs\ndecode\nfetch\n)+", trace[trace.index("decode") :]):
+        faults.append("a decoding step is not one program after its inputs, queued before the last one's fetch")
     return [f"{path}: {fault}" for fault in faults]
 
 
