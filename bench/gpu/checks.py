@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file
 
-from gpu.kit import TINY, Kit, figure, read_rows, shape, sized
+from gpu.kit import ON_GPU, TINY, Kit, figure, read_rows, shape, sized
 
 # The attention kernels are built for each size of head.
 HEAD_SIZES = sized((64, 128), (32,))
@@ -79,6 +79,8 @@ def agrees_at(kit: Kit, head_size: int) -> bool:
     machines = [("f32", "--dtype", "f32"), ("plain", "--dtype", "bf16", "--kernels", "off"), ("kernels", "--dtype", "bf16")]
     with ThreadPoolExecutor() as pool:
         exact, plain, ours = pool.map(lambda machine: results_of(kit, model, *machine), machines)
+    if ON_GPU and torch.equal(ours.log_probs, plain.log_probs):
+        sys.exit("no kernel was in use; see the trials")
     without, with_kernels = errors(plain, exact), errors(ours, exact)
     for name in chance:
         figure(f"heads of {head_size}, bf16 against f32, {name}: {with_kernels[name]:.4f} with our kernels, {without[name]:.4f} without")

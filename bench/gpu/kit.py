@@ -118,4 +118,4 @@ class Kit:
         words = learned["model"]["vocab"]
         words.update({f"Ġw{index}": index for index in range(len(words), size)})
         filled = Tokenizer.from_str(json.dumps(learned))
-        return PreTrainedTokenizerFast(tokenizer_object=filled, pad_token=special[0], eos_token=special[2], chat_template=CHAT_TEMPLATE)
+        return PreTrainedTokenizerFast(tokenizer_object=filled, bos_token=special[0], pad_token=special[0], eos_token=special[2], chat_template=CHAT_TEMPLATE)
