@@ -68,8 +68,12 @@ func Build(ctx context.Context, dir string, paths []string, cutting Cutting, ori
 	if len(paths) == 0 {
 		return s, input.Errorf("there are no documents to index; name a file or a folder of them")
 	}
-	if entries, _ := os.ReadDir(dir); len(entries) > 0 && !slices.ContainsFunc(entries, func(e os.DirEntry) bool { return e.Name() == bleveDir }) {
-		return s, input.Errorf("%s holds files that are no index; name a new folder", dir)
+	entries, _ := os.ReadDir(dir) // a missing folder has none
+	isIndex := disk.Exists(filepath.Join(dir, bleveDir))
+	for _, entry := range entries {
+		if !isIndex || entry.Name() != bleveDir && entry.Name() != summaryFile {
+			return s, input.Errorf("%s holds files that are no index, such as %s, and a new index replaces the whole folder; move them, or name a new folder", dir, entry.Name())
+		}
 	}
 	err = disk.WriteDir(dir, func(dir string) error {
 		m := newMapping()

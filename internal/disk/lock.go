@@ -11,13 +11,16 @@ import (
 	"fullstep/internal/progress"
 )
 
+// LockFile is what Lock leaves in a folder.
+const LockFile = ".lock"
+
 // Lock creates a run's folder, reserves it for this caller and clears what a killed run left in it.
 // The lock ends with the process, so there is never a stale one to remove.
 func Lock(dir string) (unlock func(), err error) {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, unwritable(dir, err)
 	}
-	lock := flock.New(filepath.Join(dir, ".lock"), flock.SetFlag(os.O_CREATE|os.O_RDWR), flock.SetPermissions(0o666))
+	lock := flock.New(filepath.Join(dir, LockFile), flock.SetFlag(os.O_CREATE|os.O_RDWR), flock.SetPermissions(0o666))
 	locked, err := lock.TryLock()
 	switch {
 	case errors.Is(err, errors.ErrUnsupported):

@@ -9,6 +9,7 @@ const (
 	Results  = "results.json"
 	Metrics  = "metrics.jsonl"
 	Final    = "final" // the folder of the trained model
+	Best     = "best"  // and that of the best one so far
 
 	Reference = "reference-model" // within an implicit reward model's folder, the model that it started from
 )

@@ -12,12 +12,13 @@ import (
 	"fullstep/internal/disk"
 	"fullstep/internal/progress"
 	"fullstep/internal/ranks"
+	"fullstep/internal/stored"
 	"fullstep/model"
 )
 
 const (
 	heldOutPrefix = "eval_" // of its metrics, as in TRL
-	bestDir       = "best"
+	bestDir       = stored.Best
 	bestFile      = "best.json"
 )
 

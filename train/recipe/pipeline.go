@@ -10,6 +10,7 @@ import (
 
 	"fullstep/internal/disk"
 	"fullstep/internal/input"
+	"fullstep/internal/lists"
 	"fullstep/internal/progress"
 	"fullstep/internal/ranks"
 	"fullstep/internal/seeds"
@@ -79,8 +80,16 @@ func (p *Pipeline) output(name string) workdir.Output {
 
 // claim locks the run's folder. Its stages keep their own manifests.
 func (p *Pipeline) claim() (release func(), err error) {
-	_, release, err = workdir.Claim(p.Settings.Out, runManifest())
+	_, release, err = workdir.Claim(p.Settings.Out, runManifest(), runFiles...)
 	return release, err
+}
+
+// runFiles are those that a run writes outside its stages' folders.
+var runFiles = []string{demonstratedFile, sampledFile, validationFile, testFile, reportFile, stored.Results}
+
+func (r Run) refuseOverwritingInputs() error {
+	outputs := lists.Map(runFiles, func(name string) workdir.File { return workdir.File{Flag: "--out", Path: filepath.Join(r.Out, name)} })
+	return workdir.RefuseOverwriting(outputs, []workdir.File{{Flag: "--data", Path: r.Data}, {Flag: "--eval-data", Path: r.EvalData}})
 }
 
 // stage does the work whose folder is name. Work found there from other settings is set aside.

@@ -40,6 +40,9 @@ func (r Run) Run(ctx context.Context, machine *policy.Machine) (err error) {
 		}
 		defer func() { err = errors.Join(err, os.RemoveAll(s.Out)) }()
 	}
+	if err := s.refuseOverwritingInputs(); err != nil {
+		return err
+	}
 	if hooks := p.recipe.retrieval; hooks != nil {
 		if err := hooks.gather(ctx, p); err != nil {
 			return err

@@ -14,6 +14,7 @@ import (
 	"fullstep/internal/ranks"
 	"fullstep/internal/settings"
 	"fullstep/internal/stored"
+	"fullstep/internal/tensorboard"
 	"fullstep/model"
 	"fullstep/policy"
 	"fullstep/train/internal/workdir"
@@ -90,7 +91,7 @@ func (c *Config) Train(ctx context.Context, machine *policy.Machine, job Job) er
 		}
 		defer weights.Close()
 	}
-	found, release, err := workdir.Claim(c.Out, wanted)
+	found, release, err := workdir.Claim(c.Out, wanted, stored.Metrics, stored.Best, tensorboard.FileName)
 	if err != nil {
 		return err
 	}

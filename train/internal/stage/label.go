@@ -119,7 +119,11 @@ func (s Label) readVerified(ctx context.Context) ([]data.Sample, string, error) 
 	if err != nil {
 		return nil, "", err
 	}
+	read := len(samples)
 	samples, err = grade.KeepVerified(samples)
+	if err == nil && len(samples) < read { // in place, the others would be lost
+		err = workdir.RefuseOverwriting([]workdir.File{{Flag: "--out", Path: s.Output.Out}}, []workdir.File{{Flag: "--data", Path: s.Input.Data}})
+	}
 	return samples, digest, err
 }
 

@@ -2,6 +2,7 @@ package workdir
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"fullstep/internal/disk"
 	"fullstep/internal/progress"
 	"fullstep/internal/ranks"
+	"fullstep/internal/stored"
 )
 
 const piecesDir = "pieces"
@@ -55,7 +57,11 @@ func (j Job[T]) Run(out Output, stdout io.Writer) ([]data.Row, error) {
 	if dir != "" {
 		j.Manifest.Fixed["shard"] = string(out.Shard)
 		j.Manifest.PieceSize = j.PieceSize
-		found, release, err := Claim(dir, j.Manifest)
+		writes := []string{piecesDir}
+		if out.Work != "" && filepath.Dir(out.Out) == filepath.Clean(dir) {
+			writes = append(writes, filepath.Base(out.Out))
+		}
+		found, release, err := Claim(dir, j.Manifest, writes...)
 		if err != nil {
 			return nil, err
 		}
@@ -86,11 +92,19 @@ func (j Job[T]) Run(out Output, stdout io.Writer) ([]data.Row, error) {
 	if err := WriteRows(out.Out, rows); err != nil || dir == "" {
 		return rows, err
 	}
-	unneeded := dir
-	if out.Work != "" {
-		unneeded = filepath.Join(dir, piecesDir)
-	}
-	return rows, ranks.OnRankZero(func() error { return os.RemoveAll(unneeded) })
+	return rows, ranks.OnRankZero(func() error {
+		if err := os.RemoveAll(filepath.Join(dir, piecesDir)); err != nil || out.Work != "" {
+			return err
+		}
+		return disown(dir)
+	})
+}
+
+// disown removes our record of a folder, and the folder too unless it holds something of the user's.
+func disown(dir string) error {
+	err := errors.Join(os.Remove(filepath.Join(dir, stored.Manifest)), os.RemoveAll(filepath.Join(dir, disk.LockFile)))
+	_ = os.Remove(dir) // which fails if it is not empty
+	return err
 }
 
 // doAll gives the ranks a piece each in turn, and every rank all the rows. Stream, if not nil, gets

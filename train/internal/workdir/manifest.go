@@ -70,8 +70,9 @@ func (e *ChangedError) Error() string {
 func (e *ChangedError) Summary() string { return strings.Join(e.Changes, "; ") }
 
 // Claim locks dir for the work that wanted describes, and refuses a folder that holds other work.
-// It returns the manifest that is there, which is wanted if the folder is new.
-func Claim(dir string, wanted Manifest) (found Manifest, release func(), err error) {
+// It returns the manifest that is there, which is wanted if the folder is new. A new folder is refused if it has
+// a model, or any of the names that the work writes.
+func Claim(dir string, wanted Manifest, writes ...string) (found Manifest, release func(), err error) {
 	path := filepath.Join(dir, stored.Manifest)
 	release = func() {} // only rank 0 holds the lock
 	err = ranks.OnRankZero(func() error {
@@ -83,7 +84,7 @@ func Claim(dir string, wanted Manifest) (found Manifest, release func(), err err
 		if disk.Exists(path) {
 			return nil
 		}
-		if err := refuseForeignResults(dir); err != nil {
+		if err := refuseForeignResults(dir, writes); err != nil {
 			return err
 		}
 		return disk.WriteJSON(path, wanted)
@@ -116,13 +117,19 @@ func ReadManifest(dir string) (Manifest, error) {
 }
 
 // refuseForeignResults keeps a new run from resuming, pruning or replacing what another program saved.
-func refuseForeignResults(dir string) error {
+func refuseForeignResults(dir string, writes []string) error {
 	steps, err := checkpoints.Steps(dir)
 	if err != nil {
 		return err
 	}
-	if len(steps) > 0 || disk.Exists(filepath.Join(dir, stored.Final)) || disk.Exists(filepath.Join(dir, stored.Config)) {
-		return input.Errorf("%s holds results that this verb did not make; choose another --out", dir)
+	const refusal = "%s holds results that this verb did not make (%s); choose another --out"
+	if len(steps) > 0 {
+		return input.Errorf(refusal, dir, "checkpoints")
+	}
+	for _, name := range append([]string{stored.Final, stored.Config}, writes...) {
+		if disk.Exists(filepath.Join(dir, name)) {
+			return input.Errorf(refusal, dir, name)
+		}
 	}
 	return nil
 }
