@@ -3,7 +3,6 @@ package stage
 import (
 	"context"
 	"io"
-	"path/filepath"
 
 	"fullstep/data"
 	"fullstep/internal/input"
@@ -118,9 +117,6 @@ func (s Eval) evaluateSteps(ctx context.Context, machine *policy.Machine) (e prm
 func (s Eval) readBaseline(ctx context.Context, problems []data.Problem) (solve.Baseline, error) {
 	if s.Against == "" {
 		return nil, nil
-	}
-	if filepath.Clean(s.Against) == filepath.Clean(s.Solve.Output.Out) {
-		return nil, input.Errorf("--out would replace --against %s; name another file", s.Against)
 	}
 	return solve.ReadBaseline(ctx, s.Against, problems)
 }
