@@ -27,17 +27,17 @@ func plainName(name string) string {
 }
 
 func (r Row) renamed(from, to string) Row {
-	r.columns = slices.Clone(r.columns)
-	r.columns[r.index(from)].name = to
+	c, _ := r.columns.find(from) // callers have found it
+	r.columns = r.columns.replace(from, column{[]byte(to), c.value})
 	return r
 }
 
 // WithPlainNames reads "Answer" or "Finish reason" as the known column, unless the row has that as well.
 func WithPlainNames(row Row) (Row, error) {
 	written := row
-	for _, c := range written.columns {
-		name := plainName(c.name)
-		if written.lists(name) || !slices.Contains(knownColumns, name) {
+	for c := range written.columns.all() {
+		name := plainName(string(c.name))
+		if c.is(name) || !slices.Contains(knownColumns, name) || written.lists(name) {
 			continue
 		}
 		if slices.Contains(promptColumns, name) && written.firstOf(promptColumns...) != "" {
@@ -46,7 +46,7 @@ func WithPlainNames(row Row) (Row, error) {
 		if row.lists(name) {
 			return row, row.Errorf("%q and another column could both be %q; rename one, or pass --columns %[2]s=NAME", c.name, name)
 		}
-		row = row.renamed(c.name, name)
+		row = row.renamed(string(c.name), name)
 	}
 	return row, nil
 }
@@ -104,7 +104,7 @@ func (m Mapping) apply(row Row) (Row, error) {
 				row = row.Without("original_"+name).renamed(name, "original_"+name)
 			}
 		}
-		row = row.With(ours, written.columns[written.index(theirs)].value)
+		row = row.With(ours, written.raw(theirs))
 	}
 	return row, nil
 }

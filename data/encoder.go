@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"fullstep/internal/input"
 	"fullstep/internal/tokenizer"
@@ -121,6 +122,7 @@ func (e *Encoder) conversation(prompt Prompt) []Message {
 
 // Prompt returns the ids that a model continues from. There is at least one.
 func (e *Encoder) Prompt(prompt Prompt) ([]int32, error) {
+	defer takeTurn(len(prompt.String()))()
 	ids, _, err := e.encodePrompt(prompt)
 	return ids, err
 }
@@ -151,6 +153,24 @@ func (e *Encoder) encodePrompt(prompt Prompt) (ids []int32, text string, err err
 
 // longestText is about a million tokens. Tokenizing takes some hundred bytes of memory for each byte.
 const longestText = 4 << 20
+
+var encoding sync.RWMutex
+
+// takeTurn lets short texts be encoded together, and a long one only by itself. That bounds the memory,
+// which the guard on another goroutine's chat template would also take for its own.
+func takeTurn(bytes int) (done func()) {
+	if bytes > longestText/32 {
+		encoding.Lock()
+		return encoding.Unlock
+	}
+	encoding.RLock()
+	return encoding.RUnlock
+}
+
+// CheckLengths refuses a prompt or a response that is too long to tokenize, as an Encoder would.
+func CheckLengths(prompt, response string) error {
+	return cmp.Or(checkLength("prompt", len(prompt)), checkLength("response", len(response)))
+}
 
 func checkLength(what string, bytes int) error {
 	if bytes > longestText {

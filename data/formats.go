@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"compress/gzip"
+	"context"
 	"errors"
 	"io"
 	"io/fs"
@@ -38,7 +39,7 @@ func EachRow(path string, visit func(Row) error) error { return Mapping(nil).Eac
 
 // EachRow is the function of that name, with the mapping applied and a limit as in ReadRows.
 func (m Mapping) EachRow(path string, limit int, visit func(Row) error) error {
-	return visitRows(path, &sink{limit: limit, mapping: m, visit: visit})
+	return visitRows(context.Background(), path, &sink{limit: limit, mapping: m, visit: visit})
 }
 
 // IsRowFile reports whether a name has the extension of a format that ReadRows reads.
@@ -73,12 +74,12 @@ func (s *sink) take(row Row) error {
 	return err
 }
 
-func visitRows(path string, to *sink) error {
+func visitRows(ctx context.Context, path string, to *sink) error {
 	if to.limit < 0 {
 		return input.Errorf("the limit is %d; give a number of rows, or 0 for all", to.limit)
 	}
 	if path == "-" {
-		return readRows(os.Stdin, "stdin", to)
+		return readStream(ctx, os.Stdin, "stdin", to)
 	}
 	files, err := rowFiles(path)
 	if err != nil {
@@ -89,7 +90,7 @@ func visitRows(path string, to *sink) error {
 		if err != nil {
 			return unreadable(name, err)
 		}
-		err = readRows(file, name, to)
+		err = readStream(ctx, file, name, to)
 		if err := errors.Join(err, file.Close()); err != nil {
 			return err
 		}
@@ -181,5 +182,5 @@ func isTable(text *bufio.Reader, name string) bool {
 		return false
 	}
 	head, _ := text.Peek(2)
-	return string(head) != `{"` // verbs write JSON Lines whatever --out is called
+	return string(head) != `{"` // release 5e8d889 wrote JSON Lines whatever --out was called
 }

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -17,6 +18,16 @@ type Input struct {
 	Data    string   `required:"" free:"" placeholder:"FILE" help:"A file of JSON Lines, JSON, CSV, TSV or Parquet; a hub data set, as OWNER/NAME:SPLIT; or - for standard input."`
 	Limit   int      `free:"" min:"0" placeholder:"N" help:"Read only the first N rows."`
 	Columns []string `free:"" placeholder:"OURS=THEIRS" help:"Take columns from others, as in question=body,answer=result."`
+
+	Replaced bool `kong:"-"` // the caller will write the rows over the file, so one that is left out would be lost
+}
+
+// RefuseLosing fails if so many rows are left out of a file that is to be Replaced.
+func (in Input) RefuseLosing(leftOut int) error {
+	if leftOut == 0 || !in.Replaced {
+		return nil
+	}
+	return input.Errorf("--out would replace %s, and lose the rows that are left out; write to another place", in.Data)
 }
 
 // Path is where the rows are on this machine. A hub data set is downloaded if need be.
@@ -37,9 +48,11 @@ func (in Input) Each(ctx context.Context, visit func(Row) error) error {
 		return err
 	}
 	var leftOut skipped.Rows
-	count := 0
-	err = Mapping(in.Columns).EachRow(path, in.Limit, func(row Row) error {
-		count++
+	to := &sink{limit: in.Limit, mapping: in.Columns}
+	to.visit = func(row Row) error {
+		if err := context.Cause(ctx); err != nil {
+			return err
+		}
 		standard, err := Standardize(row)
 		switch {
 		case errors.Is(err, ErrUnaligned):
@@ -56,24 +69,27 @@ func (in Input) Each(ctx context.Context, visit func(Row) error) error {
 			}
 		}
 		return nil
-	})
-	if err != nil {
+	}
+	if err := visitRows(ctx, path, to); err != nil {
 		return err
 	}
-	return leftOut.Report(count)
+	return cmp.Or(leftOut.Report(to.rows), in.RefuseLosing(leftOut.Count()))
 }
 
 // Read parses every row, so that a bad one stops work before it starts. The digest identifies what
 // was read, wherever the file is.
 func Read[T any](ctx context.Context, in Input, parse func(Row) (T, error)) (records []T, digest string, err error) {
 	hash := sha256.New()
+	var line []byte
 	err = in.Each(ctx, func(row Row) error {
 		record, err := parse(row)
 		if err != nil {
 			return err
 		}
 		records = append(records, record)
-		return WriteRows(hash, []Row{row})
+		line, err = row.appendLine(line[:0])
+		hash.Write(line)
+		return err
 	})
 	if err != nil {
 		return nil, "", err

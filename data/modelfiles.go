@@ -181,8 +181,8 @@ func withSettings(object []byte, changes Row, dropped ...string) ([]byte, error)
 	}
 	settings := map[string]json.RawMessage{}
 	maps.Copy(settings, original)
-	for _, change := range changes.columns {
-		settings[change.name] = change.value
+	for change := range changes.columns.all() {
+		settings[string(change.name)] = change.value
 	}
 	for _, name := range dropped {
 		delete(settings, name)

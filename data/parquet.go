@@ -1,7 +1,6 @@
 package data
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -14,18 +13,25 @@ import (
 )
 
 // readParquet numbers rows from 1, in the place of lines. A Parquet file is read from its end, so one
-// that comes through a pipe or gzip is held in memory.
+// that comes through a pipe or gzip is first copied to the disk.
 func readParquet(source, buffered io.Reader, name string, to *sink) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil { // the library's answer to some damaged files
 			err = fmt.Errorf("%v", cause)
 		}
 	}()
-	content, size, err := randomAccess(source, buffered)
+	content, onDisk := source.(*os.File)
+	var size int64
+	if onDisk {
+		size, err = content.Seek(0, io.SeekEnd)
+	} else {
+		content, size, err = spool(buffered, name)
+		defer func() { _ = content.Close() }() // only read from
+	}
 	if err != nil {
 		return err
 	}
-	file, err := parquet.OpenFile(content, size)
+	file, err := parquet.OpenFile(io.NewSectionReader(content, 0, size), size)
 	if err != nil {
 		return err
 	}
@@ -46,23 +52,13 @@ func readParquet(source, buffered io.Reader, name string, to *sink) (err error) 
 			if hasInvalidText(value) && (!hasNonText(field) || slices.Contains(knownColumns, to.mapping.meaning(field.Name()))) {
 				return row.Errorf("the text in %q is not valid UTF-8; write the file again with that column as UTF-8", field.Name())
 			}
-			row = row.With(field.Name(), withoutNaN(value))
+			row = row.withNew(field.Name(), withoutNaN(value))
 		}
 		if err := to.take(row); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func randomAccess(source, buffered io.Reader) (io.ReaderAt, int64, error) {
-	if file, ok := source.(*os.File); ok {
-		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-			return file, info.Size(), nil
-		}
-	}
-	content, err := io.ReadAll(buffered)
-	return bytes.NewReader(content), int64(len(content)), err
 }
 
 // hasNonText reports whether a column holds anything that is not declared to be text, such as an image's bytes.

@@ -3,16 +3,18 @@ package data
 import (
 	"bufio"
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"fullstep/data/internal/table"
 	"fullstep/internal/charset"
 )
 
-// longestRow is far above any real row, and keeps a file without line breaks from filling the memory.
-const longestRow = 64 << 20
+// longestRow keeps a file without line breaks from filling the memory.
+const longestRow = table.LongestRow
 
 const jsonSpace = " \t\r\n"
 
@@ -117,25 +119,24 @@ func parseRow(place Row, object []byte) (Row, error) {
 	return Row{columns: columns, file: place.file, line: place.line}, err
 }
 
-// splitColumns cuts a compact object into its columns, whose values are slices of it.
-func splitColumns(object []byte) ([]column, error) {
+// splitColumns cuts a compact object into its columns.
+func splitColumns(object []byte) (packedColumns, error) {
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(object), allowLoneSurrogates, allowRepeatedKeys)
 	if _, err := decoder.ReadToken(); err != nil { // the opening brace
 		return nil, err
 	}
-	var columns []column
+	columns := make(packedColumns, 0, len(object))
 	for decoder.PeekKind() != '}' {
 		key, err := decoder.ReadToken()
 		if err != nil {
 			return nil, err
 		}
-		name := key.String() // the next read invalidates key
+		name := []byte(key.String()) // the next read invalidates key
 		value, err := decoder.ReadValue()
 		if err != nil {
 			return nil, err
 		}
-		end := int(decoder.InputOffset())
-		columns = append(columns, column{name: name, value: object[end-len(value) : end : end]})
+		columns = columns.add(column{name, json.RawMessage(value)})
 	}
 	return columns, nil
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -63,7 +64,7 @@ func TestRowsAgreeWithTheStandardDecoder(t *testing.T) {
 		require.NoError(t, err)
 		require.Len(t, rows, len(want))
 		for i, row := range rows {
-			require.Len(t, row.columns, len(want[i]))
+			require.Len(t, slices.Collect(row.columns.all()), len(want[i]))
 			for name, value := range want[i] {
 				var got []map[string]string
 				require.NoError(t, row.Get(name, &got))

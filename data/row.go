@@ -15,34 +15,30 @@ import (
 
 // Row is one JSON object and the place it was read from. No method changes it.
 type Row struct {
-	columns []column
+	columns packedColumns
 	file    string
 	line    int
-}
-
-type column struct {
-	name  string
-	value json.RawMessage // compact
-	err   error           // why With could not encode the value
 }
 
 // NewRow returns a row without columns.
 func NewRow() Row { return Row{} }
 
-func (r Row) index(name string) int {
-	return slices.IndexFunc(r.columns, func(c column) bool { return c.name == name })
-}
-
 // lists reports whether the row has the column, even with the value null.
-func (r Row) lists(name string) bool { return r.index(name) >= 0 }
+func (r Row) lists(name string) bool {
+	_, found := r.columns.find(name)
+	return found
+}
 
 // raw is nil for a column that is absent or null.
 func (r Row) raw(name string) json.RawMessage {
-	if i := r.index(name); i >= 0 && string(r.columns[i].value) != "null" {
-		return r.columns[i].value
+	if c, found := r.columns.find(name); found && string(c.value) != "null" && c.err() == nil {
+		return c.value
 	}
 	return nil
 }
+
+// Size is about how many bytes the row has.
+func (r Row) Size() int { return len(r.columns) }
 
 // firstOf returns the first of the columns that the row has, or "".
 func (r Row) firstOf(names ...string) string {
@@ -77,10 +73,9 @@ func (r Row) GetAs(column string, into any, wanted string) error {
 
 // Decode fills a struct from all the columns, as json.Unmarshal does.
 func (r Row) Decode(into any) error {
-	var text bytes.Buffer
-	err := WriteRows(&text, []Row{r})
+	text, err := r.appendLine(nil)
 	if err == nil {
-		err = json.Unmarshal(text.Bytes(), into)
+		err = json.Unmarshal(text, into)
 	}
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return r.Errorf("%q is a JSON %s; make it a %s", strings.ToLower(mismatch.Field), mismatch.Value, mismatch.Type)
@@ -98,8 +93,8 @@ func (r Row) missing(names ...string) error {
 		return r.Errorf("%q is null; give it a value or remove the row", names[i])
 	}
 	var found []string
-	for _, c := range r.columns {
-		found = append(found, c.name)
+	for c := range r.columns.all() {
+		found = append(found, string(c.name))
 	}
 	return r.Errorf("no %s column (found: %s); add or rename one", quoteAll(names, " or "), quoteAll(found, ", "))
 }
@@ -107,20 +102,28 @@ func (r Row) missing(names ...string) error {
 // With returns a copy in which the column has the value, in its old position or else last.
 // A value that JSON cannot hold, such as NaN, makes WriteRows fail.
 func (r Row) With(name string, value any) Row {
-	added := column{name: name}
-	added.value, added.err = marshal(value)
-	r.columns = append(make([]column, 0, len(r.columns)+1), r.columns...)
-	if i := r.index(name); i >= 0 {
-		r.columns[i] = added
-	} else {
-		r.columns = append(r.columns, added)
+	r.columns = r.columns.replace(name, newColumn(name, value))
+	return r
+}
+
+// withNew is With for a row that is being built, which it need not copy.
+func (r Row) withNew(name string, value any) Row {
+	if r.lists(name) {
+		return r.With(name, value)
 	}
+	r.columns = r.columns.add(newColumn(name, value))
 	return r
 }
 
 // Without returns a copy that lacks the columns.
 func (r Row) Without(columns ...string) Row {
-	r.columns = slices.DeleteFunc(slices.Clone(r.columns), func(c column) bool { return slices.Contains(columns, c.name) })
+	kept := make(packedColumns, 0, len(r.columns))
+	for c := range r.columns.all() {
+		if !slices.ContainsFunc(columns, c.is) {
+			kept = kept.add(c)
+		}
+	}
+	r.columns = kept
 	return r
 }
 
@@ -145,25 +148,44 @@ func WriteRows(w io.Writer, rows []Row) error {
 	buffered := bufio.NewWriter(w)
 	var line []byte
 	for _, row := range rows {
-		line = append(line[:0], '{')
-		for i, c := range row.columns {
-			name, nameErr := marshal(c.name)
-			if err := errors.Join(nameErr, c.err); err != nil {
-				return errors.Join(fmt.Errorf("%s: cannot write %q: %w", row.Place(), c.name, err), buffered.Flush())
-			}
-			if i > 0 {
-				line = append(line, ',')
-			}
-			line = append(line, name...)
-			line = append(line, ':')
-			line = append(line, c.value...)
+		var err error
+		if line, err = row.appendLine(line[:0]); err != nil {
+			return errors.Join(err, buffered.Flush())
 		}
-		line = append(line, "}\n"...)
 		if _, err := buffered.Write(line); err != nil {
 			return err
 		}
 	}
 	return buffered.Flush()
+}
+
+func (r Row) appendLine(line []byte) ([]byte, error) {
+	line = append(line, '{')
+	start := len(line)
+	for c := range r.columns.all() {
+		if err := c.err(); err != nil {
+			return nil, fmt.Errorf("%s: cannot write %q: %w", r.Place(), c.name, err)
+		}
+		if len(line) > start {
+			line = append(line, ',')
+		}
+		line = appendName(line, c.name)
+		line = append(line, ':')
+		line = append(line, c.value...)
+	}
+	return append(line, "}\n"...), nil
+}
+
+// appendName quotes a name. Nearly all need no escapes, and marshal is slow.
+func appendName(line, name []byte) []byte {
+	needsEscape := func(b byte) bool { return b < ' ' || b > '~' || b == '"' || b == '\\' }
+	if slices.ContainsFunc(name, needsEscape) {
+		quoted, _ := marshal(string(name)) // a string cannot fail
+		return append(line, quoted...)
+	}
+	line = append(line, '"')
+	line = append(line, name...)
+	return append(line, '"')
 }
 
 // marshal is json.Marshal that leaves <, > and & readable.
@@ -198,15 +220,11 @@ func excerpt(text string) string {
 }
 
 // GobEncode lets a row pass between processes, without its place.
-func (r Row) GobEncode() ([]byte, error) {
-	var text bytes.Buffer
-	err := WriteRows(&text, []Row{r})
-	return text.Bytes(), err
-}
+func (r Row) GobEncode() ([]byte, error) { return r.appendLine(nil) }
 
 // GobDecode undoes GobEncode.
 func (r *Row) GobDecode(text []byte) error {
-	columns, err := splitColumns(bytes.Clone(text))
+	columns, err := splitColumns(text)
 	r.columns = columns
 	return err
 }

@@ -11,11 +11,22 @@ var (
 	responseColumns    = []string{"completion", "completions", "finish_reason"}
 	measurementColumns = []string{"messages", "correct", "labels", "step_rewards", stored.TokensColumn, stored.RolloutsColumn}
 	originColumns      = []string{stored.FallbackColumn, stored.SearchColumn, stored.TreeColumn, stored.TrajectoryColumn, stored.RationalesColumn}
+
+	// A problem may have columns of these names too, so they go only with a solution.
+	findingColumns = []string{"labelled_by", "f1", "final_answer", "sources"}
 )
+
+// WithoutFindings drops what earlier verbs found of the row's solution, such as its final answer, if it has a solution.
+func (r Row) WithoutFindings() Row {
+	if r.firstOf("completion", "completions") == "" {
+		return r
+	}
+	return r.Without(findingColumns...)
+}
 
 // CompletionRow is the problem's row with this response, in place of any earlier sample's columns.
 func (s Solution) CompletionRow() Row {
-	row := s.Row.Without(slices.Concat(measurementColumns, originColumns)...)
+	row := s.Row.WithoutFindings().Without(slices.Concat(measurementColumns, originColumns)...)
 	if s.Prompt.Messages != nil && !row.Has("prompt") {
 		row = row.With("prompt", s.Prompt.Messages)
 	}
@@ -48,7 +59,7 @@ func (s Sample) VerifiedRow() Row {
 
 // PromptRow is the row without its response and what was measured of it. Pairs are built on it.
 func (s Solution) PromptRow() Row {
-	row := s.Row.Without(slices.Concat(responseColumns, measurementColumns)...)
+	row := s.Row.WithoutFindings().Without(slices.Concat(responseColumns, measurementColumns)...)
 	if s.Prompt.Messages != nil {
 		return row.With("prompt", s.Prompt.Messages)
 	}

@@ -56,3 +56,13 @@ func TestARowsOwnStepsAreNeverCutAgain(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []string{"a\nb\n\n", "c"}, solution.SplitBy(data.LineSteps).Response.Steps)
 }
+
+func TestFindingsGoWithTheSolutionThatTheyDescribed(t *testing.T) {
+	problem := data.NewRow().With("question", "q").With("final_answer", "4").With("f1", 1).With("labelled_by", "model")
+	for row, stay := range map[*data.Row]bool{&problem: true, new(problem.With("completion", "old")): false} {
+		written := data.Problem{Row: *row}.Sample(data.Response{Steps: []string{"new"}}).VerifiedRow()
+		for _, column := range []string{"final_answer", "f1", "labelled_by"} {
+			assert.Equal(t, stay, written.Has(column), column)
+		}
+	}
+}

@@ -26,11 +26,13 @@ type Sequence struct {
 // the prompt, as a model would generate it, but as a whole, so that steps do not change its ids.
 // An empty response is one step if it is finished, and none otherwise.
 func (e *Encoder) Encode(prompt Prompt, response Response) (Sequence, error) {
+	responseBytes := len(response.Prefix) + len(response.Text())
+	defer takeTurn(len(prompt.String()) + responseBytes)()
 	ids, promptText, err := e.encodePrompt(prompt)
 	if err != nil {
 		return Sequence{}, err
 	}
-	if err := checkLength("response", len(response.Prefix)+len(response.Text())); err != nil {
+	if err := checkLength("response", responseBytes); err != nil {
 		return Sequence{}, err
 	}
 	messages := e.conversation(prompt)

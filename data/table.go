@@ -70,9 +70,9 @@ func withCells(row Row, names, cells []string, separator rune, mapping Mapping) 
 		case separator == ';' && mapping.meaning(name) == "answer" && decimalComma.MatchString(cell):
 			return row, row.Errorf("the answer %q may have a decimal comma, which the grader would not read as one; write it with a point, and no separator of thousands", cell)
 		case name != "":
-			row = row.With(name, cellValue(mapping.meaning(name), cell))
+			row = row.withNew(name, cellValue(mapping.meaning(name), cell))
 		case strings.TrimSpace(cell) != "": // a column without a name, such as the index that pandas writes
-			row = row.With(fmt.Sprint("column_", i+1), cell)
+			row = row.withNew(fmt.Sprint("column_", i+1), cell)
 		}
 	}
 	return row, nil

@@ -6,7 +6,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -42,4 +44,31 @@ func TestACommandThatFailsOrIsUnclearGivesNoVerdict(t *testing.T) {
 	cancel()
 	_, err := grade.Command("cat").Verify(ctx, samples)
 	assert.ErrorIs(t, err, context.Canceled)
+}
+
+func TestACommandThatFloodsOrHangsIsStopped(t *testing.T) {
+	samples := []data.Sample{sampleOf("4", "a"), sampleOf("4", "b")}
+	for command, want := range map[string]string{
+		"yes retrying":       `wrote "retrying"`,
+		"yes true":           "more lines than the 2 rows",
+		"cat /dev/zero":      "a line of over 1 MiB",
+		"echo 1; sleep 1000": "--grader-timeout) after 1 of 2 verdicts",
+	} {
+		_, err := grade.Grading{Grader: command, GraderTimeout: time.Second}.Verifier().Verify(t.Context(), samples)
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestACommandsHelperDoesNotSpoilItsVerdictsAndEndsWithIt(t *testing.T) {
+	pipe := filepath.Join(t.TempDir(), "pipe")
+	require.NoError(t, syscall.Mkfifo(pipe, 0o600))
+	closed := make(chan error)
+	go func() {
+		_, err := os.ReadFile(pipe) // until the helper, which holds it open, has ended
+		closed <- err
+	}()
+	verdicts, err := grade.Command("exec 3>"+pipe+"; sleep 1000 & echo true").Verify(t.Context(), []data.Sample{sampleOf("4", "a")})
+	require.NoError(t, err)
+	assert.True(t, verdicts[0].Correct)
+	assert.NoError(t, <-closed)
 }

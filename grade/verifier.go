@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"time"
 
 	"fullstep/data"
 	"fullstep/internal/input"
@@ -47,6 +48,8 @@ func fullText(s data.Sample) string { return s.Response.Prefix + s.Response.Text
 type Grading struct {
 	Grader string `placeholder:"CMD" help:"A shell command that verifies answers in place of the built-in grader. It reads a JSON row a line, with \"answer\" and \"completion\", and writes true or false for each."`
 
+	GraderTimeout time.Duration `free:"" placeholder:"TIME" help:"Give --grader up when it has written no verdict for this long, such as 90s (default 30m)."`
+
 	Custom Verifier `kong:"-"` // outranks Grader
 }
 
@@ -55,10 +58,20 @@ func (g Grading) Verifier() Verifier {
 	switch {
 	case g.Custom != nil:
 		return g.Custom
+	case g.Grader != "" && g.GraderTimeout > 0:
+		return timedCommand{Command(g.Grader), g.GraderTimeout}
 	case g.Grader != "":
 		return Command(g.Grader)
 	}
 	return Math
+}
+
+// Command is the shell command that verifies, or "" if none does.
+func (g Grading) Command() string {
+	if command, is := g.Verifier().(interface{ text() string }); is {
+		return command.text()
+	}
+	return ""
 }
 
 // Resolved names any Custom verifier in Grader, which is what a run's folder records.

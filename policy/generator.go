@@ -39,7 +39,7 @@ func (r Request) Sample(text string, finished bool, tokens data.Tokens) data.Sam
 
 // Decoding is how samples are generated. A model's own generation_config.json is never used for it.
 type Decoding struct {
-	Samples      int      `min:"1" default:"8" help:"Samples for each problem; in label, roll-outs from each step."`
+	Samples      int      `min:"1" max:"10000000" default:"8" help:"Samples for each problem; in label, roll-outs from each step."`
 	MaxNewTokens int      `min:"1" default:"512" help:"A sample that reaches this many tokens is truncated, and counts as wrong."`
 	Temperature  float64  `min:"0" default:"0.8" help:"The sampling temperature; 0 takes the likeliest token."`
 	TopK         int      `min:"0" default:"0" help:"Sample from the likeliest K tokens only; 0 for all."`
@@ -80,17 +80,27 @@ func (c *Checkpoint) Requests(problems []data.Problem, d Decoding, seed uint64) 
 	}
 	var requests []Request
 	for i, problem := range problems {
-		ids, err := c.Encoder.Prompt(problem.Prompt)
+		request, err := c.Request(problem, d)
 		if err != nil {
-			return nil, problem.Row.Errorf("%v", err)
+			return nil, err
 		}
-		if len(ids)+d.MaxNewTokens > c.Config.MaxPositions {
-			return nil, problem.Row.Errorf("the prompt's %d tokens and --max-new-tokens %d pass the model's context of %d; lower the flag, or remove the row",
-				len(ids), d.MaxNewTokens, c.Config.MaxPositions)
-		}
-		requests = append(requests, Request{Problem: problem, IDs: ids, Samples: d.Samples, Seed: seeds.Problem(seed, i)})
+		request.Seed = seeds.Problem(seed, i)
+		requests = append(requests, request)
 	}
 	return requests, nil
+}
+
+// Request is one of Requests, whose Seed is left to the caller.
+func (c *Checkpoint) Request(problem data.Problem, d Decoding) (Request, error) {
+	ids, err := c.Encoder.Prompt(problem.Prompt)
+	if err != nil {
+		return Request{}, problem.Row.Errorf("%v", err)
+	}
+	if d.MaxNewTokens > c.Config.MaxPositions-len(ids) {
+		return Request{}, problem.Row.Errorf("the prompt's %d tokens and --max-new-tokens %d pass the model's context of %d; lower the flag, or remove the row",
+			len(ids), d.MaxNewTokens, c.Config.MaxPositions)
+	}
+	return Request{Problem: problem, IDs: ids, Samples: d.Samples}, nil
 }
 
 // CheckRoom fails if a problem's prompt and solution might not fit the model's context, or if none would

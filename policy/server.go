@@ -3,6 +3,8 @@ package policy
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"slices"
 
 	"fullstep/data"
 	"fullstep/internal/input"
@@ -22,6 +24,7 @@ type remoteModel struct {
 	checkpoint *Checkpoint
 	name       string // the server's
 	checked    bool
+	hasWritten bool // any text
 }
 
 // Generate sends the prompts as ids, so that the server adds nothing to them.
@@ -37,6 +40,9 @@ func (m *remoteModel) Generate(ctx context.Context, requests []Request, d Decodi
 	if err != nil {
 		return nil, err
 	}
+	if err := m.checkReplies(requests, replies); err != nil {
+		return nil, err
+	}
 	groups := make([][]data.Sample, len(requests))
 	for i, request := range requests {
 		for n := range request.Samples {
@@ -47,6 +53,30 @@ func (m *remoteModel) Generate(ctx context.Context, requests []Request, d Decodi
 		}
 	}
 	return groups, nil
+}
+
+// checkReplies keeps what the server never generated from counting as wrong answers. A caller that
+// sets a Limit expects prompts to outgrow the context, and is told by Tokens.OutOfContext.
+func (m *remoteModel) checkReplies(requests []Request, replies [][]server.Reply) error {
+	const tooManyByChance = 8
+	wroteNow := false
+	empty := 0
+	for i, request := range requests {
+		noRoom := replies[i][0].NoRoom
+		switch {
+		case noRoom && request.Limit == 0:
+			return request.Problem.Row.Errorf("--generator has no room for the prompt's %d tokens and a solution; give the server a longer context, lower --max-new-tokens, or remove the row", len(request.IDs))
+		case slices.ContainsFunc(replies[i], func(r server.Reply) bool { return r.Text != "" }):
+			wroteNow = true
+		case !noRoom:
+			empty++
+		}
+	}
+	m.hasWritten = m.hasWritten || wroteNow
+	if !wroteNow && empty >= tooManyByChance || !m.hasWritten && empty > 0 {
+		return fmt.Errorf("--generator %s wrote nothing for any of %d prompts; check the server's model, and any --stop", m.client.URL, empty)
+	}
+	return nil
 }
 
 func (m *remoteModel) call(r Request, d Decoding) server.Request {

@@ -20,6 +20,8 @@ type Source struct {
 	Model   string `free:"" placeholder:"NAME" help:"A hub name, a model's or an adapter's folder, or a finished run's folder."`
 	Adapter string `free:"" placeholder:"DIR" help:"A LoRA adapter to put on --model, or on the base that it names."`
 	Prompting
+
+	Base string `kong:"-"` // where to look first for an adapter's base, which may have moved
 }
 
 // Prompting overrides the prompt that is saved with a model.
@@ -65,7 +67,11 @@ func (s Source) Resolve(ctx context.Context) (*Checkpoint, error) {
 		if err != nil {
 			return nil, err
 		}
-		base = cmp.Or(base, config.Base)
+		if base == "" {
+			if base, err = s.findBase(files.Adapter, config.Base); err != nil {
+				return nil, err
+			}
+		}
 	}
 	if base == "" {
 		return nil, input.Errorf("no model was named; pass --model, such as --model HuggingFaceTB/SmolLM2-135M-Instruct")

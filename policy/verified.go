@@ -101,6 +101,12 @@ type SampleCounts struct {
 // CountSamples counts the samples by their outcome.
 func CountSamples(samples []data.Sample) SampleCounts {
 	var c SampleCounts
+	c.Add(samples)
+	return c
+}
+
+// Add counts more samples.
+func (c *SampleCounts) Add(samples []data.Sample) {
 	for _, sample := range samples {
 		switch {
 		case sample.Fallback:
@@ -113,5 +119,4 @@ func CountSamples(samples []data.Sample) SampleCounts {
 		}
 		c.Solutions++
 	}
-	return c
 }

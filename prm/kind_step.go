@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"fullstep/data"
+	"fullstep/internal/input"
 	"fullstep/internal/lists"
 	"fullstep/internal/progress"
 	"fullstep/internal/skipped"
@@ -95,6 +96,9 @@ func (d Design) headDatasets(in TrainingInput, parse func(data.Row) (data.Sample
 		return []Dataset{dataset}, err
 	}
 	var datasets []Dataset
+	if problems := len(lists.GroupBy(training, func(e headExample) string { return e.Problem.Key() })); d.Folds > problems {
+		return nil, input.Errorf("--folds is %d, and %s has %d problems to train on; lower it", d.Folds, in.Name, problems)
+	}
 	for fold := range d.Folds {
 		unseen, seen := lists.Partition(training, func(e headExample) bool { return foldOf(e.Problem, d.Folds) == fold })
 		dataset, err := d.headDataset(in, info, seen, append(unseen, heldOut...))

@@ -37,17 +37,26 @@ func (l RolloutLabeller) KeepFitting(samples []data.Sample) ([]data.Sample, erro
 	var kept []data.Sample
 	var leftOut skipped.Rows
 	for _, sample := range samples {
-		sequence, err := l.encode(sample)
+		reason, err := l.TooLong(sample)
 		if err != nil {
 			return nil, err
 		}
-		if context := l.Policy.Config.MaxPositions; len(sequence.IDs) > context {
-			leftOut.Add(sample.Row, fmt.Sprintf("longer than the model's context of %d tokens", context))
+		if reason != "" {
+			leftOut.Add(sample.Row, reason)
 			continue
 		}
 		kept = append(kept, sample)
 	}
 	return kept, leftOut.Report(len(samples))
+}
+
+// TooLong says why KeepFitting would leave a sample out, or returns "".
+func (l RolloutLabeller) TooLong(sample data.Sample) (reason string, err error) {
+	sequence, err := l.encode(sample)
+	if err != nil || len(sequence.IDs) <= l.Policy.Config.MaxPositions {
+		return "", err
+	}
+	return fmt.Sprintf("longer than the model's context of %d tokens", l.Policy.Config.MaxPositions), nil
 }
 
 func (l RolloutLabeller) encode(sample data.Sample) (data.Sequence, error) {
@@ -90,6 +99,9 @@ func (l RolloutLabeller) Label(ctx context.Context, samples []data.Sample) ([]da
 		}
 		shares := make([]float64, len(prefixes))
 		for i, prefix := range prefixes {
+			if tokens := groups[i][0].Tokens; tokens.OutOfContext && tokens.Count == 0 && requests[i].Limit > 0 {
+				return nil, groups[i][0].Row.Errorf("--generator has no room to go on from step %d; give the server a longer context, lower --max-new-tokens, or remove the row", prefix.Steps)
+			}
 			counts := policy.CountSamples(groups[i])
 			shares[i] = float64(counts.Correct) / float64(counts.Solutions)
 			cost := &costs[prefix.Solution]

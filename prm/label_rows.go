@@ -47,18 +47,24 @@ type LabelCounts struct {
 // CountLabels describes the rows that a labeller wrote.
 func CountLabels(method string, rows []data.Row) (LabelCounts, error) {
 	counts := LabelCounts{Method: method}
+	err := counts.Add(rows)
+	return counts, err
+}
+
+// Add counts more rows.
+func (c *LabelCounts) Add(rows []data.Row) error {
 	for _, row := range rows {
 		sample, err := data.ParseLabelled(row)
 		if err != nil {
-			return counts, err
+			return err
 		}
 		for _, label := range sample.StepLabels {
-			counts.Steps++
+			c.Steps++
 			if label > 0 {
-				counts.Good++
+				c.Good++
 			}
 			if math.IsNaN(label) {
-				counts.Unread++
+				c.Unread++
 			}
 		}
 		if !row.Has(stored.RolloutsColumn) {
@@ -66,13 +72,13 @@ func CountLabels(method string, rows []data.Row) (LabelCounts, error) {
 		}
 		var cost RolloutCost
 		if err := row.Get(stored.RolloutsColumn, &cost); err != nil {
-			return counts, err
+			return err
 		}
-		counts.Continuations += cost.Continuations
-		counts.Truncated += cost.Truncated
-		counts.Tokens += cost.Tokens
+		c.Continuations += cost.Continuations
+		c.Truncated += cost.Truncated
+		c.Tokens += cost.Tokens
 	}
-	return counts, nil
+	return nil
 }
 
 func (c LabelCounts) String() string {

@@ -24,6 +24,8 @@ type Source struct {
 	RewardModel  string `free:"" placeholder:"NAME" help:"The folder that prm wrote, or a published step reward model's folder or hub name."`
 	RewardFormat string `enum:"auto,plus-minus,yes-no" default:"auto" help:"auto reads ours and TRL's token classifiers; plus-minus is a language model that answers each step's tag with + or -, as Math-Shepherd's does; yes-no makes any chat model a pairwise reward model."`
 	StepMarker   string `placeholder:"TEXT" help:"What a published model has after each step (default: a line break for a classifier, ки for plus-minus)."`
+
+	Base string `kong:"-"` // as in policy.Source
 }
 
 // Model is a reward model of any kind, or one for each fold. It reads text, so its tokenizer need not be
@@ -101,7 +103,7 @@ func (m *Model) openReference(ctx context.Context, machine *policy.Machine) (err
 	if !disk.Exists(dir) {
 		return input.Errorf("--reward-model %s is an implicit reward model, and lacks %s; copy its whole folder", m.Name, dir)
 	}
-	if m.reference, err = policy.OpenModel(ctx, machine, policy.Source{Model: dir}); err != nil {
+	if m.reference, err = policy.OpenModel(ctx, machine, policy.Source{Model: dir, Base: files.Name}); err != nil {
 		return err
 	}
 	m.reference.Beside = m.folds[0]
@@ -151,7 +153,7 @@ func foldDirs(name string) ([]string, error) {
 }
 
 func (s Source) openFold(ctx context.Context, machine *policy.Machine, dir string) (*policy.Model, error) {
-	fold, err := policy.OpenModel(ctx, machine, policy.Source{Model: dir})
+	fold, err := policy.OpenModel(ctx, machine, policy.Source{Model: dir, Base: s.Base})
 	if err != nil {
 		return nil, err
 	}

@@ -45,6 +45,15 @@ type PairCounts struct {
 	Fallbacks   int `json:"stand_ins"` // problems whose chosen side is their reference solution
 }
 
+// Add counts other problems too.
+func (c *PairCounts) Add(other PairCounts) {
+	c.Pairs += other.Pairs
+	c.Problems += other.Problems
+	c.NeverSolved += other.NeverSolved
+	c.AlwaysRight += other.AlwaysRight
+	c.Fallbacks += other.Fallbacks
+}
+
 // countProblem counts a problem by whether it gave pairs, and if not, by whether it was solved.
 func (c *PairCounts) countProblem(paired, solved bool) {
 	switch {

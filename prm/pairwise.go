@@ -1,7 +1,6 @@
 package prm
 
 import (
-	"cmp"
 	"math"
 	"slices"
 	"strings"
@@ -45,23 +44,19 @@ func SharedSteps(a, b []string) (n int) {
 // than most, it keeps those with the longest shared prefix: they show the error most plainly, and differ least in style.
 func Comparisons(solutions []Rated, most int) (pairs []Pair) {
 	qualities := make([][]float64, len(solutions))
+	var members []int
 	seen := map[string]bool{}
 	for i, solution := range solutions {
-		if text := strings.Join(solution.Steps, ""); !seen[text] {
-			seen[text] = true
-			qualities[i] = solution.quality()
+		text := strings.Join(solution.Steps, "")
+		qualities[i] = solution.quality()
+		if !seen[text] && qualities[i] != nil {
+			members = append(members, i)
 		}
+		seen[text] = true
 	}
-	for better := range solutions {
-		for worse := range solutions {
-			if qualities[worse] != nil && slices.Compare(qualities[better], qualities[worse]) > 0 {
-				pairs = append(pairs, Pair{better, worse})
-			}
-		}
-	}
-	shared := func(p Pair) int { return SharedSteps(solutions[p.Chosen].Steps, solutions[p.Rejected].Steps) }
-	slices.SortStableFunc(pairs, func(a, b Pair) int { return cmp.Compare(shared(b), shared(a)) })
-	return pairs[:min(most, len(pairs))]
+	steps := func(i int) []string { return solutions[i].Steps }
+	compare := func(a, b int) int { return slices.Compare(qualities[a], qualities[b]) }
+	return latestToPart(members, steps, compare, most)
 }
 
 // BothOrders is a pairwise reward model's probability of "the first is better", with a solution first and then second.

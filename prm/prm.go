@@ -28,6 +28,7 @@ import (
 	"math"
 	"slices"
 
+	"fullstep/data"
 	"fullstep/internal/stats"
 )
 
@@ -90,21 +91,20 @@ func Pairs(candidates []Candidate, top int, rule Selection) (pairs []Pair) {
 	if rule == Hard {
 		slices.Reverse(wrong)
 	}
-	if rule != Late {
-		correct = correct[:min(top, len(correct))]
-		wrong = wrong[:min(top, len(wrong))]
+	if rule == Late {
+		steps := func(i int) []string { return candidates[i].Steps }
+		compare := func(a, b int) int { return cmp.Compare(candidates[a].outcome(), candidates[b].outcome()) }
+		return latestToPart(slices.Concat(correct, wrong), steps, compare, count)
 	}
-	for _, chosen := range correct {
-		for _, rejected := range wrong {
+	for _, chosen := range correct[:min(top, len(correct))] {
+		for _, rejected := range wrong[:min(top, len(wrong))] {
 			pairs = append(pairs, Pair{chosen, rejected})
 		}
 	}
-	if rule == Late {
-		shared := func(p Pair) int { return SharedSteps(candidates[p.Chosen].Steps, candidates[p.Rejected].Steps) }
-		slices.SortStableFunc(pairs, func(a, b Pair) int { return shared(b) - shared(a) })
-	}
-	return pairs[:count]
+	return pairs
 }
+
+func (c Candidate) outcome() float64 { return data.BinaryVerdict(c.Correct).Reward }
 
 // AUC is the chance that a correct solution has a higher mean step reward than a wrong one to the
 // same problem, averaged over the problems that have both. Across problems, a model could do well

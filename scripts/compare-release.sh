@@ -47,7 +47,7 @@ run_side() {
 outputs() {
 	(cd "$1" && find . -type f \
 		! -name README.md ! -name config.yaml ! -name stage.json ! -name '*.html' ! -name '*tfevents*' \
-		! -name stderr ! -name key ! -name '.lock' ! -name '*.bolt' ! -name '*.zap')
+		! -name '*.checksum' ! -name 'grader-*' ! -name stderr ! -name key ! -name '.lock' ! -name '*.bolt' ! -name '*.zap')
 }
 
 # comparable FILE prints the part of a file that must agree.

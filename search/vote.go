@@ -58,19 +58,25 @@ type ballot struct {
 
 const abstains = -1
 
-// NewPool groups equal answers. An empty answer abstains.
+// mostCompared keeps a vote among thousands of different answers from comparing every two.
+const mostCompared = 256
+
+// NewPool groups equal answers. An empty answer abstains. An answer joins an earlier one that is spelled
+// the same, or else the first that it equals among the first 256 different ones.
 func NewPool(answers []string, scores []float64, equal func(a, b string) bool) Pool {
 	pool := make(Pool, len(answers))
+	classOf := map[string]int{"": abstains}
 	var firsts []int
 	for i, answer := range answers {
-		pool[i] = ballot{i, scores[i]}
-		if answer == "" {
-			pool[i].class = abstains
-		} else if c := slices.IndexFunc(firsts, func(first int) bool { return equal(answers[first], answer) }); c >= 0 {
-			pool[i].class = firsts[c]
-		} else {
-			firsts = append(firsts, i)
+		if _, seen := classOf[answer]; !seen {
+			classOf[answer] = i
+			if c := slices.IndexFunc(firsts, func(first int) bool { return equal(answers[first], answer) }); c >= 0 {
+				classOf[answer] = firsts[c]
+			} else if len(firsts) < mostCompared {
+				firsts = append(firsts, i)
+			}
 		}
+		pool[i] = ballot{classOf[answer], scores[i]}
 	}
 	return pool
 }

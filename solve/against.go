@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"fullstep/data"
+	"fullstep/internal/lists"
 	"fullstep/internal/stats"
 	"fullstep/internal/stored"
 )
@@ -19,7 +20,8 @@ type Baseline []bool
 
 // ReadBaseline finds each problem in the rows that an earlier evaluation wrote.
 func ReadBaseline(ctx context.Context, path string, problems []data.Problem) (Baseline, error) {
-	verdicts := map[string][]bool{} // a test may ask one question twice
+	var found []data.Prompt
+	var outcomes []bool
 	err := data.Input{Data: path}.Each(ctx, func(row data.Row) error {
 		if !row.Has("correct") || !row.Has(stored.SearchColumn) {
 			return row.Errorf("eval did not write this row; give --against the --out of an earlier eval")
@@ -32,21 +34,27 @@ func ReadBaseline(ctx context.Context, path string, problems []data.Problem) (Ba
 		if err := row.Get("correct", &correct); err != nil {
 			return err
 		}
-		id := problem.Prompt.Normalized().ID()
-		verdicts[id] = append(verdicts[id], correct)
+		outcomes = append(outcomes, correct)
+		found = append(found, problem.Prompt)
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
 	var baseline Baseline
+	matches := matchPrompts(lists.Map(problems, promptOf), found)
+	verdicts := map[string][]bool{} // a test may ask one question twice
+	for i, prompt := range found {
+		wording := matches[prompt.String()]
+		verdicts[wording] = append(verdicts[wording], outcomes[i])
+	}
 	for _, problem := range problems {
-		id := problem.Prompt.Normalized().ID()
-		if len(verdicts[id]) == 0 {
+		wording := problem.Prompt.String()
+		if len(verdicts[wording]) == 0 {
 			return nil, problem.Row.Errorf("this problem is not in --against %s; evaluate both models on the same --data and --limit", path)
 		}
-		baseline = append(baseline, verdicts[id][0])
-		verdicts[id] = verdicts[id][1:]
+		baseline = append(baseline, verdicts[wording][0])
+		verdicts[wording] = verdicts[wording][1:]
 	}
 	return baseline, nil
 }

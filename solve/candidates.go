@@ -90,31 +90,37 @@ func parseCandidates(whole data.Row, scorer prm.Scorer) (candidateRow, error) {
 	return parsed, nil
 }
 
-// Join gives each problem the candidates of the problem with its wording, whatever the case and white space.
+// Join gives each problem the candidates of the problem with its wording. Case and white space may differ,
+// where that leaves no doubt.
 func Join(problems []data.Problem, withCandidates []Problem) ([]Problem, error) {
+	matches := matchPrompts(lists.Map(problems, promptOf), lists.Map(withCandidates, func(p Problem) data.Prompt { return p.Prompt }))
 	candidates := map[string][]data.Sample{}
+	unused := 0
 	for _, p := range withCandidates {
-		id := p.Prompt.Normalized().ID()
-		candidates[id] = append(candidates[id], p.Candidates...)
+		wording, matched := matches[p.Prompt.String()]
+		if !matched {
+			unused++
+			continue
+		}
+		candidates[wording] = append(candidates[wording], p.Candidates...)
 	}
+
 	var joined []Problem
 	var leftOut skipped.Rows
-	used := map[string]bool{}
 	for _, problem := range problems {
-		id := problem.Prompt.Normalized().ID()
-		if candidates[id] == nil {
+		wording := problem.Prompt.String()
+		if candidates[wording] == nil {
 			leftOut.Add(problem.Row, "whose question is not in --candidates")
 			continue
 		}
-		used[id] = true
-		joined = append(joined, Problem{problem, lists.Map(candidates[id], func(c data.Sample) data.Sample {
+		joined = append(joined, Problem{problem, lists.Map(candidates[wording], func(c data.Sample) data.Sample {
 			c.Row = problem.Row
 			c.Prompt = problem.Prompt
 			return c
 		})})
 	}
-	if unused := len(candidates) - len(used); unused > 0 {
-		progress.Warnf("left out %d of %d problems of --candidates that are not in --data", unused, len(candidates))
+	if unused > 0 {
+		progress.Warnf("left out %d of %d problems of --candidates that are not in --data", unused, len(withCandidates))
 	}
 	return joined, leftOut.Report(len(problems))
 }

@@ -46,6 +46,26 @@ func TestCandidatesThatContradictEachOtherAreRefusedByLine(t *testing.T) {
 	}
 }
 
+func TestQuestionsThatDifferOnlyInASpaceAreNotPooled(t *testing.T) {
+	mixed, improper := "What is 1 1/2 + 1?", "What is 11/2 + 1?"
+	problems := []data.Problem{testpolicy.Problem(mixed, "2.5"), testpolicy.Problem(improper, "6.5")}
+	joined, err := solve.Join(problems, []solve.Problem{problemOf(improper, "", "6.5"), problemOf(mixed, "", "2.5")})
+	require.NoError(t, err)
+	require.Len(t, joined, 2)
+	for _, problem := range joined {
+		require.Len(t, problem.Candidates, 1)
+		assert.Equal(t, problem.Answer, problem.Candidates[0].Response.Text())
+	}
+
+	_, err = solve.Join(problems, []solve.Problem{problemOf("WHAT IS 1 1/2 + 1?", "", "2.5")})
+	assert.ErrorContains(t, err, "no row is left", "either could be meant")
+
+	earlier := fileOf(t, `{"question":"`+improper+`","correct":false,"search":{}}`, `{"question":"`+mixed+`","correct":true,"search":{}}`)
+	baseline, err := solve.ReadBaseline(t.Context(), earlier, problems)
+	require.NoError(t, err)
+	assert.Equal(t, solve.Baseline{true, false}, baseline)
+}
+
 func TestJoinMatchesWordingWhateverTheCaseAndSpace(t *testing.T) {
 	problems := []data.Problem{testpolicy.Problem("Two and two?", "4"), testpolicy.Problem("Unmatched", "1")}
 	joined, err := solve.Join(problems, []solve.Problem{problemOf("two  and two?", "", "x"), problemOf("other", "", "y"), problemOf("TWO AND TWO?", "", "z")})

@@ -91,3 +91,19 @@ func TestAUsersFilesAmongUnfinishedWorkAndInAnIndexStay(t *testing.T) {
 	assert.Contains(t, refuse(t, "index", notes, "--out", index), "notes.md")
 	assert.Equal(t, "Otters swim.", read(t, notes))
 }
+
+func TestTrainingDoesNotWriteWithinItsModel(t *testing.T) {
+	t.Parallel()
+	model := copyOfTinyModel(t)
+	for _, out := range []string{model, filepath.Join(model, "final")} {
+		assert.Contains(t, refuse(t, "dpo --model", model, "--data", sumPairs(t), "--out", out), "within the model")
+	}
+}
+
+func TestRowsAreNotWrittenUnderAnotherFormatsName(t *testing.T) {
+	t.Parallel()
+	rows := write(t, "s.jsonl", twoSolutions)
+	for _, name := range []string{"x.csv", "x.PARQUET", "x.tsv.gz"} {
+		assert.Contains(t, refuse(t, "grade --data", rows, "--out", tempPath(t, name)), "end it in .jsonl")
+	}
+}

@@ -84,6 +84,10 @@ func TestTheFullStepDPORecipe(t *testing.T) {
 		assert.Equal(t, read(t, whole, "dpo/metrics.jsonl"), read(t, out, "dpo/metrics.jsonl"))
 	})
 
+	t.Run("each flag outdates the stage that reads it", func(t *testing.T) {
+		checkFlags(t, "full-step-dpo", whole, func(out string) []any { return recipeFlags(t, out) })
+	})
+
 	t.Run("its saved settings run it again, and nothing is redone", func(t *testing.T) {
 		config := write(t, "config.yaml", read(t, whole, "config.yaml"))
 		assert.Equal(t, printed, stdoutOf(t, "--config", config))
@@ -132,6 +136,9 @@ func TestTheMathShepherdRecipeSurvivesBeingKilled(t *testing.T) {
 		assert.True(t, read(t, whole, file) == read(t, resumed, file), file)
 	}
 
+	checkFlags(t, "math-shepherd", whole, flags)
+	assert.Contains(t, stderrOf(t, flags(whole), "--beta 0.01 --ppo-beta 0.04"), "math-shepherd does not read --beta with")
+
 	config := write(t, "c.yaml", "ppo: {rewards: steps, max-steps: 2}")
 	assert.Contains(t, stderrOf(t, flags(whole), "--config", config, "--reinforce grpo"), "prm: already finished")
 	assert.Len(t, lines(read(t, whole, "grpo/metrics.jsonl")), 2)
@@ -150,6 +157,7 @@ func TestTheLLaMABerryRecipeRunsAndResumes(t *testing.T) {
 	trees := column[search.Tree](t, filepath.Join(out, "eval/search/trace.jsonl"), "tree")
 	assert.Len(t, trees[0].Nodes, 3)
 	assert.Equal(t, printed, stdoutOf(t, flags))
+	checkFlags(t, "llama-berry", out, func(out string) []any { return []any{flags, "--out", out} })
 }
 
 func TestThePROStepRecipeSurvivesBeingKilled(t *testing.T) {
@@ -169,6 +177,8 @@ func TestThePROStepRecipeSurvivesBeingKilled(t *testing.T) {
 		texts := column[string](t, filepath.Join(whole, "pairs/rows.jsonl"), side)
 		assert.NotContains(t, strings.Join(texts, ""), "(Title: x")
 	}
+
+	checkFlags(t, "pro-step", whole, flags)
 
 	resumed := tempPath(t, "run")
 	interrupt(t, os.Kill, filepath.Join(resumed, "trees/pieces/0-unfinished.json"), flags(resumed))

@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"os/signal"
 	"path/filepath"
 	"regexp"
 	"syscall"
@@ -94,4 +95,25 @@ func TestAFullDiskSaysToMakeRoom(t *testing.T) {
 	p := command(t.Context(), "grade --out /dev/full --data", write(t, "r.jsonl", `{"answer": 1, "completion": "1"}`))
 	require.Error(t, p.Run())
 	assert.Contains(t, p.stderr.String(), "make room")
+}
+
+func TestAHangUpSavesToo(t *testing.T) {
+	t.Parallel()
+	if signal.Ignored(syscall.SIGHUP) {
+		t.Skip("the tests run under nohup, and so would the program")
+	}
+	out := tempPath(t, "sft")
+	interrupt(t, syscall.SIGHUP, filepath.Join(out, "metrics.jsonl"), "sft --model", tinyModel(t), "--data", sumProblems(t), "--out", out, "--max-steps 100000 --save-steps 0")
+	assert.DirExists(t, checkpoints.StepDir(out, len(metric(t, out, "step"))))
+}
+
+func TestCtrlCEndsAWaitForInput(t *testing.T) {
+	t.Parallel()
+	out := tempPath(t, "graded")
+	p := command(t.Context(), "grade --data - --out", out)
+	_, err := p.StdinPipe()
+	require.NoError(t, err)
+	p.stopWhenExists(t, filepath.Join(filepath.Dir(out), ".graded.*"), func() { require.NoError(t, p.Process.Signal(os.Interrupt)) })
+	assert.Contains(t, p.stderr.String(), "interrupted")
+	assert.NoFileExists(t, out)
 }

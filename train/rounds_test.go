@@ -38,6 +38,8 @@ func TestAdaptiveRoundsEndOnTheBestModelAndSurviveBeingKilled(t *testing.T) {
 	assert.Contains(t, read(t, whole, "prm/final/fullstep.json"), `"implicit"`)
 	assert.Contains(t, read(t, whole, "dpo/stage.json"), `"step-weights": "drop"`)
 
+	checkFlags(t, "adaptive", whole, flags)
+
 	first := column[int](t, filepath.Join(whole, "problems/sample-0-20.jsonl"), "index")
 	for _, index := range column[int](t, filepath.Join(whole, "problems/sample-20-40.jsonl"), "index") {
 		assert.NotContains(t, first, index, "a round has problems of its own")

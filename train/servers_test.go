@@ -145,3 +145,24 @@ func TestATeacherWritesQuestionsThatNeedOnlyDocuments(t *testing.T) {
 	assert.Contains(t, message, "has 1 distinct problems")
 	assert.Equal(t, read(t, questions), read(t, out, "questions/rows.jsonl"))
 }
+
+func TestWhatAServerNeverGeneratedIsNoWrongAnswerAndNoLabel(t *testing.T) {
+	t.Parallel()
+	silent := fakeServer(t, func(string, []int32) string { return "" })
+	p := command(t.Context(), "eval --model", tinyModel(t), "--generator", silent.URL, "--data", sumProblems(t), shortCompletions)
+	require.Error(t, p.Run())
+	assert.Contains(t, p.stderr.String(), "wrote nothing for any of 64 prompts")
+
+	cramped := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var request struct{ Prompt []int32 }
+		if json.NewDecoder(r.Body).Decode(&request) != nil { // the check of the tokenizer sends text
+			_, _ = w.Write([]byte("{}"))
+			return
+		}
+		http.Error(w, "the maximum context length is 2 tokens", http.StatusBadRequest)
+	}))
+	defer cramped.Close()
+	for _, verb := range [][]any{{"sample --data", sumProblems(t)}, {"label --method rollout --data", sampledSolutions(t)}} {
+		assert.Contains(t, refuse(t, verb, "--generator-model m --model", tinyModel(t), "--generator", cramped.URL, shortCompletions), "--generator has no room")
+	}
+}

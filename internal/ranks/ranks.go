@@ -46,6 +46,9 @@ func launched() int {
 	return 1
 }
 
+// Launched reports whether this process is one of several ranks. Any goroutine may call it.
+func Launched() bool { return launched() > 1 }
+
 // Join connects to the other ranks, if a launcher started any, and silences all but the first. Unless it fails, Leave must follow.
 func Join(command []string) error {
 	const otherwise = "Tasks that are meant to work apart need " + apartVariable + "=1"

@@ -19,6 +19,7 @@ import (
 	"github.com/hashicorp/go-retryablehttp"
 
 	"fullstep/internal/input"
+	"fullstep/internal/progress"
 )
 
 // Options says where a server is, and the limits on requests to it.
@@ -37,6 +38,11 @@ type Client struct {
 	key       string
 	http      *retryablehttp.Client
 	warning   sync.Once
+	lastPause struct { // that was announced
+		sync.Mutex
+		at     time.Time
+		length time.Duration
+	}
 	oneChoice atomic.Bool // the server has ignored or refused "n", so each request asks for one choice
 }
 
@@ -66,7 +72,26 @@ func New(o Options) (*Client, error) {
 	client.RetryWaitMin = time.Second / 2
 	client.HTTPClient.Timeout = o.Timeout
 	client.HTTPClient.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse } // the key goes nowhere else
-	return &Client{Options: o, key: strings.TrimSpace(os.Getenv(o.KeyVariable)), http: client}, nil
+	c := &Client{Options: o, key: strings.TrimSpace(os.Getenv(o.KeyVariable)), http: client}
+	client.Backoff = c.announcePause
+	return c, nil
+}
+
+// announcePause is the usual back-off. Many requests fail together, so it speaks for one now and then.
+func (c *Client) announcePause(shortest, longest time.Duration, try int, response *http.Response) time.Duration {
+	pause := retryablehttp.DefaultBackoff(shortest, longest, try, response)
+	failure := "gave no whole reply"
+	if response != nil && response.StatusCode != http.StatusOK {
+		failure = fmt.Sprint("answered ", response.StatusCode)
+	}
+	c.lastPause.Lock()
+	defer c.lastPause.Unlock()
+	if pause > c.lastPause.length || time.Since(c.lastPause.at) > 30*time.Second {
+		c.lastPause.length = pause
+		c.lastPause.at = time.Now()
+		progress.Printf("%s %s %s; try %d of %d follows in %v", c.Flag, c.URL, failure, try+2, c.Retries+1, pause.Round(time.Millisecond))
+	}
+	return pause
 }
 
 // refusal is an answer other than 200.
@@ -80,7 +105,7 @@ func (r refusal) Error() string {
 }
 
 // Call posts a request to a path, or gets the path if the request is nil, and decodes the reply.
-// A reply that breaks off is tried again.
+// A reply that breaks off, or that the server gave up generating, is tried again.
 func (c *Client) Call(ctx context.Context, path string, request, reply any) error {
 	method := http.MethodGet
 	var body any
@@ -104,6 +129,9 @@ func (c *Client) Call(ctx context.Context, path string, request, reply any) erro
 	var text []byte
 	call.SetResponseHandler(func(response *http.Response) (err error) {
 		text, err = io.ReadAll(io.LimitReader(response.Body, longestReply))
+		if err == nil && response.StatusCode == http.StatusOK {
+			return checkGenerated(text)
+		}
 		return err
 	})
 	response, err := c.http.Do(call)

@@ -3,10 +3,13 @@ package server
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -39,7 +42,7 @@ type Request struct {
 type Reply struct {
 	Text   string
 	CutOff bool // it was truncated
-	NoRoom bool // the server refused it as too long for its context
+	NoRoom bool // the server's context has no room for it, so nothing was generated
 }
 
 type response struct {
@@ -61,27 +64,62 @@ func (c *Client) v1(path string) string {
 	return "/v1" + path
 }
 
-// tooLong is what the servers' refusals of a long prompt have in common.
-var tooLong = regexp.MustCompile(`(?i)context[ _](length|size)|maximum model length`)
+var (
+	// tooLong is what the servers' refusals of a long prompt have in common.
+	tooLong = regexp.MustCompile(`(?i)context[ _](length|size)|maximum model length`)
+	// contextLength finds the limit in such a refusal.
+	contextLength = regexp.MustCompile(`(?i)(?:context[ _](?:length|size)|model length)\D{1,12}(\d+)`)
+	// aboutChoices tells a refusal of "n" from a failure, in servers that answer both with 500.
+	aboutChoices = regexp.MustCompile(`(?i)choice|n_cmpl|(^|[^\\\w])n\b`)
+)
 
-func (c *Client) generate(ctx context.Context, path string, request any) (replies []Reply, err error) {
+// checkGenerated refuses a generation that the server gave up, so that Call asks again.
+func checkGenerated(text []byte) error {
 	var r response
-	err = c.Call(ctx, c.v1(path), request, &r)
-	if refused, _ := errors.AsType[refusal](err); refused.code == http.StatusBadRequest && tooLong.MatchString(refused.text) {
+	_ = json.Unmarshal(text, &r) // Call reports what is not JSON
+	for _, choice := range r.Choices {
+		if choice.FinishReason == "abort" || choice.FinishReason == "error" {
+			return fmt.Errorf("it ended a reply with %q", choice.FinishReason)
+		}
+	}
+	return nil
+}
+
+// generate posts a request that has sampling in it. Where prompt and reply would pass the server's
+// context, it asks for as many tokens as there is room for. PromptTokens is 0 if it is not known.
+func (c *Client) generate(ctx context.Context, path string, request any, sampling *Sampling, promptTokens int) ([]Reply, error) {
+	const mostClamps = 2 // some servers keep the last position free
+	for clamps := 0; ; clamps++ {
+		var r response
+		err := c.Call(ctx, c.v1(path), request, &r)
+		if err == nil {
+			return c.replies(ctx, path, r)
+		}
+		refused, _ := errors.AsType[refusal](err)
+		if refused.code != http.StatusBadRequest || !tooLong.MatchString(refused.text) {
+			return nil, err
+		}
+		room := 0
+		if limit := contextLength.FindStringSubmatch(refused.text); limit != nil && promptTokens > 0 {
+			length, _ := strconv.Atoi(limit[1]) // only digits
+			room = min(length-promptTokens, sampling.MaxTokens-1)
+		}
 		c.warning.Do(func() {
-			progress.Warnf("%s has no room for some prompts, whose replies count as truncated: %q", c.Flag, refused.text)
+			progress.Warnf("%s has too little room for some prompts and their replies: %q", c.Flag, refused.text)
 		})
-		return []Reply{{CutOff: true, NoRoom: true}}, nil
+		if room <= 0 || clamps == mostClamps {
+			return []Reply{{CutOff: true, NoRoom: true}}, nil
+		}
+		sampling.MaxTokens = room
 	}
-	if err != nil {
-		return nil, err
-	}
+}
+
+func (c *Client) replies(ctx context.Context, path string, r response) (replies []Reply, err error) {
 	if len(r.Choices) == 0 {
 		return nil, c.explain(ctx, c.v1(path), c.unexpected([]byte(`it has no "choices"`)))
 	}
 	for _, choice := range r.Choices {
-		truncated := choice.FinishReason != "stop" && choice.FinishReason != "" // "length", "abort" or "content_filter"
-		replies = append(replies, Reply{Text: choice.Text + choice.Message.Content, CutOff: truncated})
+		replies = append(replies, Reply{Text: choice.Text + choice.Message.Content, CutOff: choice.FinishReason != "stop"})
 	}
 	return replies, nil
 }
@@ -155,18 +193,19 @@ func (c *Client) remainingCalls(request Request, done int) []Request {
 }
 
 func (c *Client) complete(ctx context.Context, request Request) ([]Reply, error) {
-	replies, err := c.generate(ctx, "/completions", struct {
+	body := struct {
 		Request
 		MinP              float64 `json:"min_p"`
 		RepetitionPenalty float64 `json:"repetition_penalty"`
 		RepeatPenalty     float64 `json:"repeat_penalty"` // llama.cpp's name
-	}{request, 0, 1, 1})
+	}{request, 0, 1, 1}
+	replies, err := c.generate(ctx, "/completions", &body, &body.Sampling, len(request.Prompt))
 	if err == nil && replies[0].NoRoom {
 		return slices.Repeat(replies, request.N), nil
 	}
 	refused, _ := errors.AsType[refusal](err)
 	ignoresN := err == nil && len(replies) < request.N
-	mayRefuseN := refused.code == http.StatusBadRequest || refused.code == http.StatusInternalServerError
+	mayRefuseN := refused.code == http.StatusBadRequest || refused.code == http.StatusInternalServerError && aboutChoices.MatchString(refused.text)
 	if request.N > 1 && (ignoresN || mayRefuseN) {
 		c.oneChoice.Store(true)
 		return replies, nil // Complete asks again for the rest
@@ -183,10 +222,11 @@ func (c *Client) Chat(ctx context.Context, sampling Sampling, messages []string)
 	}
 	sampling.Seed = seed(sampling.Seed)
 	return Each(ctx, c, messages, func(ctx context.Context, text string) (Reply, error) {
-		replies, err := c.generate(ctx, "/chat/completions", struct {
+		body := struct {
 			Sampling
 			Messages []message `json:"messages"`
-		}{sampling, []message{{"user", text}}})
+		}{sampling, []message{{"user", text}}}
+		replies, err := c.generate(ctx, "/chat/completions", &body, &body.Sampling, 0)
 		if err != nil {
 			return Reply{}, err
 		}
@@ -199,12 +239,15 @@ func Each[In, Out any](ctx context.Context, c *Client, calls []In, do func(conte
 	results := make([]Out, len(calls))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(c.Concurrency)
+	waiting := progress.Wait("a reply from " + c.Flag + " " + c.URL)
+	defer waiting.Done()
 	for i, call := range calls {
 		group.Go(func() (err error) {
 			if err := context.Cause(ctx); err != nil {
 				return err
 			}
 			results[i], err = do(ctx, call)
+			waiting.Restart()
 			return err
 		})
 	}

@@ -134,3 +134,52 @@ func TestAPromptTooLongForTheServerCostsOnlyItself(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, [][]Reply{{{"", true, true}, {"", true, true}}, {{Text: "ok"}}}, replies)
 }
+
+func TestAReplyThatWasGivenUpIsAskedForAgainAndOneWithoutAReasonIsTruncated(t *testing.T) {
+	c := fake(t, func(call int, w http.ResponseWriter, _ *http.Request) {
+		reason := `"abort"`
+		if call == 2 {
+			reason = "null"
+		}
+		say(w, `{"choices": [{"text": "%d", "finish_reason": %s}]}`, call, reason)
+	})
+	replies, err := c.Complete(t.Context(), []Request{{N: 1}})
+	require.NoError(t, err)
+	assert.Equal(t, [][]Reply{{{Text: "2", CutOff: true}}}, replies)
+
+	_, err = c.Complete(t.Context(), []Request{{N: 1}})
+	require.ErrorContains(t, err, `no answer in 4 tries (it ended a reply with "abort")`)
+	assert.False(t, input.IsBad(err))
+}
+
+func TestAReplyIsClampedToTheServersContext(t *testing.T) {
+	for _, most := range []int{7, 6} { // some keep the last position free
+		replies, err := fake(t, func(_ int, w http.ResponseWriter, r *http.Request) {
+			var request Request
+			assert.NoError(t, json.NewDecoder(r.Body).Decode(&request))
+			if request.MaxTokens > most {
+				http.Error(w, "This model's maximum context length is 10 tokens. However, you requested 103 tokens", http.StatusBadRequest)
+				return
+			}
+			say(w, `{"choices": [{"text": "%d", "finish_reason": "stop"}]}`, request.MaxTokens)
+		}).Complete(t.Context(), []Request{{Sampling: Sampling{MaxTokens: 100}, Prompt: []int32{1, 2, 3}, N: 1}})
+		require.NoError(t, err)
+		assert.Equal(t, [][]Reply{{{Text: fmt.Sprint(most)}}}, replies)
+	}
+}
+
+func TestALastingFailureIsNotTakenForARefusalOfN(t *testing.T) {
+	for message, refusesN := range map[string]bool{`out of memory\n`: false, "Only one completion choice is allowed": true} {
+		c := fake(t, func(_ int, w http.ResponseWriter, r *http.Request) {
+			var request Request
+			assert.NoError(t, json.NewDecoder(r.Body).Decode(&request))
+			if request.N > 1 {
+				http.Error(w, message, http.StatusInternalServerError)
+				return
+			}
+			say(w, oneChoice)
+		})
+		_, err := c.Complete(t.Context(), []Request{{N: 2}})
+		assert.Equal(t, refusesN, err == nil, message)
+	}
+}

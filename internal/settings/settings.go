@@ -35,6 +35,21 @@ func Default[T any]() T {
 	return value
 }
 
+// IsDefault reports whether a flag has its default value, or its zero value, which stands for that.
+func IsDefault(flag *kong.Flag) bool {
+	value := reflect.Indirect(flag.Target)
+	if !value.IsValid() || value.IsZero() || value.Kind() == reflect.Slice && value.Len() == 0 {
+		return true
+	}
+	if !flag.HasDefault {
+		return false
+	}
+	byDefault := reflect.New(value.Type()).Elem()
+	parser := *flag.Value // parsing marks a value as set
+	err := parser.Parse(kong.ScanFromTokens(kong.Token{Type: kong.FlagValueToken, Value: flag.Default}), byDefault)
+	return err == nil && reflect.DeepEqual(value.Interface(), byDefault.Interface())
+}
+
 // IsNil reports whether an interface is nil, or holds a nil pointer.
 func IsNil(value any) bool {
 	v := reflect.ValueOf(value)

@@ -38,6 +38,9 @@ func (r *Rows) Add(row Row, reason string) {
 	r.total++
 }
 
+// Count is how many rows were left out.
+func (r *Rows) Count() int { return r.total }
+
 // Report warns of what was left out of all the rows, and fails if that is every one.
 func (r *Rows) Report(all int) error {
 	if r.total == all && all > 0 {

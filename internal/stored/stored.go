@@ -8,10 +8,13 @@ const (
 	Config   = "config.yaml"
 	Results  = "results.json"
 	Metrics  = "metrics.jsonl"
+	Rows     = "rows.jsonl" // the result of a stage that turns rows into rows
+	Trace    = "trace.jsonl"
 	Final    = "final" // the folder of the trained model
 	Best     = "best"  // and that of the best one so far
 
-	Reference = "reference-model" // within an implicit reward model's folder, the model that it started from
+	ReferenceLogProbs = "reference"       // the folder of the reference model's log-probabilities
+	Reference         = "reference-model" // within an implicit reward model's folder, the model that it started from
 )
 
 // Columns that describe a sample.

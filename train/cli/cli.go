@@ -15,13 +15,13 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"os/signal"
 	"syscall"
 
 	"github.com/alecthomas/kong"
 	"github.com/willabides/kongplete"
 
 	"fullstep/internal/input"
+	"fullstep/internal/interrupt"
 	"fullstep/internal/progress"
 	"fullstep/internal/ranks"
 	"fullstep/internal/settings"
@@ -40,12 +40,17 @@ const description = `Teach a small language model to reason better, from problem
 // Main runs the command line in os.Args. If that fails it exits: with 2 for bad input, and else with 1.
 func Main(extensions ...Extension) {
 	slog.SetDefault(slog.New(progress.Handler{}))
-	ctx, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, restoreSignals) // a second Ctrl-C ends the process at once
-	err := Run(ctx, os.Args[1:], os.Stdout, extensions...)
-	if err == nil {
-		return
+	ctx := interrupt.Context(func() {
+		if !ranks.Launched() { // one rank's exit would end the others as they save
+			exit(context.Canceled)
+		}
+	})
+	if err := Run(ctx, os.Args[1:], os.Stdout, extensions...); err != nil {
+		exit(err)
 	}
+}
+
+func exit(err error) {
 	switch {
 	case errors.Is(err, context.Canceled):
 		err = errors.New("interrupted; with --out, the same command goes on from what was saved")

@@ -27,6 +27,11 @@ func refuseOverwritingInputs(parsed *kong.Context) error {
 	for _, argument := range parsed.Selected().Positional {
 		inputs = append(inputs, filesOf("an argument", argument)...)
 	}
+	for _, output := range outputs {
+		if err := workdir.CheckRowsName(output.Path); err != nil {
+			return err
+		}
+	}
 	return workdir.RefuseOverwriting(outputs, inputs)
 }
 

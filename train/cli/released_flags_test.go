@@ -95,7 +95,11 @@ func assertStillAccepts(t *testing.T, released, current option) {
 	infinity := math.Inf(1)
 	assert.LessOrEqual(t, bound(current.Min, -infinity), bound(released.Min, -infinity), "the minimum of %s", name)
 	assert.LessOrEqual(t, bound(current.Above, -infinity), bound(released.Above, -infinity), "the lower bound of %s", name)
-	assert.GreaterOrEqual(t, bound(current.Max, infinity), bound(released.Max, infinity), "the maximum of %s", name)
+	releasedMax := bound(released.Max, infinity)
+	if strings.HasSuffix(name, "samples") {
+		releasedMax = min(releasedMax, 1e7) // a release held all of a problem's samples, and ran out of memory on more
+	}
+	assert.GreaterOrEqual(t, bound(current.Max, infinity), releasedMax, "the maximum of %s", name)
 }
 
 // listOptions adds a node's options under every spelling that the parser takes, so that a renamed one passes by its alias.

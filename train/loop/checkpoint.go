@@ -3,7 +3,6 @@ package loop
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 
 	"fullstep/checkpoints"
@@ -28,6 +27,8 @@ type state struct {
 	Updates int    `json:"updates"` // of the weights; an on-policy step may make several, or none
 	Seed    uint64 `json:"seed"`
 	Window  window `json:"metrics_window"`
+
+	Unlogged bool `json:"unlogged,omitempty"` // the last step has yet to be validated and logged
 }
 
 func (t *trainer) save() error {
@@ -37,8 +38,9 @@ func (t *trainer) save() error {
 	return ranks.OnRankZero(t.write)
 }
 
-func (t *trainer) write() error {
-	err := disk.WriteDir(checkpoints.StepDir(t.dir, t.state.Step), func(dir string) error {
+func (t *trainer) write() (err error) {
+	defer device.Recover(&err)
+	err = disk.WriteDir(checkpoints.StepDir(t.dir, t.state.Step), func(dir string) error {
 		if err := t.learner.save(dir); err != nil {
 			return err
 		}
@@ -47,7 +49,10 @@ func (t *trainer) write() error {
 				return err
 			}
 		}
-		return disk.WriteJSON(filepath.Join(dir, stateFile), t.state)
+		if err := disk.WriteJSON(filepath.Join(dir, stateFile), t.state); err != nil {
+			return err
+		}
+		return disk.Seal(dir, "")
 	})
 	if err != nil {
 		return fmt.Errorf("saving step %d: %w", t.state.Step, err)
@@ -75,9 +80,14 @@ func (t *trainer) restoreNewest() error {
 	if err != nil {
 		return err
 	}
+	halfRestored := false
 	for i, step := range steps {
 		dir := checkpoints.StepDir(t.dir, step)
-		err := t.restore(dir)
+		_, err := disk.CheckSeal(dir)
+		if err == nil {
+			err = t.restore(dir)
+			halfRestored = err != nil
+		}
 		if err == nil {
 			progress.Printf("resuming from %s", dir)
 			break
@@ -85,11 +95,10 @@ func (t *trainer) restoreNewest() error {
 		if errors.Is(err, checkpoints.ErrLaterFormat) {
 			return err
 		}
-		if i == len(steps)-1 || !ranks.IsRankZero() {
+		if i == len(steps)-1 && halfRestored || !ranks.IsRankZero() {
 			return input.Errorf("%s cannot be resumed: %w. Move it away to start from the beginning", dir, err)
 		}
-		progress.Warnf("%s is damaged (%v); going back to the checkpoint before it", dir, err)
-		if err := disk.WriteDir(dir+".damaged", func(aside string) error { return os.Rename(dir, filepath.Join(aside, filepath.Base(dir))) }); err != nil {
+		if err := disk.MoveDamaged(dir, err); err != nil {
 			return err
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"fullstep/checkpoints"
 	"fullstep/data"
 	"fullstep/internal/disk"
+	"fullstep/internal/input"
 	"fullstep/internal/progress"
 	"fullstep/internal/ranks"
 	"fullstep/internal/stored"
@@ -88,7 +89,10 @@ func (t *trainer) saveIfBest(loss float64) error {
 		if err := t.model.Save(dir); err != nil {
 			return err
 		}
-		return disk.WriteJSON(filepath.Join(dir, bestFile), best{stateFormat, t.state.Step, loss})
+		if err := disk.WriteJSON(filepath.Join(dir, bestFile), best{stateFormat, t.state.Step, loss}); err != nil {
+			return err
+		}
+		return disk.Seal(dir, "")
 	})
 }
 
@@ -106,6 +110,10 @@ func (t *trainer) returnToBest() error {
 	if err != nil {
 		return err
 	}
+	dir := filepath.Join(t.dir, bestDir)
+	if _, err := disk.CheckSeal(dir); err != nil {
+		return input.Errorf("%s is damaged (%w); restore it, or train again in a new folder. The last step's weights are in the newest checkpoint", dir, err)
+	}
 	progress.Printf("keeping the weights of step %d of %d, which did best on the held-out rows", b.Step, t.plan.steps)
-	return t.model.Restore(filepath.Join(t.dir, bestDir))
+	return t.model.Restore(dir)
 }

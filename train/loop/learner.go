@@ -72,6 +72,7 @@ func (t *trainer) descend(ctx context.Context, l learner, batch []Example, learn
 	if t.plan.MaxGradNorm > 0 {
 		clip = min(1, t.plan.MaxGradNorm/(norm+1e-6))
 	}
+	t.midStep = true
 	if err := l.optimizer.update(t.state.Updates+1, learningRate, t.plan.WeightDecay, clip); err != nil {
 		return nil, 0, err
 	}
@@ -145,6 +146,6 @@ func (t *trainer) notFinite(what string, examples []Example) error {
 	if len(examples) > shown {
 		places = append(places, fmt.Sprintf("and %d more", len(examples)-shown))
 	}
-	return fmt.Errorf("step %d: the %s is not finite on %s. The step was not taken, and the checkpoints in %s are as they were. "+
-		"Lower --lr, or check the model's weights and those rows", t.state.Step+1, what, strings.Join(places, ", "), t.dir)
+	return fmt.Errorf("step %d: the %s is not finite on %s. The step was not taken. "+
+		"Start again in a new folder with a lower --lr, or check the model's weights and those rows", t.state.Step+1, what, strings.Join(places, ", "))
 }

@@ -10,6 +10,7 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -17,25 +18,31 @@ import (
 
 	"fullstep/device"
 	"fullstep/internal/input"
+	"fullstep/internal/interrupt"
 	"fullstep/internal/progress"
 	"fullstep/internal/ranks"
 	"fullstep/model"
 )
 
 // Train minimises an objective over examples. It logs to dir/metrics.jsonl, saves dir/checkpoint-N,
-// and goes on from the newest of those. When ctx ends it saves, and returns ctx's cause.
-func Train(ctx context.Context, m *model.Model, objective Objective, examples []Example, settings Settings, dir string) (err error) {
+// and goes on from the newest of those. When ctx ends or a step fails, it saves the last finished step.
+func Train(ctx context.Context, m *model.Model, objective Objective, examples []Example, settings Settings, dir string) error {
+	if err := objective.check(examples); err != nil {
+		return err
+	}
+	return TrainOn(ctx, m, objective, InMemory(examples), settings, dir)
+}
+
+// TrainOn is Train for examples that are fetched a batch at a time.
+func TrainOn(ctx context.Context, m *model.Model, objective Objective, dataset Dataset, settings Settings, dir string) (err error) {
 	defer device.Recover(&err)
 	if m == nil || len(m.Trainable()) == 0 {
 		return input.Errorf("the model has no weights to train; load it with a model.Tuning")
 	}
-	if err := objective.check(examples); err != nil {
+	if err := cmp.Or(objective.check(nil), settings.check(dataset)); err != nil {
 		return err
 	}
-	if err := settings.check(examples); err != nil {
-		return err
-	}
-	p := newPlan(examples, settings)
+	p := newPlan(dataset, settings)
 	t := &trainer{plan: p, learner: newLearner(m, objective), dir: dir}
 	defer t.optimizer.free()
 	if auxiliary := objective.Auxiliary; auxiliary != nil {
@@ -50,14 +57,8 @@ func Train(ctx context.Context, m *model.Model, objective Objective, examples []
 	bar := progress.Start(objective.Name.Program, "steps", p.steps)
 	defer bar.Done()
 	bar.Skip(t.state.Step)
-	for t.state.Step < p.steps {
-		if err := t.step(ctx); err != nil {
-			return t.stop(err)
-		}
-		if err := t.afterStep(ctx, bar); err != nil {
-			return err
-		}
-		bar.Add(1)
+	if err := t.run(ctx, bar); err != nil {
+		return err
 	}
 	if p.KeepBest && len(p.HeldOut) > 0 {
 		return t.returnToBest()
@@ -72,11 +73,39 @@ type trainer struct {
 	dir       string
 	state     state
 	savedStep int
+	midStep   bool // the weights have had some of a step's updates, and could not be resumed from
+}
+
+// run takes the remaining steps.
+func (t *trainer) run(ctx context.Context, bar *progress.Bar) error {
+	defer interrupt.Hold()()
+	for t.state.Step < t.plan.steps || t.state.Unlogged {
+		if !t.state.Unlogged {
+			if err := t.step(ctx); err != nil {
+				return t.stop(err)
+			}
+			bar.Add(1)
+		}
+		if err := t.validateAndLog(ctx, bar); err != nil {
+			return t.stop(err)
+		}
+		every := t.plan.SaveSteps
+		if every > 0 && (t.state.Step == t.plan.steps || t.state.Step%every == 0) {
+			if err := t.save(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // step leaves the weights and the state as they were if ctx ends it.
 func (t *trainer) step(ctx context.Context) (err error) {
-	batch := t.plan.batch(t.state.Step)
+	defer device.Recover(&err)
+	batch, err := t.plan.batch(t.state.Step)
+	if err != nil {
+		return err
+	}
 	updates := [][]Example{batch}
 	observed := Metrics{}
 	if collector := t.objective.Collector; collector != nil {
@@ -92,41 +121,43 @@ func (t *trainer) step(ctx context.Context) (err error) {
 		}
 		ctx = context.WithoutCancel(ctx) // half a step could not be resumed
 	}
+	t.midStep = false
 	t.state.Step++
+	t.state.Unlogged = true
 	t.state.Window.observe(observed)
 	return nil
 }
 
-// afterStep validates, logs and saves, where each is due.
-func (t *trainer) afterStep(ctx context.Context, bar *progress.Bar) (err error) {
-	step := t.state.Step
-	last := step == t.plan.steps
+// validateAndLog does each where it is due.
+func (t *trainer) validateAndLog(ctx context.Context, bar *progress.Bar) (err error) {
+	defer device.Recover(&err)
 	var heldOut Metrics
-	if t.validatesNow() { // a checkpoint of this step must come after its validation, so that is not interrupted
-		if heldOut, err = t.validate(context.WithoutCancel(ctx)); err != nil {
+	if t.validatesNow() {
+		if heldOut, err = t.validate(ctx); err != nil {
 			return err
 		}
 	}
-	if last || heldOut != nil || step%t.plan.LoggingSteps == 0 {
+	if t.state.Step == t.plan.steps || heldOut != nil || t.state.Step%t.plan.LoggingSteps == 0 {
 		bar.Note(t.state.Window.String())
 		if err := t.log(heldOut); err != nil {
 			return err
 		}
 	}
-	if t.plan.SaveSteps > 0 && (last || step%t.plan.SaveSteps == 0) {
-		return t.save()
-	}
+	t.state.Unlogged = false
 	return nil
 }
 
-// stop saves the steps that an interruption would otherwise lose.
+// stop saves the steps that a failure or an interruption would otherwise lose.
 func (t *trainer) stop(cause error) error {
 	cause = ranks.Barrier(cause)
-	if !errors.Is(cause, context.Canceled) || t.state.Step == t.savedStep {
+	if t.midStep || t.state.Step == t.savedStep {
 		return cause
 	}
 	if err := t.save(); err != nil {
-		return err
+		if errors.Is(cause, context.Canceled) {
+			return err
+		}
+		return errors.Join(cause, err)
 	}
 	progress.Printf("saved step %d of %d in %s", t.state.Step, t.plan.steps, t.dir)
 	return cause

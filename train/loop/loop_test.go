@@ -2,6 +2,7 @@ package loop
 
 import (
 	"context"
+	"io"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -158,18 +159,24 @@ func TestTheRateRisesAndThenDecays(t *testing.T) {
 		"cosine":   {0, 0.5, 1, 0.853553, 0.5, 0.146447},
 		"constant": {0, 0.5, 1, 1, 1, 1},
 	} {
-		p := newPlan(solutions(6), Settings{Epochs: 2, BatchSize: 2, LearningRate: 1, WarmupShare: 0.34, Schedule: schedule})
+		p := newPlan(InMemory(solutions(6)), Settings{Epochs: 2, BatchSize: 2, LearningRate: 1, WarmupShare: 0.34, Schedule: schedule})
 		for step, rate := range wanted {
 			assert.InDelta(t, rate, p.learningRate(step), 1e-6, schedule)
 		}
 	}
 }
 
+func firstBatch(examples []Example) []Example {
+	return pick(examples, newPlan(InMemory(examples), ordinary).indexes(0))
+}
+
 func TestEachEpochHasEveryExampleOnceWithItsPromptsOthers(t *testing.T) {
-	p := newPlan(solutions(9), Settings{Epochs: 2, BatchSize: 4, Shuffle: true})
+	p := newPlan(InMemory(solutions(9)), Settings{Epochs: 2, BatchSize: 4, Shuffle: true})
 	var epochs [2][]string
 	for step := range p.steps {
-		for _, example := range p.batch(step) {
+		batch, err := p.batch(step)
+		require.NoError(t, err)
+		for _, example := range batch {
 			epochs[step/3] = append(epochs[step/3], example.Place)
 		}
 	}
@@ -178,4 +185,56 @@ func TestEachEpochHasEveryExampleOnceWithItsPromptsOthers(t *testing.T) {
 		assert.Len(t, slices.Compact(slices.Sorted(slices.Values(places))), 9)
 		assert.Equal(t, slices.Index(places, "pairs:3")+1, slices.Index(places, "pairs:4"))
 	}
+}
+
+func TestADatasetThatIsFetchedTrainsAsOneInMemoryDoes(t *testing.T) {
+	source, settings := testmodel.Source(t, "llama"), ordinary
+	settings.MaxSteps = 7
+	load := func() *model.Model {
+		return testmodel.Load(t, device.F32, source, &model.Tuning{LoRARank: 2, LoRAAlpha: 4})
+	}
+	objective := Preference{Beta: 0.5}.Objective()
+
+	held, examples, dir := load(), pairs(10), t.TempDir()
+	require.NoError(t, FillReference(t.Context(), held, examples, settings, dir))
+	require.NoError(t, Train(t.Context(), held, objective, examples, settings, dir))
+
+	fetched, dir := load(), t.TempDir()
+	dataset := Dataset{Groups: InMemory(examples).Groups, Example: func(i int) (Example, error) { return pairs(10)[i], nil }}
+	dataset, err := WithReference(t.Context(), fetched, dataset, settings, dir)
+	require.NoError(t, err)
+	require.NoError(t, TrainOn(t.Context(), fetched, objective, dataset, settings, dir))
+	assert.Equal(t, weightsOf(held), weightsOf(fetched))
+}
+
+// failingValidation stands for a verifier that fails on the held-out problems.
+type failingValidation struct{ err error }
+
+func (failingValidation) Collect(_ context.Context, _ int, batch []Example, _ int) ([][]Example, Metrics, error) {
+	return [][]Example{batch}, nil, nil
+}
+
+func (v failingValidation) Validate(context.Context, []Example) (Metrics, error) {
+	return Metrics{"reward": 1}, v.err
+}
+
+func TestAStepWhoseValidationFailsIsSavedAndValidatedOnResuming(t *testing.T) {
+	source, settings := testmodel.Source(t, "llama"), ordinary
+	settings.MaxSteps, settings.SaveSteps, settings.EvalSteps, settings.HeldOut = 3, 0, 2, solutions(1)
+	train := func(dir string, failure error) error {
+		objective := SFT()
+		objective.Collector = failingValidation{failure}
+		return Train(t.Context(), testmodel.Load(t, device.F32, source, &model.Tuning{}), objective, solutions(6), settings, dir)
+	}
+	whole, parted := t.TempDir(), t.TempDir()
+	require.NoError(t, train(whole, nil))
+	require.ErrorIs(t, train(parted, io.ErrClosedPipe), io.ErrClosedPipe)
+	require.DirExists(t, checkpoints.StepDir(parted, 2))
+	require.NoError(t, train(parted, nil))
+
+	wanted, err := os.ReadFile(filepath.Join(whole, metricsFile))
+	require.NoError(t, err)
+	found, err := os.ReadFile(filepath.Join(parted, metricsFile))
+	require.NoError(t, err)
+	assert.Equal(t, string(wanted), string(found))
 }

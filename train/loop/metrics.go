@@ -81,14 +81,17 @@ func (t *trainer) log(heldOut Metrics) error {
 	for name, value := range heldOut {
 		line[heldOutPrefix+name] = value
 	}
-	t.state.Window = window{}
 	text, err := json.Marshal(line)
 	if err != nil {
 		return err
 	}
-	return ranks.OnRankZero(func() error {
+	err = ranks.OnRankZero(func() error {
 		return errors.Join(t.appendTo(metricsFile, append(text, '\n')), t.appendTo(tensorboard.FileName, eventOf(line)))
 	})
+	if err == nil {
+		t.state.Window = window{}
+	}
+	return err
 }
 
 func (t *trainer) appendTo(name string, content []byte) error {
@@ -120,11 +123,15 @@ func (t *trainer) rewindMetrics() error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	lastLogged := t.state.Step
+	if t.state.Unlogged {
+		lastLogged--
+	}
 	kept := 0
 	events := tensorboard.Header()
 	for line := range bytes.Lines(text) {
 		var logged map[string]float64
-		if json.Unmarshal(line, &logged) != nil || logged["step"] > float64(t.state.Step) {
+		if json.Unmarshal(line, &logged) != nil || logged["step"] > float64(lastLogged) {
 			break
 		}
 		kept += len(line)

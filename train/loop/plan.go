@@ -5,9 +5,11 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"sync"
 
 	"fullstep/data"
 	"fullstep/internal/input"
+	"fullstep/internal/lists"
 )
 
 // Settings decide a run. Together with the examples they fix every batch and learning rate in advance,
@@ -34,9 +36,9 @@ type Settings struct {
 	KeepBest  bool // Train ends with the weights that did best on them
 }
 
-func (s Settings) check(examples []Example) error {
+func (s Settings) check(dataset Dataset) error {
 	switch {
-	case len(examples) == 0 && s.MaxSteps > 0:
+	case len(dataset.Groups) == 0 && s.MaxSteps > 0:
 		return input.Errorf("there are no examples to take %d steps on; pass some", s.MaxSteps)
 	case s.BatchSize < 1:
 		return input.Errorf("BatchSize is %d; it must be at least 1", s.BatchSize)
@@ -51,36 +53,58 @@ func (s Settings) check(examples []Example) error {
 // plan is the Settings, with the examples that each step takes.
 type plan struct {
 	Settings
-	examples      []Example
-	groups        [][]int // by prompt
+	dataset       Dataset
 	stepsPerEpoch int
 	steps         int
 
 	epoch int // the one that order is for
 	order []int
+
+	nextStep  int
+	nextBatch func() ([]Example, error) // waits for that step's examples; nil at first
 }
 
-func newPlan(examples []Example, settings Settings) *plan {
-	p := &plan{Settings: settings, examples: examples, groups: data.GroupByPrompt(rowsOf(examples)), epoch: -1}
+func newPlan(dataset Dataset, settings Settings) *plan {
+	p := &plan{Settings: settings, dataset: dataset, epoch: -1}
 	p.LoggingSteps = max(1, p.LoggingSteps)
-	p.stepsPerEpoch = (len(examples) + p.BatchSize - 1) / p.BatchSize
+	p.stepsPerEpoch = (dataset.Len() + p.BatchSize - 1) / p.BatchSize
 	p.steps = cmp.Or(p.MaxSteps, p.Epochs*p.stepsPerEpoch)
 	return p
 }
 
-// batch lists the examples of a step, counted from 0.
-func (p *plan) batch(step int) []Example {
+// indexes lists the examples of a step, counted from 0.
+func (p *plan) indexes(step int) []int {
 	if epoch := step / p.stepsPerEpoch; epoch != p.epoch {
 		p.epoch = epoch
 		p.order = p.epochOrder(epoch)
 	}
 	start := step % p.stepsPerEpoch * p.BatchSize
-	return pick(p.examples, p.order[start:min(start+p.BatchSize, len(p.order))])
+	return p.order[start:min(start+p.BatchSize, len(p.order))]
+}
+
+// batch gives the examples of a step, and begins to fetch those of the next.
+func (p *plan) batch(step int) ([]Example, error) {
+	wait := p.nextBatch
+	if wait == nil || p.nextStep != step {
+		wait = p.fetch(step)
+	}
+	if step+1 < p.steps {
+		p.nextStep = step + 1
+		p.nextBatch = p.fetch(step + 1)
+	}
+	return wait()
+}
+
+func (p *plan) fetch(step int) (wait func() ([]Example, error)) {
+	indexes := p.indexes(step)
+	wait = sync.OnceValues(func() ([]Example, error) { return lists.MapErr(indexes, p.dataset.Example) })
+	go func() { _, _ = wait() }() // its caller gets the failure
+	return wait
 }
 
 // epochOrder shuffles whole prompts, because examples that share one are cheap only together.
 func (p *plan) epochOrder(epoch int) []int {
-	groups := slices.Clone(p.groups)
+	groups := slices.Clone(p.dataset.Groups)
 	if !p.Shuffle {
 		return slices.Sorted(slices.Values(slices.Concat(groups...)))
 	}

@@ -3,13 +3,16 @@ package loop
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
+	"slices"
 
 	"fullstep/checkpoints"
+	"fullstep/internal/disk"
 	"fullstep/internal/input"
+	"fullstep/internal/lists"
 	"fullstep/internal/progress"
 	"fullstep/internal/ranks"
+	"fullstep/internal/stored"
 	"fullstep/model"
 )
 
@@ -22,37 +25,92 @@ const stepsPerReferenceFile = 64
 //
 // It takes the same trees as the first epoch, so the first loss is exactly ln 2 even in bf16.
 func FillReference(ctx context.Context, m *model.Model, examples []Example, settings Settings, dir string) error {
-	if err := settings.check(examples); err != nil {
+	// A batch's examples share their targets with the caller's.
+	return eachReference(ctx, m, InMemory(examples), settings, dir, func(int, Example) {})
+}
+
+// WithReference is FillReference for a data set. The one that it returns holds four bytes for each trained token.
+func WithReference(ctx context.Context, m *model.Model, dataset Dataset, settings Settings, dir string) (Dataset, error) {
+	references := make([][]float32, dataset.Len())
+	err := eachReference(ctx, m, dataset, settings, dir, func(index int, example Example) {
+		var values []float32
+		for _, targets := range example.Targets {
+			values = append(values, lists.Map(targets.Reference, func(v float64) float32 { return float32(v) })...)
+		}
+		references[index] = slices.Clone(values) // without room to spare
+	})
+	fetch := dataset.Example
+	dataset.Example = func(index int) (Example, error) {
+		example, err := fetch(index)
+		if err != nil {
+			return example, err
+		}
+		example.Targets = slices.Clone(example.Targets)
+		values := lists.Map(references[index], func(v float32) float64 { return float64(v) })
+		return example, setStoredReference([][]Example{{example}}, values)
+	}
+	return dataset, err
+}
+
+// eachReference visits the examples of the first epoch, with their Reference targets set.
+func eachReference(ctx context.Context, m *model.Model, dataset Dataset, settings Settings, dir string, visit func(index int, example Example)) error {
+	if err := settings.check(dataset); err != nil {
 		return err
 	}
-	p := newPlan(examples, settings)
-	steps := min(p.steps, p.stepsPerEpoch)
-	bar := progress.Start("reference", "batches", steps)
+	p := newPlan(dataset, settings)
+	p.steps = min(p.steps, p.stepsPerEpoch)
+	bar := progress.Start("reference", "batches", p.steps)
 	defer bar.Done()
-	for first := 0; first < steps; first += stepsPerReferenceFile {
+	for first := 0; first < p.steps; first += stepsPerReferenceFile {
 		var batches [][]Example
-		for step := first; step < min(steps, first+stepsPerReferenceFile); step++ {
-			batches = append(batches, p.batch(step))
-		}
-		path := filepath.Join(dir, "reference", fmt.Sprintf("from-step-%d.safetensors", first))
-		if _, err := os.Stat(path); err == nil {
-			if err := readReference(path, batches); err != nil {
-				return input.Errorf("%w; delete %s and it will be computed again", err, path)
-			}
-			bar.Skip(len(batches))
-			continue
-		}
-		for _, batch := range batches {
-			if err := SetReference(ctx, m, batch, p.MicroBatchTokens); err != nil {
+		for step := first; step < min(p.steps, first+stepsPerReferenceFile); step++ {
+			batch, err := p.batch(step)
+			if err != nil {
 				return err
 			}
-			bar.Add(1)
+			batches = append(batches, batch)
 		}
-		if err := ranks.OnRankZero(func() error { return writeReference(path, batches) }); err != nil {
+		path := filepath.Join(dir, stored.ReferenceLogProbs, fmt.Sprintf("from-step-%d.safetensors", first))
+		if err := loadOrComputeReference(ctx, m, batches, p.MicroBatchTokens, path, bar); err != nil {
 			return err
+		}
+		for n, batch := range batches {
+			for i, index := range p.indexes(first + n) {
+				visit(index, batch[i])
+			}
 		}
 	}
 	return nil
+}
+
+func loadOrComputeReference(ctx context.Context, m *model.Model, batches [][]Example, microBatchTokens int, path string, bar *progress.Bar) error {
+	err := ranks.OnRankZero(func() error {
+		_, err := disk.Intact(path)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if disk.Exists(path) {
+		if err := readReference(path, batches); err != nil {
+			return input.Errorf("%w; delete %s and it will be computed again", err, path)
+		}
+		bar.Skip(len(batches))
+		return nil
+	}
+
+	for _, batch := range batches {
+		if err := SetReference(ctx, m, batch, microBatchTokens); err != nil {
+			return err
+		}
+		bar.Add(1)
+	}
+	return ranks.OnRankZero(func() error {
+		if err := writeReference(path, batches); err != nil {
+			return err
+		}
+		return disk.Seal(path, "")
+	})
 }
 
 // FillHeldOutReference is FillReference for the held-out examples, which are too few to be worth storing.
@@ -89,7 +147,10 @@ func readReference(path string, batches [][]Example) error {
 	if err != nil {
 		return err
 	}
-	values := tensor.Floats()
+	return setStoredReference(batches, tensor.Floats())
+}
+
+func setStoredReference(batches [][]Example, values []float64) error {
 	wanted := 0
 	eachRow(batches, func(_ *Targets, tokens int) { wanted += tokens })
 	if wanted != len(values) {

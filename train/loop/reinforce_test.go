@@ -116,7 +116,7 @@ func TestTheFirstUpdateHasRatioOneAndNoDivergence(t *testing.T) {
 // collected rolls out a step with a policy that has left its reference, and then moves it on, so that some tokens are clipped.
 func collected(t *testing.T, m *model.Model, objective Objective) []Example {
 	testmodel.Perturb(m, 0.05)
-	batches, _, err := objective.Collector.Collect(t.Context(), 0, newPlan(prompts(), ordinary).batch(0), ordinary.MicroBatchTokens)
+	batches, _, err := objective.Collector.Collect(t.Context(), 0, firstBatch(prompts()), ordinary.MicroBatchTokens)
 	require.NoError(t, err)
 	testmodel.Perturb(m, 0.03)
 	return batches[0]
@@ -150,7 +150,7 @@ func TestPPOMatchesFiniteDifferencesThroughATransformer(t *testing.T) {
 		miss := max(math.Abs(o.Values[i]-targets.Returns[i]), math.Abs(held-targets.Returns[i]))
 		return clippedTerm(o.LogProbs[i]-targets.Old[i], targets.Advantages[i]) + 0.1*0.5*miss*miss
 	})
-	sums, err := (&trainer{plan: newPlan(nil, ordinary)}).accumulate(t.Context(), learner{model: m, objective: objective}, batch)
+	sums, err := (&trainer{plan: newPlan(InMemory(nil), ordinary)}).accumulate(t.Context(), learner{model: m, objective: objective}, batch)
 	size := objective.sizeOf(batch)
 	require.NoError(t, err)
 	assert.InDelta(t, mean(), sums[0]/float64(size), 1e-10)
@@ -164,7 +164,7 @@ func TestPPOChargesDivergenceToTheRewards(t *testing.T) {
 	m := testmodel.Load(t, device.F64, testmodel.Source(t, "llama"), &model.Tuning{Head: model.ValueHead})
 	returns := func(beta float64, r Reinforcement) Targets {
 		r.Beta = beta
-		batches, _, err := PPO{r, Critic{Discount: 1, Lambda: 1}}.Objective().Collector.Collect(t.Context(), 0, newPlan(prompts(), ordinary).batch(0), ordinary.MicroBatchTokens)
+		batches, _, err := PPO{r, Critic{Discount: 1, Lambda: 1}}.Objective().Collector.Collect(t.Context(), 0, firstBatch(prompts()), ordinary.MicroBatchTokens)
 		require.NoError(t, err)
 		return batches[0][0].Targets[0]
 	}

@@ -31,7 +31,7 @@ func (p *Pipeline) trainPolicy(ctx context.Context, name string, size problemCou
 		if err := p.stage(ctx, attempt, size, func() error { return train(attempt) }); err != nil {
 			return err
 		}
-		p.policy = policy.Source{Model: p.folder(attempt)}
+		p.policy = policy.Source{Model: p.folder(attempt), Base: p.base}
 		p.lastTrained = attempt
 		if !p.validatesStages {
 			return nil

@@ -11,6 +11,7 @@ func rejectionFineTuning() Recipe {
 		Help:    "rejection fine-tuning: SFT on the model's own right samples",
 		Repeats: true,
 		Online:  func(Run) rl.Algorithm { return rl.RejectionFineTuning{} },
+		reads:   reading(onlineFlags...),
 	}
 }
 
@@ -21,5 +22,6 @@ func grpo() Recipe {
 		Help:    "GRPO on the verifier's rewards",
 		Repeats: true,
 		Online:  func(r Run) rl.Algorithm { return &rl.GRPO{Clipping: r.Reinforcing.Clipping} },
+		reads:   reading(append([]string{"--ppo-clip", "--ppo-beta"}, onlineFlags...)...),
 	}
 }

@@ -64,6 +64,10 @@ func (d Demo) Run(ctx context.Context, machine *policy.Machine) error {
 	if err != nil {
 		return err
 	}
+	run.sharedSettings = true
+	if err := claimForDemo(ctx, run.Out); err != nil {
+		return err
+	}
 	if passages != nil {
 		run.Documents = []string{filepath.Join(run.Out, "demo", "passages.jsonl")}
 		if err := workdir.WriteRows(run.Documents[0], passages); err != nil {
@@ -84,6 +88,15 @@ func (d Demo) Run(ctx context.Context, machine *policy.Machine) error {
 		return err
 	}
 	return run.Run(ctx, machine)
+}
+
+// claimForDemo makes the folder a run's before the task is written into it.
+func claimForDemo(ctx context.Context, out string) error {
+	_, release, err := workdir.Claim(ctx, out, runManifest(), append([]string{"demo/problems.jsonl", "demo/passages.jsonl", "demo/tiny.json"}, runFiles...)...)
+	if err == nil {
+		release()
+	}
+	return err
 }
 
 // sizeDemo fills in the defaults that depend on whether the rounds are adaptive.

@@ -12,6 +12,7 @@ import (
 	"fullstep/internal/ranks"
 	"fullstep/internal/stored"
 	"fullstep/policy"
+	"fullstep/train/internal/workdir"
 )
 
 // baseName is the untouched model's name among the measurements, and its folder if it is the result.
@@ -75,10 +76,10 @@ func (p *Pipeline) saveFinal(ctx context.Context) error {
 
 	chosen := filepath.Join(p.folder(m.name), stored.Final)
 	final := p.path(stored.Final)
-	if policy.SameWeights(chosen, final) {
-		return nil
+	if _, err := workdir.Finished(final); err != nil || policy.SameWeights(chosen, final) {
+		return err
 	}
-	if err := p.setAside(stored.Results, stored.Final); err != nil {
+	if err := p.setAside(); err != nil {
 		return err
 	}
 	return ranks.OnRankZero(func() error {

@@ -51,7 +51,7 @@ type Run struct {
 	Splitting   stage.Splitting        `group:"sample" embed:""`
 
 	LabelMethod  string                `group:"label" enum:"auto,outcome,rollout,bisect" default:"auto" help:"One of ${enum}. auto asks --teacher if there is one; else it takes pro-step's labels from the supporting facts, math-shepherd's from roll-outs, and others' from outcomes."`
-	LabelSamples int                   `group:"label" min:"1" default:"8" help:"Roll-outs from each step."`
+	LabelSamples int                   `group:"label" min:"1" max:"10000000" default:"8" help:"Roll-outs from each step."`
 	Teaching     policy.TeacherOptions `group:"label" embed:""`
 
 	PRM    trainer.Schedule `group:"prm" embed:"" prefix:"prm-"`
@@ -66,7 +66,7 @@ type Run struct {
 
 	Reinforce   string           `group:"ppo" enum:"ppo,grpo" default:"ppo" help:"The algorithm: ${enum}. The --ppo- flags set either."`
 	PPO         trainer.Schedule `group:"ppo" embed:"" prefix:"ppo-"`
-	PPOSamples  int              `group:"ppo" name:"ppo-samples" min:"0" placeholder:"N" help:"Samples for each problem of a step (default --samples)."`
+	PPOSamples  int              `group:"ppo" name:"ppo-samples" min:"0" max:"10000000" placeholder:"N" help:"Samples for each problem of a step (default --samples)."`
 	Reinforcing Reinforcing      `group:"ppo" embed:"" prefix:"ppo-" set:"answerWeight=1"`
 	Critic      rl.Critic        `group:"ppo" embed:"" prefix:"ppo-"`
 
@@ -87,6 +87,8 @@ type Run struct {
 	StepPairing prm.StepPairing `group:"trees" embed:""`
 
 	Custom *Recipe `kong:"-"` // outranks Recipe
+
+	sharedSettings bool // they are a demo's, which serve every recipe
 }
 
 // auto is the value of a setting that is left to the recipe.

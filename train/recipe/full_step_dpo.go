@@ -23,7 +23,19 @@ func fullStepDPO() Recipe {
 		Configure: configureFullStepDPO,
 		Train:     trainFullStepDPO,
 		Online:    onlineDPO,
+		reads:     readByFullStepDPO,
 	}
+}
+
+func readByFullStepDPO(r Run) []string {
+	groups := []string{"pairs", "dpo"}
+	if r.Preference.Variant().WeightsSteps {
+		groups = append(groups, "label", "prm")
+	}
+	if r.Rounds == 0 && r.Generator == "" {
+		groups = append(groups, onlineFlags...)
+	}
+	return groups
 }
 
 func configureFullStepDPO(r *Run) error {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"fullstep/internal/input"
+	"fullstep/internal/stored"
 	"fullstep/prm"
 	"fullstep/train/internal/stage"
 	"fullstep/train/trainer"
@@ -22,6 +23,7 @@ func llamaBerry() Recipe {
 		Help:      "tree search over rewrites, with a pairwise reward model",
 		Configure: configureLLaMABerry,
 		Train:     trainLLaMABerry,
+		reads:     reading("--top", "prm", "refine", "search"),
 	}
 }
 
@@ -58,7 +60,7 @@ func trainLLaMABerry(ctx context.Context, p *Pipeline) error {
 
 	search := p.evalWithRewardModel("sr-mcts")
 	search.Solve.Limit = s.SearchLimit
-	search.Solve.Trace = p.path("eval", "search", "trace.jsonl")
+	search.Solve.Trace = p.path("eval", "search", stored.Trace)
 	search.Solve.Config.Refining = s.Refining
 	search.Solve.Config.RefinePrompts = s.RefinePrompts
 	searched := func(problems split) int { return min(len(problems.test), cmp.Or(s.SearchLimit, len(problems.test))) }

@@ -19,6 +19,7 @@ func mathShepherd() Recipe {
 		OnPolicy:  true,
 		Configure: configureMathShepherd,
 		Train:     trainMathShepherd,
+		reads:     reading("label", "prm", "ppo"),
 	}
 }
 

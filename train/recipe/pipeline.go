@@ -4,15 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"fullstep/internal/disk"
 	"fullstep/internal/input"
 	"fullstep/internal/lists"
 	"fullstep/internal/progress"
-	"fullstep/internal/ranks"
 	"fullstep/internal/seeds"
 	"fullstep/internal/stored"
 	"fullstep/policy"
@@ -29,6 +28,7 @@ type Pipeline struct {
 	machine         *policy.Machine
 	problems        split
 	policy          policy.Source // the model so far
+	base            string        // the folder or hub name that the run's adapters go on
 	lastTrained     string        // the stage that left it
 	round           int           // from 1
 	firstSeed       uint64        // from which each round's is derived
@@ -39,7 +39,7 @@ type Pipeline struct {
 	started         time.Time
 	results         results
 	costs           map[string]stageCost // by the folder of each stage so far
-	aside           string               // where this call moves outdated results
+	archive         workdir.Archive
 }
 
 func (p *Pipeline) adaptive() bool { return p.Settings.adaptive(p.recipe) }
@@ -75,21 +75,29 @@ func (p *Pipeline) folder(name string) string { return p.path(p.inRound(name)) }
 
 // output is where a row-to-row stage writes.
 func (p *Pipeline) output(name string) workdir.Output {
-	return workdir.Output{Out: filepath.Join(p.folder(name), "rows.jsonl"), Work: p.folder(name)}
+	return workdir.Output{Out: filepath.Join(p.folder(name), stored.Rows), Work: p.folder(name)}
 }
 
 // claim locks the run's folder. Its stages keep their own manifests.
-func (p *Pipeline) claim() (release func(), err error) {
-	_, release, err = workdir.Claim(p.Settings.Out, runManifest(), runFiles...)
+func (p *Pipeline) claim(ctx context.Context) (release func(), err error) {
+	_, release, err = workdir.Claim(ctx, p.Settings.Out, runManifest(), runFiles...)
 	return release, err
 }
 
 // runFiles are those that a run writes outside its stages' folders.
-var runFiles = []string{demonstratedFile, sampledFile, validationFile, testFile, reportFile, stored.Results}
+var runFiles = []string{demonstratedFile, sampledFile, validationFile, testFile, reportFile, stored.Results, budgetFile, workdir.SetAsideDir}
 
 func (r Run) refuseOverwritingInputs() error {
+	inputs := []workdir.File{{Flag: "--data", Path: r.Data}, {Flag: "--eval-data", Path: r.EvalData}}
+	for _, file := range inputs {
+		folder := filepath.Dir(file.Path)
+		inRun := !slices.Contains([]string{"", ".", "..", workdir.SetAsideDir}, r.topFolder(folder))
+		if inRun && disk.Exists(filepath.Join(folder, stored.Manifest)) {
+			return input.Errorf("%s %s is in a stage's folder, which this run may replace; copy it elsewhere, or choose another --out", file.Flag, file.Path)
+		}
+	}
 	outputs := lists.Map(runFiles, func(name string) workdir.File { return workdir.File{Flag: "--out", Path: filepath.Join(r.Out, name)} })
-	return workdir.RefuseOverwriting(outputs, []workdir.File{{Flag: "--data", Path: r.Data}, {Flag: "--eval-data", Path: r.EvalData}})
+	return workdir.RefuseOverwriting(outputs, inputs)
 }
 
 // stage does the work whose folder is name. Work found there from other settings is set aside.
@@ -118,38 +126,30 @@ func (p *Pipeline) stage(ctx context.Context, name string, size problemCount, wo
 		p.costs[folder] = cost
 	}()
 
-	err = work()
-	changed, outdated := errors.AsType[*workdir.ChangedError](err)
-	if !outdated {
-		return err
+	// A second change comes from work that was brought back, and matches only in part.
+	const mostChanges = 2
+	for changes := 0; ; changes++ {
+		err := work()
+		changed, outdated := errors.AsType[*workdir.ChangedError](err)
+		if !outdated || changes > mostChanges {
+			return err
+		}
+		if err := p.setAside(folder); err != nil {
+			return err
+		}
+		progress.Printf("%s: %s. Its old results are now in %s", folder, changed.Summary(), p.archive.Dir)
+		if changed.Earlier == "" || changes == mostChanges {
+			continue
+		}
+		if err := p.archive.BringBack(changed.Earlier, folder); err != nil {
+			return err
+		}
+		progress.Printf("%s: the results in %s match, and are back", folder, changed.Earlier)
 	}
-	if err := p.setAside(stored.Results, stored.Final, folder); err != nil {
-		return err
-	}
-	progress.Printf("%s: %s. Its old results are now in %s", name, changed.Summary(), p.aside)
-	return work()
 }
 
-// setAside moves files and folders of the run to set-aside/N, with a new N for each call of the program.
-func (p *Pipeline) setAside(names ...string) error {
-	return ranks.OnRankZero(func() error {
-		for n := 1; p.aside == ""; n++ {
-			if dir := p.path("set-aside", fmt.Sprint(n)); !disk.Exists(dir) {
-				p.aside = dir
-			}
-		}
-		for _, name := range names {
-			if !disk.Exists(p.path(name)) {
-				continue
-			}
-			to := filepath.Join(p.aside, name)
-			if err := os.MkdirAll(filepath.Dir(to), 0o755); err != nil {
-				return err
-			}
-			if err := os.Rename(p.path(name), to); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+// setAside moves the run's results away, with any stages' folders that they rest on.
+func (p *Pipeline) setAside(folders ...string) error {
+	p.archive.Run = p.Settings.Out
+	return p.archive.SetAside(append([]string{stored.Results, reportFile, stored.Final}, folders...)...)
 }

@@ -23,6 +23,7 @@ func proStep() Recipe {
 		Help:      "Step-DPO on value trees, for multi-step retrieval",
 		Configure: configurePROStep,
 		Train:     trainPROStep,
+		reads:     reading("label", "prm", "dpo", "index", "trees"),
 		retrieval: &retrievalHooks{gather: gatherQuestions, hasDemonstration: hasFacts, demonstrations: trajectoriesFromFacts},
 	}
 }
@@ -134,7 +135,7 @@ func gatherQuestions(ctx context.Context, p *Pipeline) error {
 	if err := s.checkQuestions(ctx); err != nil {
 		return err
 	}
-	release, err := p.claim()
+	release, err := p.claim(ctx)
 	if err != nil {
 		return err
 	}

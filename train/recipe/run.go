@@ -54,12 +54,22 @@ func (r Run) Run(ctx context.Context, machine *policy.Machine) (err error) {
 	if err := s.CheckFit(ctx, machine, s.Source, 2*s.Decoding.MaxNewTokens, p.recipe.OnPolicy); err != nil {
 		return err
 	}
+	if !s.FromScratch() {
+		start, err := s.Resolve(ctx)
+		if err != nil {
+			return err
+		}
+		p.base = start.Files.Name
+	}
 	p.skipOnlineIfImpossible(ctx)
+	if !r.sharedSettings {
+		p.warnOfUnreadFlags(r)
+	}
 	if r.DryRun {
 		return p.pilot(ctx)
 	}
 
-	release, err := p.claim()
+	release, err := p.claim(ctx)
 	if err != nil {
 		return err
 	}
@@ -172,6 +182,11 @@ func (r Run) check(recipe Recipe) error {
 		return input.Errorf("--lora-rank %d: a model that starts from a configuration trains all its weights; leave the flag out", *r.LoRARank)
 	case !retrieves && (r.Retrieving.Retrieves() || len(r.Documents) > 0):
 		return input.Errorf("%s does not search for passages; use --recipe pro-step", r.Recipe)
+	}
+	if recipe.Train != nil { // on-policy rounds check their own
+		if err := r.Sparing.Check(r.Decoding, retrieves); err != nil {
+			return err
+		}
 	}
 	return r.checkServers()
 }

@@ -87,9 +87,9 @@ func (r Run) holdOut(ctx context.Context) (s split, training []data.Problem, err
 			progress.Warnf("left out %d of %d problems of %s that are also in --eval-data", all-len(problems), all, r.Data)
 		}
 	}
-	if len(problems) <= validationSize+testSize {
+	if heldOut := uint64(validationSize) + uint64(testSize); uint64(len(problems)) <= heldOut { // an int could overflow
 		return s, nil, input.Errorf("%s has %d distinct problems to use, and %d are to be held out; add problems, or lower --validation-size and --test-size",
-			r.Data, len(problems), validationSize+testSize)
+			r.Data, len(problems), heldOut)
 	}
 
 	// By ID, which is a hash, so that the split depends neither on the seed nor on the file's order.
@@ -155,7 +155,7 @@ func (s split) write(dir string) error {
 func writeProblems(path string, problems []data.Problem) error {
 	rows := lists.Map(problems, func(problem data.Problem) data.Row {
 		// A file of earlier samples can serve as problems, but SFT must not take those for reference solutions.
-		return problem.Row.Without("completion", "completions", "messages", "correct")
+		return problem.Row.WithoutFindings().Without("completion", "completions", "messages", "correct")
 	})
 	return workdir.WriteRows(path, rows)
 }

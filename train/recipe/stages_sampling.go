@@ -141,7 +141,7 @@ func (p *Pipeline) pairs(ctx context.Context, name string, size problemCount, ro
 
 // rewardModel names the one that this round has trained.
 func (p *Pipeline) rewardModel() prm.Source {
-	return prm.Source{RewardModel: p.folder("prm"), RewardFormat: "auto"}
+	return prm.Source{RewardModel: p.folder("prm"), RewardFormat: "auto", Base: p.base}
 }
 
 func (p *Pipeline) batching() stage.Batching {

@@ -11,6 +11,7 @@ import (
 	"fullstep/model"
 	"fullstep/policy"
 	"fullstep/prm"
+	"fullstep/train/internal/workdir"
 	"fullstep/train/loop"
 	"fullstep/train/trainer"
 )
@@ -52,7 +53,7 @@ func (t Trainer) Run(ctx context.Context, machine *policy.Machine) error {
 		decoding:     c.Decoding,
 		maxSamples:   c.MaxSamples,
 		forking:      needs.Forking,
-		verifier:     c.Grading.Verifier(),
+		verifier:     workdir.Watch(c.Grading),
 		scorer:       scorer,
 		shape:        c.RewardConfig.shape(needs),
 		answerWeight: c.RewardConfig.AnswerWeight,
@@ -130,10 +131,11 @@ func (t *Trainer) newJob(ctx context.Context, step *collector) (trainer.Job, err
 		return trainer.Job{}, err
 	}
 	job := trainer.Job{
-		Name:   t.Algorithm.Name(),
-		Flags:  t,
-		Inputs: []policy.Fingerprint{problems.Fingerprint, {"reward-model": scorerID}},
-		Memory: trainer.Memory{Reference: needs.holdsReference(), Auxiliary: needs.Implicit != nil, NewTokens: c.Decoding.MaxNewTokens},
+		Name:     t.Algorithm.Name(),
+		Flags:    t,
+		Verifier: step.environment.verifier,
+		Inputs:   []policy.Fingerprint{problems.Fingerprint, {"reward-model": scorerID}},
+		Memory:   trainer.Memory{Reference: needs.holdsReference(), Auxiliary: needs.Implicit != nil, NewTokens: c.Decoding.MaxNewTokens},
 	}
 	if needs.ValueHead {
 		job.Head = model.ValueHead

@@ -2,7 +2,6 @@ package trainer
 
 import (
 	"context"
-	"slices"
 
 	"fullstep/data"
 	"fullstep/internal/input"
@@ -45,32 +44,37 @@ func (s *DPO) Job(ctx context.Context) (Job, error) {
 	if err := s.check(); err != nil {
 		return Job{}, err
 	}
-	pairs, err := ReadData(ctx, s.Config, s.readPairs)
+	rows, err := ReadData(ctx, s.Config, readRows)
 	if err != nil {
 		return Job{}, err
 	}
-	job := Job{Name: "dpo", Flags: s, Inputs: []policy.Fingerprint{pairs.Fingerprint}}
+	deviations, err := s.checkPairs(ctx, rows.Training)
+	if err != nil {
+		return Job{}, err
+	}
+	if _, err := s.checkPairs(ctx, rows.HeldOut); err != nil {
+		return Job{}, err
+	}
+	job := Job{Name: "dpo", Flags: s, Inputs: []policy.Fingerprint{rows.Fingerprint}}
 	if job.Start, err = s.Config.Resolve(ctx, dpoDefaults); err != nil {
 		return job, err
 	}
 	if s.Preference.Variant().WeightsSteps {
-		if spread, concern := s.Preference.WeightSpread(pairs.Training); concern == "" {
+		if spread, concern := s.Preference.spreadOf(deviations); concern == "" {
 			progress.Printf("dpo: the steps' weights are 1 ± %.3f", spread)
 		} else {
 			progress.Warnf("%s", concern)
 		}
 	}
-	if job.Examples, job.Problems, err = s.encode(job.Start, pairs.Training); err != nil {
-		return job, err
-	}
-	if job.HeldOut, _, err = s.encode(job.Start, pairs.HeldOut); err != nil {
+
+	if err := job.encodeFiles(ctx, rows, s.encoder(job.Start)); err != nil {
 		return job, err
 	}
 	job.Setup = func(ctx context.Context, session Session) (loop.Objective, error) {
 		if s.Reference == "rows" || s.Preference.Variant().ReferenceFree {
 			return s.Preference.Objective(), nil
 		}
-		return s.Preference.Objective(), s.Config.fillReference(ctx, session, job.Examples)
+		return s.Preference.Objective(), s.Config.fillReference(ctx, session, job)
 	}
 	return job, nil
 }
@@ -86,30 +90,45 @@ func (s *DPO) check() error {
 }
 
 // fillReference runs the pairs through the model before it is trained, so that no second model is ever in memory.
-func (c *Config) fillReference(ctx context.Context, session Session, examples []loop.Example) error {
-	if err := loop.FillReference(ctx, session.Weights, examples, session.Settings, c.Out); err != nil {
+func (c *Config) fillReference(ctx context.Context, session Session, job Job) (err error) {
+	if job.large != nil {
+		job.large.dataset, err = loop.WithReference(ctx, session.Weights, job.large.dataset, session.Settings, c.Out)
+	} else {
+		err = loop.FillReference(ctx, session.Weights, job.Examples, session.Settings, c.Out)
+	}
+	if err != nil {
 		return err
 	}
 	return loop.FillHeldOutReference(ctx, session.Weights, session.Settings)
 }
 
-// readPairs also takes rows that list several responses with their "rewards".
-func (s *DPO) readPairs(ctx context.Context, in data.Input) ([]data.Pair, string, error) {
+// checkPairs parses every row. If the loss weights steps, it says how far each side's weights are from 1.
+func (s *DPO) checkPairs(ctx context.Context, rows []data.Row) (deviations []float64, err error) {
 	var tied skipped.Rows
-	byRow, digest, err := data.Read(ctx, in, func(row data.Row) ([]data.Pair, error) {
-		rows, err := data.PairsIn(row)
-		if err != nil {
-			return nil, err
+	weightsSteps := s.Preference.Variant().WeightsSteps
+	parse := func(i int) ([]data.Pair, error) { return s.pairsIn(rows[i]) }
+	err = lists.InParallel(ctx, len(rows), parse, func(i int, pairs []data.Pair) error {
+		if pairs == nil {
+			tied.Add(rows[i], `whose "rewards" are all equal`)
 		}
-		if rows == nil {
-			tied.Add(row, `whose "rewards" are all equal`)
+		if weightsSteps {
+			deviations = append(deviations, s.Preference.deviations(pairs)...)
 		}
-		return lists.MapErr(rows, s.parsePair)
+		return nil
 	})
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
-	return slices.Concat(byRow...), digest, tied.Report(len(byRow))
+	return deviations, tied.Report(len(rows))
+}
+
+// pairsIn also takes a row that lists several responses with their "rewards".
+func (s *DPO) pairsIn(row data.Row) ([]data.Pair, error) {
+	rows, err := data.PairsIn(row)
+	if err != nil {
+		return nil, err
+	}
+	return lists.MapErr(rows, s.parsePair)
 }
 
 func (s *DPO) parsePair(row data.Row) (data.Pair, error) {
@@ -128,27 +147,29 @@ func (s *DPO) parsePair(row data.Row) (data.Pair, error) {
 	return pair, nil
 }
 
-func (s *DPO) encode(start *policy.Checkpoint, pairs []data.Pair) (examples []loop.Example, problems []data.Prompt, err error) {
-	var leftOut skipped.Rows
-	for _, pair := range pairs {
-		rows, reason, err := start.EncodeForTraining(pair.Row, s.Config.Training.MaxLength, pair.Prompt, pair.Chosen, pair.Rejected)
-		if err != nil {
-			return nil, nil, err
+// encoder makes a record of each row's pairs.
+func (s *DPO) encoder(start *policy.Checkpoint) fileEncoder {
+	encode := func(pair data.Pair) (encoded, error) {
+		sequences, reason, err := start.EncodeForTraining(pair.Row, s.Config.Training.MaxLength, pair.Prompt, pair.Chosen, pair.Rejected)
+		e := encoded{row: pair.Row, problem: pair.Prompt, skipped: reason}
+		if sequences == nil {
+			return e, err
 		}
-		if reason != "" {
-			leftOut.Add(pair.Row, reason)
-			continue
-		}
-		example := s.Preference.Example(rows, pair.ChosenRewards, pair.RejectedRewards, pair.Row.Place())
+		e.example = s.Preference.Example(sequences, pair.ChosenRewards, pair.RejectedRewards, pair.Row.Place())
 		if s.Reference == "rows" {
-			if err := useStoredReference(pair.Row, example); err != nil {
-				return nil, nil, err
-			}
+			return e, useStoredReference(pair.Row, e.example)
 		}
-		examples = append(examples, example)
-		problems = append(problems, pair.Prompt)
+		return e, nil
 	}
-	return examples, problems, leftOut.Report(len(pairs))
+	return func(rows []data.Row) (int, recordEncoder, error) {
+		return len(rows), func(record int) ([]encoded, error) {
+			pairs, err := s.pairsIn(rows[record])
+			if err != nil {
+				return nil, err
+			}
+			return lists.MapErr(pairs, encode)
+		}, nil
+	}
 }
 
 // useStoredReference puts each side's whole sum on its first token. The losses only add tokens up.

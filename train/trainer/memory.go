@@ -3,14 +3,12 @@ package trainer
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"fullstep/device"
 	"fullstep/internal/input"
 	"fullstep/kernels"
 	"fullstep/model"
 	"fullstep/policy"
-	"fullstep/train/loop"
 )
 
 // Memory is what a job holds on the device besides the model in training and its examples.
@@ -75,12 +73,4 @@ func (t Training) CheckFit(ctx context.Context, machine *policy.Machine, source 
 		return err
 	}
 	return t.planner(start, d).Check("training "+start.Files.Name, work)
-}
-
-// longest is the most tokens that one example's prefix tree has.
-func longest(examples ...[]loop.Example) (most int) {
-	for _, example := range slices.Concat(examples...) {
-		most = max(most, example.Rows.Size())
-	}
-	return most
 }

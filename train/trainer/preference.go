@@ -88,12 +88,19 @@ func (p Preference) Example(rows data.Example, chosenRewards, rejectedRewards []
 // WeightSpread says how far Full-Step-DPO's weights are from plain DPO's, which are all 1. It is the standard
 // deviation within a response, averaged over the responses. Concern says if they are flat by accident, or is "".
 func (p Preference) WeightSpread(pairs []data.Pair) (spread float64, concern string) {
-	const trivial = 0.02
-	var deviations []float64
+	return p.spreadOf(p.deviations(pairs))
+}
+
+func (p Preference) deviations(pairs []data.Pair) (deviations []float64) {
 	for _, pair := range pairs {
 		chosen, rejected := p.weighting().PairSteps(pair.ChosenRewards, pair.RejectedRewards, p.Gamma)
 		deviations = append(deviations, distanceFromOne(chosen), distanceFromOne(rejected))
 	}
+	return deviations
+}
+
+func (p Preference) spreadOf(deviations []float64) (spread float64, concern string) {
+	const trivial = 0.02
 	spread = stats.Mean(deviations)
 	if spread >= trivial || p.Gamma == 0 || p.weighting() == loss.Drop {
 		return spread, ""

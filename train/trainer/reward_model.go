@@ -91,7 +91,7 @@ func (s RewardModel) train(ctx context.Context, machine *policy.Machine) (none p
 		return s.trainOne(ctx, machine, job, datasets[0])
 	}
 
-	_, release, err := workdir.Claim(s.Config.Out, workdir.NewManifest("prm", &s.Design))
+	_, release, err := workdir.Claim(ctx, s.Config.Out, workdir.NewManifest("prm", &s.Design), stored.Results)
 	if err != nil {
 		return none, err
 	}
@@ -130,7 +130,7 @@ func (s RewardModel) trainOne(ctx context.Context, machine *policy.Machine, job 
 		case prm.TokenLoss:
 			return loop.SFT(), nil
 		}
-		return loop.Preference{Beta: s.Design.JudgeBeta}.Objective(), s.Config.fillReference(ctx, session, job.Examples)
+		return loop.Preference{Beta: s.Design.JudgeBeta}.Objective(), s.Config.fillReference(ctx, session, job)
 	}
 	job.Finish = func(ctx context.Context, session Session) error {
 		report, err := dataset.Measure(ctx, session.Weights, session.Settings.MicroBatchTokens)

@@ -9,8 +9,8 @@ import (
 
 	"fullstep/data"
 	"fullstep/internal/input"
+	"fullstep/internal/lists"
 	"fullstep/internal/settings"
-	"fullstep/internal/skipped"
 	"fullstep/model"
 	"fullstep/policy"
 	"fullstep/rag"
@@ -49,11 +49,15 @@ func (s SFT) Run(ctx context.Context, machine *policy.Machine) error {
 	if err != nil {
 		return err
 	}
-	solutions, err := s.solutionsIn(rows.Training)
+	hasTrajectory := false
+	err = s.eachSolution(ctx, rows.Training, func(d Demonstration) error {
+		hasTrajectory = hasTrajectory || rag.HasTrajectory(d.Row)
+		return nil
+	})
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(solutions, func(d Demonstration) bool { return rag.HasTrajectory(d.Row) }) {
+	if hasTrajectory {
 		s.Config.Source.DefaultTemplate = rag.PromptTemplate
 	}
 
@@ -64,7 +68,7 @@ func (s SFT) Run(ctx context.Context, machine *policy.Machine) error {
 			return err
 		}
 		defer func() { _ = os.RemoveAll(dir) }() // a stray temporary folder harms nothing
-		if start, err = s.startFromConfig(dir, solutions); err != nil {
+		if start, err = s.startFromConfig(ctx, dir, rows.Training); err != nil {
 			return err
 		}
 	} else if start, err = s.Config.Resolve(ctx, sftDefaults); err != nil {
@@ -76,13 +80,7 @@ func (s SFT) Run(ctx context.Context, machine *policy.Machine) error {
 
 	job := Job{Name: "sft", Flags: &s, Inputs: []policy.Fingerprint{rows.Fingerprint}, Start: start}
 	job.Setup = func(context.Context, Session) (loop.Objective, error) { return loop.SFT(), nil }
-	if job.Examples, job.Problems, err = s.encode(start, solutions, rows.Training); err != nil {
-		return err
-	}
-	if solutions, err = s.solutionsIn(rows.HeldOut); err != nil {
-		return err
-	}
-	if job.HeldOut, _, err = s.encode(start, solutions, rows.HeldOut); err != nil {
+	if err := job.encodeFiles(ctx, rows, s.encoder(start)); err != nil {
 		return err
 	}
 	return s.Config.Train(ctx, machine, job)
@@ -90,22 +88,28 @@ func (s SFT) Run(ctx context.Context, machine *policy.Machine) error {
 
 func (s SFT) learns(skill string) bool { return slices.Contains(s.Learn, skill) }
 
-// solutionsIn gives the demonstrations of solving.
-func (s SFT) solutionsIn(rows []data.Row) ([]Demonstration, error) {
+// solutionsIn gives a row's demonstrations of solving.
+func (s SFT) solutionsIn(row data.Row) ([]Demonstration, error) {
 	if !s.learns("solve") {
 		return nil, nil
 	}
-	var all []Demonstration
-	for _, row := range rows {
-		own, err := ParseDemonstrations(row)
-		if err != nil {
-			return nil, err
-		}
-		if own[0].Skipped == "" || !s.learns("refine") { // which has a use for wrong samples, and counts the rest
-			all = append(all, own...)
-		}
+	own, err := ParseDemonstrations(row)
+	if err != nil || own[0].Skipped != "" && s.learns("refine") { // which has a use for wrong samples, and counts the rest
+		return nil, err
 	}
-	return all, nil
+	return own, nil
+}
+
+func (s SFT) eachSolution(ctx context.Context, rows []data.Row, visit func(Demonstration) error) error {
+	parse := func(i int) ([]Demonstration, error) { return s.solutionsIn(rows[i]) }
+	return lists.InParallel(ctx, len(rows), parse, func(_ int, own []Demonstration) error {
+		for _, d := range own {
+			if err := visit(d); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 // ParseDemonstrations takes a row's completion unless it was graded wrong, or else its reference solution.
@@ -169,41 +173,44 @@ func parseReferenceSolution(row data.Row) (Demonstration, error) {
 
 func finished(steps ...string) data.Response { return data.Response{Steps: steps, Finished: true} }
 
-// encode makes examples of the solutions, and of what else is to be learned from their rows.
-func (s SFT) encode(start *policy.Checkpoint, solutions []Demonstration, rows []data.Row) (examples []loop.Example, problems []data.Prompt, err error) {
-	refinements, err := s.refinements(start.Encoder, rows)
-	if err != nil {
-		return nil, nil, err
-	}
-	summaries, err := s.summaries(rows)
-	if err != nil {
-		return nil, nil, err
-	}
-	all := slices.Concat(solutions, refinements, summaries)
-	var leftOut skipped.Rows
-	for _, d := range all {
-		if d.Skipped != "" {
-			leftOut.Add(d.Row, d.Skipped)
-			continue
+// encoder makes a record of each row's solutions, and after those, of each other thing to be learned from the rows.
+func (s SFT) encoder(start *policy.Checkpoint) fileEncoder {
+	encode := func(d Demonstration) (encoded, error) {
+		e := encoded{row: d.Row, problem: d.Problem, skipped: d.Skipped}
+		if e.skipped != "" {
+			return e, nil
 		}
-		encoded, reason, err := start.EncodeForTraining(d.Row, s.Config.Training.MaxLength, d.Prompt, d.Response)
+		sequences, reason, err := start.EncodeForTraining(d.Row, s.Config.Training.MaxLength, d.Prompt, d.Response)
+		e.skipped = reason
+		if sequences != nil {
+			sequences[0].Group = d.Problem.Key()
+			e.example = loop.NewExample(sequences, d.Row.Place())
+		}
+		return e, err
+	}
+	return func(rows []data.Row) (int, recordEncoder, error) {
+		refinements, err := s.refinements(start.Encoder, rows)
 		if err != nil {
-			return nil, nil, err
+			return 0, nil, err
 		}
-		if reason != "" {
-			leftOut.Add(d.Row, reason)
-			continue
-		}
-		encoded[0].Group = d.Problem.Key()
-		examples = append(examples, loop.NewExample(encoded, d.Row.Place()))
-		problems = append(problems, d.Problem)
+		summaries, err := s.summaries(rows)
+		others := slices.Concat(refinements, summaries)
+		return len(rows) + len(others), func(record int) ([]encoded, error) {
+			if other := record - len(rows); other >= 0 {
+				return lists.MapErr(others[other:other+1], encode)
+			}
+			solutions, err := s.solutionsIn(rows[record])
+			if err != nil {
+				return nil, err
+			}
+			return lists.MapErr(solutions, encode)
+		}, err
 	}
-	return examples, problems, leftOut.Report(len(all))
 }
 
 // startFromConfig fills dir with the configuration and a tokenizer trained on the data. That training
 // is deterministic, so a resumed run gets the same one.
-func (s *SFT) startFromConfig(dir string, demonstrations []Demonstration) (*policy.Checkpoint, error) {
+func (s *SFT) startFromConfig(ctx context.Context, dir string, rows []data.Row) (*policy.Checkpoint, error) {
 	source := s.Config.Source
 	if source.Adapter != "" {
 		return nil, input.Errorf("--adapter needs a base with weights, and --model %s is a configuration; leave one out", source.Model)
@@ -220,11 +227,19 @@ func (s *SFT) startFromConfig(dir string, demonstrations []Demonstration) (*poli
 		return nil, err
 	}
 	var texts []string
-	for _, d := range demonstrations {
-		texts = append(texts, d.Prompt.String(), d.Response.Prefix+d.Response.Text())
+	err = s.eachSolution(ctx, rows, func(d Demonstration) error {
+		prompt, response := d.Prompt.String(), d.Response.Prefix+d.Response.Text()
+		if err := data.CheckLengths(prompt, response); err != nil {
+			return d.Row.Errorf("%v", err)
+		}
+		texts = append(texts, prompt, response)
 		if d.Prompt.Question != "" {
 			texts = append(texts, source.System, cmp.Or(source.PromptTemplate, source.DefaultTemplate, data.DefaultPromptTemplate))
 		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
 	}
 	if err := data.TrainTokenizer(dir, texts, config.Vocabulary); err != nil {
 		return nil, err

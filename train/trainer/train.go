@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"fullstep/data"
+	"fullstep/grade"
 	"fullstep/internal/disk"
 	"fullstep/internal/input"
 	"fullstep/internal/progress"
@@ -35,6 +36,11 @@ type Job struct {
 	Problems []data.Prompt // those behind the examples, which the result remembers
 	Memory   Memory
 
+	// Verifier, if not nil, gives the rewards. The folder notices when a grader's command among them changes.
+	Verifier grade.Verifier
+
+	large *exampleSet // in place of Examples, if a file has too many to hold
+
 	// KeepsReference saves the weights that training starts from with the result, which is read beside them.
 	KeepsReference bool
 
@@ -53,6 +59,9 @@ type Session struct {
 	EstimatedBytes int64 // of the peak memory on each device
 }
 
+// trainingFiles is what a training folder holds besides its settings, its checkpoints and its result.
+var trainingFiles = []string{stored.Metrics, stored.Best, stored.Results, stored.Reference, stored.ReferenceLogProbs, tensorboard.FileName}
+
 // Train runs a job in c.Out, unless that holds its result already.
 func (c *Config) Train(ctx context.Context, machine *policy.Machine, job Job) error {
 	if err := c.checkJob(job); err != nil {
@@ -63,12 +72,15 @@ func (c *Config) Train(ctx context.Context, machine *policy.Machine, job Job) er
 		return err
 	}
 	job.Start.Files.Quantize = machine.Quantizer()
-	work, err := c.Training.work(d, job.Start, longest(job.Examples, job.HeldOut), job.Memory)
+	work, err := c.Training.work(d, job.Start, job.longest(), job.Memory)
 	if err != nil {
 		return err
 	}
 	final := filepath.Join(c.Out, stored.Final)
-	finished := disk.Exists(final)
+	finished, err := workdir.Finished(final)
+	if err != nil {
+		return err
+	}
 	planner := c.Training.planner(job.Start, d)
 	if !finished {
 		if err := planner.Check("training "+cmp.Or(job.Start.Files.Name, c.Source.Model), work); err != nil {
@@ -79,7 +91,7 @@ func (c *Config) Train(ctx context.Context, machine *policy.Machine, job Job) er
 	if err != nil {
 		return err
 	}
-	wanted := workdir.NewManifest(job.Name, job.Flags, append([]policy.Fingerprint{fingerprint}, job.Inputs...)...)
+	wanted := workdir.NewManifest(job.Name, job.Flags, append([]policy.Fingerprint{fingerprint}, job.Inputs...)...).VerifiedBy(job.Verifier)
 	_, wanted.MicroBatchTokens = planner.Plan(work)
 
 	// The weights are loaded before a new folder is claimed, so that a bad model leaves nothing to refuse a good one.
@@ -91,7 +103,7 @@ func (c *Config) Train(ctx context.Context, machine *policy.Machine, job Job) er
 		}
 		defer weights.Close()
 	}
-	found, release, err := workdir.Claim(c.Out, wanted, stored.Metrics, stored.Best, tensorboard.FileName)
+	found, release, err := workdir.Claim(ctx, c.Out, wanted, trainingFiles...)
 	if err != nil {
 		return err
 	}
@@ -127,7 +139,9 @@ func (c *Config) checkJob(job Job) error {
 		return err
 	}
 	switch {
-	case len(job.Examples) == 0:
+	case withinModel(c.Out, job.Start.Files.Dir) || withinModel(c.Out, job.Start.Files.Adapter):
+		return input.Errorf("--out %s would write within the model that training starts from; choose a folder of its own", c.Out)
+	case job.size() == 0:
 		return input.Errorf("%s has no examples to train on; check the data, and what it is set to learn", job.Name)
 	case job.Start.Config.IsTokenClassifier():
 		return input.Errorf("%s is a token classifier, which can score steps but not be trained here; start from a language model", c.Source.Model)
@@ -137,6 +151,20 @@ func (c *Config) checkJob(job Job) error {
 		return input.Errorf("--eval-steps and --keep best need held-out rows; pass --eval-data")
 	}
 	return nil
+}
+
+// withinModel reports whether out is a model's folder, or a final/ in it, which would then stand for the model.
+func withinModel(out, model string) bool {
+	if filepath.Base(out) == stored.Final && sameDir(filepath.Dir(filepath.Clean(out)), model) {
+		return true
+	}
+	return sameDir(out, model)
+}
+
+func sameDir(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
 }
 
 func (c *Config) loopSettings(heldOut []loop.Example) loop.Settings {
@@ -169,7 +197,7 @@ func (c *Config) announce(job Job, work model.Work, planner model.MemoryPlanner)
 	if work.Recompute {
 		recomputation = " with recomputation"
 	}
-	progress.Printf("%s: %d examples, %s, batches of %d, learning rate %.3g", job.Name, len(job.Examples), trained, c.Schedule.BatchSize, c.Schedule.LR)
+	progress.Printf("%s: %d examples, %s, batches of %d, learning rate %.3g", job.Name, job.size(), trained, c.Schedule.BatchSize, c.Schedule.LR)
 	progress.Printf("%s: micro-batches of %d tokens%s, in about %s of %s",
 		job.Name, c.Training.MicroBatchTokens, recomputation, progress.GiB(planner.Needs(work)), progress.GiB(planner.Free))
 }
@@ -185,7 +213,12 @@ func (c *Config) run(ctx context.Context, job Job, session Session) error {
 	if err != nil {
 		return err
 	}
-	if err := loop.Train(ctx, session.Weights, objective, job.Examples, session.Settings, c.Out); err != nil {
+	if job.large != nil {
+		err = loop.TrainOn(ctx, session.Weights, objective, job.large.dataset, session.Settings, c.Out)
+	} else {
+		err = loop.Train(ctx, session.Weights, objective, job.Examples, session.Settings, c.Out)
+	}
+	if err != nil {
 		return err
 	}
 	if job.Finish == nil {
@@ -204,9 +237,14 @@ func (c *Config) save(job Job, weights *model.Model, final string) error {
 		if err := weights.Save(dir); err != nil {
 			return err
 		}
-		if err := trained.Save(dir, string(config)); err != nil || !job.KeepsReference {
+		if err := trained.Save(dir, string(config)); err != nil {
 			return err
 		}
-		return os.Rename(filepath.Join(c.Out, stored.Reference), filepath.Join(dir, stored.Reference))
+		if job.KeepsReference {
+			if err := os.Rename(filepath.Join(c.Out, stored.Reference), filepath.Join(dir, stored.Reference)); err != nil {
+				return err
+			}
+		}
+		return disk.Seal(dir, "")
 	})
 }

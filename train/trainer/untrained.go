@@ -28,14 +28,14 @@ func (c Config) SaveUntrained(ctx context.Context, machine *policy.Machine) erro
 	if err != nil {
 		return err
 	}
-	_, release, err := workdir.Claim(c.Out, workdir.NewManifest("untrained", &c.Training, fingerprint))
+	_, release, err := workdir.Claim(ctx, c.Out, workdir.NewManifest("untrained", &c.Training, fingerprint))
 	if err != nil {
 		return err
 	}
 	defer release()
 	final := filepath.Join(c.Out, stored.Final)
-	if disk.Exists(final) {
-		return nil
+	if finished, err := workdir.Finished(final); finished || err != nil {
+		return err
 	}
 	weights, err := model.Load(d, start.Files, &model.Tuning{LoRARank: *c.Training.LoRARank, LoRAAlpha: c.Training.LoRAAlpha, Seed: c.Seed})
 	if err != nil {
@@ -51,6 +51,9 @@ func saveModel(folder string, checkpoint *policy.Checkpoint, weights *model.Mode
 		if err := weights.Save(dir); err != nil {
 			return err
 		}
-		return checkpoint.Save(dir, "")
+		if err := checkpoint.Save(dir, ""); err != nil {
+			return err
+		}
+		return disk.Seal(dir, "")
 	})
 }

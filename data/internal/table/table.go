@@ -32,6 +32,9 @@ func errorAt(line int, format string, args ...any) error {
 	return &Error{Line: line, Err: fmt.Errorf(format, args...)}
 }
 
+// LongestRow is far above any real row, and keeps a quote that never closes from filling the memory.
+const LongestRow = 64 << 20
+
 // A Reader gives the rows below a table's header.
 type Reader struct {
 	Names      []string // trimmed; "" for a column without a name
@@ -40,6 +43,7 @@ type Reader struct {
 	HasTitle   bool // whether records above the header were skipped
 
 	records *csv.Reader
+	limit   *io.LimitedReader // what is left for the record at hand
 }
 
 // NewReader reads up to and including the header. It returns io.EOF if every row is blank.
@@ -49,7 +53,8 @@ func NewReader(text *bufio.Reader, names Vocabulary) (*Reader, error) {
 		return nil, err
 	}
 	found := findHeader(head, names)
-	r := &Reader{Separator: found.separator, HasTitle: found.above > 0, records: newCSVReader(text, found.separator)}
+	r := &Reader{Separator: found.separator, HasTitle: found.above > 0, limit: &io.LimitedReader{R: text}}
+	r.records = newCSVReader(r.limit, found.separator)
 
 	r.records.LazyQuotes = true // a title may have quotes anywhere
 	for range found.above {
@@ -124,9 +129,21 @@ func (r *Reader) readFilled() (cells []string, line int, err error) {
 }
 
 func (r *Reader) readRecord() ([]string, error) {
+	const remedy = `put a cell that has a " or a %q in quotes, and double each " within it`
+	const tooLong = "the row is longer than %d MiB, or a quote in it never closes; " + remedy
+	r.limit.N = LongestRow
 	cells, err := r.records.Read()
-	if syntax, ok := errors.AsType[*csv.ParseError](err); ok {
-		return nil, errorAt(syntax.StartLine, `%w; put a cell that has a " or a %q in quotes, and double each " within it`, syntax.Err, r.Separator)
+	syntax, isSyntax := errors.AsType[*csv.ParseError](err)
+	switch {
+	case r.limit.N == 0 && isSyntax:
+		return nil, errorAt(syntax.StartLine, tooLong, LongestRow>>20, r.Separator)
+	case r.limit.N == 0 && len(cells) > 0:
+		line, _ := r.records.FieldPos(0)
+		return nil, errorAt(line, tooLong, LongestRow>>20, r.Separator)
+	case r.limit.N == 0:
+		return nil, fmt.Errorf("it has %d MiB of blank lines", LongestRow>>20)
+	case isSyntax:
+		return nil, errorAt(syntax.StartLine, "%w; "+remedy, syntax.Err, r.Separator)
 	}
 	return cells, err
 }

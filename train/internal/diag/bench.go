@@ -31,7 +31,7 @@ type Bench struct {
 	Seconds      float64          `min:"0" help:"Warm up with one untimed round of the work, and then repeat it for at least this long."`
 	Pairs        int              `min:"1" default:"64" help:"How many pairs to generate."`
 	Training     trainer.Training `embed:""`
-	Samples      int              `min:"1" default:"16" help:"sample, grpo, label: how many continuations."`
+	Samples      int              `min:"1" max:"10000000" default:"16" help:"sample, grpo, label: how many continuations."`
 	MaxNewTokens int              `min:"1" default:"96" help:"sample, grpo, label, search: the most tokens in each. End tokens do not stop those of sample."`
 	Without      []string         `placeholder:"KERNEL" help:"Leave these kernels to XLA, to see what each is worth. doctor lists their names."`
 	WritePairs   string           `placeholder:"FILE" help:"Write the generated pairs here, for another trainer, and measure nothing."`

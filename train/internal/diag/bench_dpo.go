@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"fullstep/data"
+	"fullstep/internal/input"
 	"fullstep/model"
 	"fullstep/policy"
 	"fullstep/train/loop"
@@ -23,6 +24,9 @@ func (s *Bench) dpo(ctx context.Context, machine *policy.Machine) (result speed,
 	job, err := dpo.Job(ctx)
 	if err != nil {
 		return result, err
+	}
+	if job.Examples == nil {
+		return result, input.Errorf("%s has too many pairs to time; pass --limit", s.Data)
 	}
 	var watch stopwatch
 	setup := job.Setup

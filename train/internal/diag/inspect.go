@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"fullstep/data"
+	"fullstep/internal/lists"
 	"fullstep/policy"
 	"fullstep/rag"
 	"fullstep/train/trainer"
@@ -63,46 +64,122 @@ func parseAnyRow(row data.Row) (anyRow, error) {
 
 // Run prints the first rows a step at a time, and then the whole file's lengths.
 func (s Inspect) Run(ctx context.Context, machine *policy.Machine) error {
-	const mostNamed = 10
-	rows, _, err := data.Read(ctx, s.Input, parseAnyRow)
+	inspection := inspection{flags: s}
+	var batch []data.Row
+	batchBytes := 0
+	err := s.Input.Each(ctx, func(row data.Row) error {
+		batch = append(batch, row)
+		batchBytes += row.Size()
+		if batchBytes < 1<<20 {
+			return nil
+		}
+		full := batch
+		batch = nil
+		batchBytes = 0
+		return inspection.add(ctx, full)
+	})
 	if err != nil {
 		return err
 	}
-	if rag.HasTrajectory(rows[0].row) {
-		s.Source.DefaultTemplate = rag.PromptTemplate
-	}
-	checkpoint, err := s.Source.Resolve(ctx)
-	if err != nil {
+	if err := inspection.add(ctx, batch); err != nil {
 		return err
 	}
-	var text strings.Builder
-	var sequences []data.Sequence
-	leftOut := 0
-	for i, row := range rows {
-		example, err := checkpoint.Encode(row.row, row.prompt, row.responses...)
-		if err != nil {
+	_, err = io.WriteString(machine.Stdout, inspection.summary())
+	return err
+}
+
+const (
+	mostNamed      = 10      // rows that would be left out
+	mostTreeTokens = 4 << 20 // that are merged into a prefix tree, which needs them all in memory
+)
+
+// inspection is what is known of the rows so far.
+type inspection struct {
+	flags      Inspect
+	checkpoint *policy.Checkpoint
+	text       strings.Builder
+
+	rows, leftOut   int
+	lengths         []int
+	tokens, trained int
+
+	treeRows   [][]int32
+	treeTokens int
+}
+
+func (n *inspection) add(ctx context.Context, rows []data.Row) error {
+	if n.checkpoint == nil {
+		if err := n.openModel(ctx, rows); err != nil {
 			return err
 		}
-		sequences = append(sequences, example...)
-		if i < s.Show {
-			fmt.Fprintln(&text, row.row.Place())
-			for side, sequence := range example {
-				showSequence(&text, checkpoint.Encoder, row.names[side], sequence)
-			}
+	}
+	type encodedRow struct {
+		anyRow
+		example data.Example
+	}
+	encode := func(i int) (e encodedRow, err error) {
+		if e.anyRow, err = parseAnyRow(rows[i]); err == nil {
+			e.example, err = n.checkpoint.Encode(e.row, e.prompt, e.responses...)
 		}
-		reason := policy.Untrainable(example, cmp.Or(s.MaxLength, checkpoint.Config.MaxPositions))
-		if reason == "" {
-			continue
-		}
-		leftOut++
-		if leftOut <= mostNamed {
-			fmt.Fprintf(&text, "%s would be left out, as a row %s\n", row.row.Place(), reason)
+		return e, err
+	}
+	return lists.InParallel(ctx, len(rows), encode, func(_ int, e encodedRow) error {
+		n.count(e.anyRow, e.example)
+		return nil
+	})
+}
+
+// openModel takes the first rows, which say what prompt to use. A fault in them is reported before any download.
+func (n *inspection) openModel(ctx context.Context, rows []data.Row) (err error) {
+	if _, err := lists.MapErr(rows, parseAnyRow); err != nil {
+		return err
+	}
+	source := n.flags.Source
+	if rag.HasTrajectory(rows[0]) {
+		source.DefaultTemplate = rag.PromptTemplate
+	}
+	n.checkpoint, err = source.Resolve(ctx)
+	return err
+}
+
+func (n *inspection) count(row anyRow, example data.Example) {
+	n.rows++
+	if n.rows <= n.flags.Show {
+		fmt.Fprintln(&n.text, row.row.Place())
+		for side, sequence := range example {
+			showSequence(&n.text, n.checkpoint.Encoder, row.names[side], sequence)
 		}
 	}
-	fmt.Fprintf(&text, "\n%d rows, of which %d would be left out\n", len(rows), leftOut)
-	showLengths(&text, sequences)
-	_, err = io.WriteString(machine.Stdout, text.String())
-	return err
+	for _, sequence := range example {
+		n.lengths = append(n.lengths, len(sequence.IDs))
+		n.tokens += len(sequence.IDs)
+		n.trained += len(sequence.IDs) - sequence.Start
+		if n.treeTokens < mostTreeTokens {
+			n.treeRows = append(n.treeRows, sequence.IDs)
+			n.treeTokens += len(sequence.IDs)
+		}
+	}
+
+	reason := policy.Untrainable(example, cmp.Or(n.flags.MaxLength, n.checkpoint.Config.MaxPositions))
+	if reason == "" {
+		return
+	}
+	n.leftOut++
+	if n.leftOut <= mostNamed {
+		fmt.Fprintf(&n.text, "%s would be left out, as a row %s\n", row.row.Place(), reason)
+	}
+}
+
+func (n *inspection) summary() string {
+	slices.Sort(n.lengths)
+	part := ""
+	if n.treeTokens < n.tokens {
+		part = fmt.Sprintf(" of the first %d", n.treeTokens)
+	}
+	fmt.Fprintf(&n.text, "\n%d rows, of which %d would be left out\n", n.rows, n.leftOut)
+	fmt.Fprintf(&n.text, "lengths: shortest %d, median %d, longest %d tokens\n", n.lengths[0], n.lengths[len(n.lengths)/2], slices.Max(n.lengths))
+	fmt.Fprintf(&n.text, "tokens: %d in all, %d trained on, %d%s distinct as a prefix tree\n", n.tokens, n.trained, len(data.NewTree(n.treeRows).Tokens), part)
+	return n.text.String()
 }
 
 // showSequence quotes the text, so that white space shows and no byte of it can steer a terminal.
@@ -113,19 +190,4 @@ func showSequence(text *strings.Builder, encoder *data.Encoder, name string, seq
 		fmt.Fprintf(text, "    step %-3d %4d trained %q\n", step+1, end-start, encoder.Decode(sequence.IDs[start:end]))
 		start = end
 	}
-}
-
-func showLengths(text *strings.Builder, sequences []data.Sequence) {
-	var all [][]int32
-	var lengths []int
-	var total, trained int
-	for _, sequence := range sequences {
-		all = append(all, sequence.IDs)
-		lengths = append(lengths, len(sequence.IDs))
-		total += len(sequence.IDs)
-		trained += len(sequence.IDs) - sequence.Start
-	}
-	slices.Sort(lengths)
-	fmt.Fprintf(text, "lengths: shortest %d, median %d, longest %d tokens\n", lengths[0], lengths[len(lengths)/2], lengths[len(lengths)-1])
-	fmt.Fprintf(text, "tokens: %d in all, %d trained on, %d distinct as a prefix tree\n", total, trained, len(data.NewTree(all).Tokens))
 }

@@ -118,6 +118,6 @@ func (s Ask) write(ctx context.Context, machine *policy.Machine, verb string, qu
 		defer piece.Bar.Add(len(piece.Records))
 		return answerer.Answer(ctx, piece.Records, piece.StateFile)
 	}
-	rows, err := job.Run(s.Output, stdout)
+	rows, err := job.Run(ctx, s.Output, stdout)
 	return answerer, rows, err
 }

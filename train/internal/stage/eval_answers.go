@@ -12,6 +12,7 @@ import (
 	"fullstep/internal/input"
 	"fullstep/internal/lists"
 	"fullstep/internal/ranks"
+	"fullstep/internal/stored"
 	"fullstep/policy"
 	"fullstep/prm"
 	"fullstep/rag"
@@ -94,7 +95,7 @@ func (s Ask) evaluateWithBaselines(ctx context.Context, machine *policy.Machine,
 		ask.Output = workdir.Output{}
 		if dir != "" {
 			own := filepath.Join(dir, string(mode))
-			ask.Output = workdir.Output{Out: filepath.Join(own, "rows.jsonl"), Work: own}
+			ask.Output = workdir.Output{Out: filepath.Join(own, stored.Rows), Work: own}
 		}
 		return ask.evaluate(ctx, machine, questions, digest)
 	}
@@ -118,8 +119,16 @@ func (s Ask) evaluateWithBaselines(ctx context.Context, machine *policy.Machine,
 	if s.Output.Out == "" {
 		return e, nil
 	}
-	if err := workdir.WriteRows(s.Output.Out, rows); err != nil {
+	if err := workdir.WriteRows(s.Output.Out, rows); err != nil || dir == "" {
 		return e, err
 	}
-	return e, ranks.OnRankZero(func() error { return os.RemoveAll(dir) })
+	return e, ranks.OnRankZero(func() error {
+		for _, mode := range []rag.Mode{rag.MultiStep, rag.NoRetrieval, rag.SearchOnce} {
+			if err := workdir.Disown(filepath.Join(dir, string(mode)), stored.Rows); err != nil {
+				return err
+			}
+		}
+		_ = os.Remove(dir) // which fails if it holds something of the user's
+		return nil
+	})
 }

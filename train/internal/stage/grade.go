@@ -6,13 +6,15 @@ import (
 	"io"
 	"math"
 	"os"
+	"slices"
+	"strings"
 
 	"fullstep/data"
 	"fullstep/grade"
-	"fullstep/internal/disk"
 	"fullstep/internal/progress"
 	"fullstep/internal/ranks"
 	"fullstep/policy"
+	"fullstep/train/internal/workdir"
 )
 
 // Grade checks solutions' final answers.
@@ -27,7 +29,7 @@ func (s Grade) Run(ctx context.Context, machine *policy.Machine) error {
 	write := func(w io.Writer) error { return s.write(ctx, w) }
 	return ranks.OnRankZero(func() error {
 		if s.Out != "" {
-			return disk.WriteFile(s.Out, write)
+			return workdir.WriteLines(s.Out, write)
 		}
 		return writeWhole(machine.Stdout, write)
 	})
@@ -52,8 +54,10 @@ func writeWhole(stdout io.Writer, write func(io.Writer) error) (err error) {
 
 // write holds only a batch of rows at a time.
 func (s Grade) write(ctx context.Context, w io.Writer) error {
-	const batchSize = 4096
+	const batchSize, mostBytes = 4096, 16 << 20
 	var batch []data.Sample
+	batchBytes := 0
+	otherSolution := slices.ContainsFunc(s.Input.Columns, func(entry string) bool { return strings.HasPrefix(entry, "completion=") })
 	var graded, right, unanswered int
 	flush := func() error {
 		if err := context.Cause(ctx); err != nil {
@@ -75,16 +79,21 @@ func (s Grade) write(ctx context.Context, w io.Writer) error {
 			}
 			rows = append(rows, sample.Row.With("correct", sample.Correct()))
 		}
-		batch = batch[:0]
+		batch = nil
+		batchBytes = 0
 		return data.WriteRows(w, rows)
 	}
-	err := s.Input.Each(ctx, func(row data.Row) error {
+	err := replacing(s.Input, s.Out).Each(ctx, func(row data.Row) error {
+		if otherSolution && row.Has("original_completion") {
+			row = row.WithoutFindings()
+		}
 		sample, err := parseUngraded(row)
 		if err != nil {
 			return err
 		}
 		batch = append(batch, sample)
-		if len(batch) < batchSize {
+		batchBytes += row.Size()
+		if len(batch) < batchSize && batchBytes < mostBytes {
 			return nil
 		}
 		return flush()

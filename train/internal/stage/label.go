@@ -10,6 +10,7 @@ import (
 	"fullstep/internal/input"
 	"fullstep/internal/lists"
 	"fullstep/internal/progress"
+	"fullstep/internal/skipped"
 	"fullstep/policy"
 	"fullstep/prm"
 	"fullstep/rag"
@@ -42,6 +43,7 @@ func (s Label) Write(ctx context.Context, machine *policy.Machine) (counts prm.L
 	if err := s.check(); err != nil {
 		return counts, err
 	}
+	s.Input = replacing(s.Input, s.Output.Out)
 	write := s.byRollouts
 	switch s.labeller() {
 	case "outcome":
@@ -51,13 +53,15 @@ func (s Label) Write(ctx context.Context, machine *policy.Machine) (counts prm.L
 	case "teacher":
 		write = s.byTeacher
 	}
-	rows, err := write(ctx, machine)
+	rows, digest, err := readRows(ctx, s.Input)
 	if err != nil {
 		return counts, err
 	}
-	if counts, err = prm.CountLabels(s.labeller(), rows); err != nil {
+	counts.Method = s.labeller()
+	if err := write(ctx, machine, labelling{rows, digest, counts.Add}); err != nil {
 		return counts, err
 	}
+
 	progress.Printf("label: %s", counts)
 	if 5*counts.Truncated > counts.Continuations {
 		progress.Warnf("over a fifth of the roll-outs reached --max-new-tokens %d, and count as wrong; consider raising it", s.Decoding.MaxNewTokens)
@@ -97,132 +101,180 @@ func (s Label) check() error {
 	return nil
 }
 
-// readVerified reads the samples that have a verdict, and for roll-outs a gold answer too.
-func (s Label) readVerified(ctx context.Context) ([]data.Sample, string, error) {
-	samples, digest, err := data.Read(ctx, s.Input, func(row data.Row) (data.Sample, error) {
-		if s.Grading.Grader != "" && !row.Has("correct") && !row.IsNull("correct") {
-			return data.Sample{}, row.Errorf(`there is no "correct"; add it with "grade --grader" first`)
-		}
-		sample, err := grade.ParseSample(row)
-		if err != nil || s.Method == "outcome" {
-			return sample, err
-		}
-		if err := rag.RefuseTrajectory(row, "label it with --judge evidence or teacher"); err != nil {
-			return sample, err
-		}
-		sample.Answer, err = data.ParseAnswer(row)
-		if sample.Answer == "" {
-			sample.Verdict = nil
-		}
+// labelling is the rows that a labeller reads, and where it shows those that it writes.
+type labelling struct {
+	rows   []data.Row
+	digest string
+	visit  func([]data.Row) error
+}
+
+// manifest always has the labeller, whose name two flags share.
+func (s Label) manifest(flags any, inputs ...policy.Fingerprint) workdir.Manifest {
+	labeller := policy.Fingerprint{"method": s.Method, "judge": cmp.Or(s.Judge, "none")}
+	return workdir.NewManifest("label", flags, append(inputs, labeller)...)
+}
+
+// parseVerified reads a sample with its verdict, which is nil if it has none, or if roll-outs would lack a gold answer.
+func (s Label) parseVerified(row data.Row) (data.Sample, error) {
+	if s.Grading.Grader != "" && !row.Has("correct") && !row.IsNull("correct") {
+		return data.Sample{}, row.Errorf(`there is no "correct"; add it with "grade --grader" first`)
+	}
+	sample, err := grade.ParseSample(row)
+	if err != nil || s.Method == "outcome" {
 		return sample, err
-	})
-	if err != nil {
-		return nil, "", err
 	}
-	read := len(samples)
-	samples, err = grade.KeepVerified(samples)
-	if err == nil && len(samples) < read { // in place, the others would be lost
-		err = workdir.RefuseOverwriting([]workdir.File{{Flag: "--out", Path: s.Output.Out}}, []workdir.File{{Flag: "--data", Path: s.Input.Data}})
+	if err := rag.RefuseTrajectory(row, "label it with --judge evidence or teacher"); err != nil {
+		return sample, err
 	}
-	return samples, digest, err
+	sample.Answer, err = data.ParseAnswer(row)
+	if sample.Answer == "" {
+		sample.Verdict = nil
+	}
+	return sample, err
 }
 
-func (s Label) byOutcome(ctx context.Context, machine *policy.Machine) ([]data.Row, error) {
-	samples, digest, err := s.readVerified(ctx)
-	if err != nil {
-		return nil, err
+func withoutVerdict(sample data.Sample) (reason string) {
+	if sample.Verdict == nil {
+		return skipped.NoAnswer
 	}
-	rows := prm.LabelByOutcome(samples)
-	manifest := workdir.NewManifest("label", nil, policy.Fingerprint{"method": s.Method, "data": digest})
-	return rows, s.Output.Write(manifest, rows, machine.Stdout)
+	return ""
 }
 
-func (s Label) byEvidence(ctx context.Context, machine *policy.Machine) ([]data.Row, error) {
-	rows, digest, err := readRows(ctx, s.Input)
+func (s Label) byOutcome(ctx context.Context, machine *policy.Machine, l labelling) error {
+	rows, err := keepRows(ctx, l.rows, s.parseVerified, withoutVerdict)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if rows, err = prm.LabelByEvidence(rows); err != nil {
-		return nil, err
+	if err := s.Input.RefuseLosing(len(l.rows) - len(rows)); err != nil {
+		return err
 	}
-	manifest := workdir.NewManifest("label", nil, policy.Fingerprint{"judge": s.Judge, "data": digest})
-	return rows, s.Output.Write(manifest, rows, machine.Stdout)
+	label := func(row data.Row) (data.Row, error) {
+		sample, err := s.parseVerified(row)
+		return prm.LabelByOutcome([]data.Sample{sample})[0], err
+	}
+	return workdir.Job[data.Row]{
+		Manifest: s.manifest(nil, dataIs(l.digest)),
+		Records:  rows,
+		Do:       func(piece workdir.Piece[data.Row]) ([]data.Row, error) { return parseAll(ctx, piece.Records, label) },
+	}.Stream(ctx, s.Output, machine.Stdout, l.visit)
 }
 
-func (s Label) byTeacher(ctx context.Context, machine *policy.Machine) ([]data.Row, error) {
-	samples, digest, err := data.Read(ctx, s.Input, func(row data.Row) (data.Sample, error) {
+func (s Label) byEvidence(ctx context.Context, machine *policy.Machine, l labelling) error {
+	rows, err := prm.LabelByEvidence(l.rows)
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(s.Input.RefuseLosing(len(l.rows)-len(rows)), l.visit(rows)); err != nil {
+		return err
+	}
+	return s.Output.Write(ctx, s.manifest(nil, dataIs(l.digest)), rows, machine.Stdout)
+}
+
+func (s Label) byTeacher(ctx context.Context, machine *policy.Machine, l labelling) error {
+	parse := func(row data.Row) (data.Sample, error) {
 		sample, err := data.ParseSample(row)
 		if err == nil && row.Has("answer") {
 			sample.Answer, err = data.ParseAnswer(row)
 		}
 		return sample, err
-	})
-	if err != nil {
-		return nil, err
+	}
+	if _, err := keepRows(ctx, l.rows, parse, leaveNone); err != nil {
+		return err
 	}
 	teacher, err := policy.OpenTeacher(ctx, machine, s.Teacher)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer teacher.Close()
 	fingerprint, err := teacher.Fingerprint(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return workdir.Job[data.Sample]{
-		Manifest:  workdir.NewManifest("label", &s, fingerprint, dataIs(digest)),
-		Records:   samples,
+	return workdir.Job[data.Row]{
+		Manifest:  s.manifest(&s, fingerprint, dataIs(l.digest)),
+		Records:   l.rows,
 		PieceSize: queriesPerPiece,
 		Unit:      "solutions",
 		Units:     1,
-		Do: func(piece workdir.Piece[data.Sample]) ([]data.Row, error) {
+		Do: func(piece workdir.Piece[data.Row]) ([]data.Row, error) {
 			defer piece.Bar.Add(len(piece.Records))
-			return prm.LabelByTeacher(ctx, teacher, piece.Records, s.Seed)
+			samples, err := lists.MapErr(piece.Records, parse)
+			if err != nil {
+				return nil, err
+			}
+			return prm.LabelByTeacher(ctx, teacher, samples, s.Seed)
 		},
-	}.Run(s.Output, machine.Stdout)
+	}.Stream(ctx, s.Output, machine.Stdout, l.visit)
 }
 
-func (s Label) byRollouts(ctx context.Context, machine *policy.Machine) ([]data.Row, error) {
-	samples, digest, err := s.readVerified(ctx)
+func (s Label) byRollouts(ctx context.Context, machine *policy.Machine, l labelling) error {
+	rows, err := keepRows(ctx, l.rows, s.parseVerified, withoutVerdict)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	p, err := policy.Open(ctx, machine, s.Source, s.Serving)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer p.Close()
 	fingerprint, err := p.Fingerprint(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	labeller := prm.RolloutLabeller{Policy: p, Verifier: s.Grading.Verifier(), Decoding: s.Decoding, Seed: s.Seed,
+	labeller := prm.RolloutLabeller{Policy: p, Verifier: workdir.Watch(s.Grading), Decoding: s.Decoding, Seed: s.Seed,
 		BinarySearch: s.Method == "bisect", Soft: s.Labels == "soft"}
-	if samples, err = labeller.KeepFitting(samples); err != nil {
-		return nil, err
+	rows, problems, prefixes, err := s.keepFitting(ctx, labeller, rows)
+	if err != nil {
+		return err
+	}
+	if err := s.Input.RefuseLosing(len(l.rows) - len(rows)); err != nil {
+		return err
 	}
 
-	// A record is a problem's samples, by their indexes, so that a prefix is rolled out once wherever its rows are in the file.
-	indexes := make([]int, len(samples))
-	prefixes := 1
-	for i, sample := range samples {
-		indexes[i] = i
-		prefixes += max(0, len(sample.Response.Steps)-1)
-	}
-	problems := lists.GroupBy(indexes, func(i int) string { return samples[i].Prompt.Key() })
+	// A record is a problem's rows, by their indexes, so that a prefix is rolled out once wherever they are in the file.
 	const repeats = 2 // about this many of a problem's prefixes are the same
-	return workdir.Job[[]int]{
-		Manifest:  workdir.NewManifest("label", &s, fingerprint, dataIs(digest)),
+	job := workdir.Job[[]int]{
+		Manifest:  s.manifest(&s, fingerprint, dataIs(l.digest)).VerifiedBy(labeller.Verifier),
 		Records:   problems,
-		PieceSize: max(1, 2*repeats*samplesPerPiece(p)*len(problems)/(prefixes*s.Decoding.Samples)),
+		PieceSize: max(1, 2*repeats*samplesPerPiece(p)*len(problems)/((1+prefixes)*s.Decoding.Samples)),
 		Unit:      "problems",
 		Units:     1,
 		Do: func(piece workdir.Piece[[]int]) ([]data.Row, error) {
 			defer piece.Bar.Add(len(piece.Records))
-			return labeller.Label(ctx, lists.Map(slices.Concat(piece.Records...), func(i int) data.Sample { return samples[i] }))
+			samples, err := parseAll(ctx, rowsOf(piece.Records, rows), s.parseVerified)
+			if err != nil {
+				return nil, err
+			}
+			return labeller.Label(ctx, samples)
 		},
-		Arrange: inFileOrder,
-	}.Run(s.Output, machine.Stdout)
+	}
+	if !slices.IsSorted(slices.Concat(problems...)) {
+		job.Arrange = inFileOrder
+	}
+	return job.Stream(ctx, s.Output, machine.Stdout, l.visit)
+}
+
+// keepFitting leaves out the rows that are too long to roll out. It groups the others' indexes by problem, and counts their prefixes.
+func (s Label) keepFitting(ctx context.Context, labeller prm.RolloutLabeller, rows []data.Row) (kept []data.Row, problems [][]int, prefixes int, err error) {
+	type measured struct {
+		data.Sample
+		tooLong string
+	}
+	measure := func(row data.Row) (m measured, err error) {
+		if m.Sample, err = s.parseVerified(row); err == nil {
+			m.tooLong, err = labeller.TooLong(m.Sample)
+		}
+		return m, err
+	}
+	var byProblem lists.Grouping
+	kept, err = keepRows(ctx, rows, measure, func(m measured) string {
+		if m.tooLong == "" {
+			byProblem.Add(m.Prompt.Key())
+			prefixes += max(0, len(m.Response.Steps)-1)
+		}
+		return m.tooLong
+	})
+	return kept, byProblem.Groups, prefixes, err
 }
 
 // inFileOrder takes rows that are in the order of the problems' indexes.

@@ -58,7 +58,7 @@ func (s LogProbs) Run(ctx context.Context, machine *policy.Machine) error {
 			}
 			return rows, err
 		},
-	}.Run(s.Output, machine.Stdout)
+	}.Run(ctx, s.Output, machine.Stdout)
 	return err
 }
 

@@ -2,11 +2,13 @@ package stage
 
 import (
 	"context"
+	"slices"
 
 	"fullstep/data"
-	"fullstep/grade"
 	"fullstep/internal/input"
+	"fullstep/internal/lists"
 	"fullstep/internal/progress"
+	"fullstep/internal/skipped"
 	"fullstep/policy"
 	"fullstep/prm"
 	"fullstep/rag"
@@ -28,75 +30,97 @@ func (s Pairs) Run(ctx context.Context, machine *policy.Machine) error {
 	return err
 }
 
-// chosenPairs is the rows of some pairs, and the digest of what they were chosen from.
-type chosenPairs struct {
-	rows   []data.Row
-	counts prm.PairCounts
-	digest string
-}
-
 // Write is Run, and counts the pairs.
 func (s Pairs) Write(ctx context.Context, machine *policy.Machine) (prm.PairCounts, error) {
-	choose := s.fromSolutions
+	if s.Kind == "steps" {
+		return s.fromTrees(ctx, machine)
+	}
+	return s.fromSolutions(ctx, machine)
+}
+
+func (s Pairs) fromSolutions(ctx context.Context, machine *policy.Machine) (counts prm.PairCounts, err error) {
+	rows, digest, err := readRows(ctx, s.Input)
+	if err != nil {
+		return counts, err
+	}
+	rows, problems, err := s.groupByProblem(ctx, rows)
+	if err != nil {
+		return counts, err
+	}
+	job := workdir.Job[[]int]{Manifest: workdir.NewManifest("pairs", &s, dataIs(digest)), Records: problems}
+	job.Do = func(piece workdir.Piece[[]int]) ([]data.Row, error) {
+		samples, err := parseAll(ctx, rowsOf(piece.Records, rows), s.parse)
+		if err != nil {
+			return nil, err
+		}
+		pairs, own, err := s.pair(samples)
+		counts.Add(own)
+		return pairs, err
+	}
+	if s.Output.Shard == "" { // a shard may well have none
+		job.Accept = func() error { return counts.Require(s.Input.Data) }
+	}
+	if err := job.Stream(ctx, s.Output, machine.Stdout, nil); err != nil {
+		return counts, err
+	}
+
+	if s.Kind == "pairwise" {
+		progress.Printf("pairs: %d from %d problems, each in both orders%s", counts.Pairs, counts.Problems, counts.Unpaired())
+	} else {
+		progress.Printf("pairs: %d from %d problems, %d of them with their reference solution chosen%s", counts.Pairs, counts.Problems, counts.Fallbacks, counts.Unpaired())
+	}
+	return counts, nil
+}
+
+func (s Pairs) parse(row data.Row) (data.Sample, error) {
+	if s.Kind == "pairwise" {
+		return prm.ParseRated(row)
+	}
+	return prm.ParseScored(row)
+}
+
+func (s Pairs) pair(samples []data.Sample) (rows []data.Row, counts prm.PairCounts, err error) {
 	switch s.Kind {
 	case "pairwise":
-		choose = s.comparisons
-	case "steps":
-		choose = s.fromTrees
+		return s.Pairing.ComparisonRows(samples)
+	case "step-dpo":
+		rows, counts = s.Pairing.StepDPORows(samples)
+	default:
+		rows, counts = s.Pairing.PreferenceRows(samples)
 	}
-	chosen, err := choose(ctx)
+	return rows, counts, nil
+}
+
+// groupByProblem leaves out the rows that cannot be in a pair, and groups the others' indexes.
+func (s Pairs) groupByProblem(ctx context.Context, rows []data.Row) (kept []data.Row, problems [][]int, err error) {
+	compares := s.Kind == "pairwise"
+	anyScored := slices.ContainsFunc(rows, func(row data.Row) bool { return row.Has("step_rewards") })
+	var byProblem lists.Grouping
+	kept, err = keepRows(ctx, rows, s.parse, func(sample data.Sample) (reason string) {
+		switch {
+		case compares && sample.StepLabels == nil, !compares && sample.Verdict == nil:
+			return skipped.NoAnswer
+		case compares && sample.Fallback:
+			return "that are reference solutions, which a pairwise reward model would tell by their style"
+		case !compares && anyScored && sample.StepRewards == nil:
+			return `with no "step_rewards"`
+		}
+		byProblem.Add(sample.Prompt.Key())
+		return ""
+	})
+	return kept, byProblem.Groups, err
+}
+
+func (s Pairs) fromTrees(ctx context.Context, machine *policy.Machine) (counts prm.PairCounts, err error) {
+	trees, digest, err := data.Read(ctx, s.Input, rag.ParseValueTree)
 	if err != nil {
-		return chosen.counts, err
+		return counts, err
 	}
-	manifest := workdir.NewManifest("pairs", &s, dataIs(chosen.digest))
-	return chosen.counts, s.Output.Write(manifest, chosen.rows, machine.Stdout)
-}
-
-func (s Pairs) fromSolutions(ctx context.Context) (c chosenPairs, err error) {
-	var samples []data.Sample
-	if samples, c.digest, err = data.Read(ctx, s.Input, prm.ParseScored); err != nil {
-		return c, err
-	}
-	if samples, err = grade.KeepVerified(samples); err != nil {
-		return c, err
-	}
-	rowsOf := s.Pairing.PreferenceRows
-	if s.Kind == "step-dpo" {
-		rowsOf = s.Pairing.StepDPORows
-	}
-	c.rows, c.counts = rowsOf(prm.KeepScored(samples))
-	if err := c.counts.Require(s.Input.Data); err != nil {
-		return c, err
-	}
-	progress.Printf("pairs: %d from %d problems, %d of them with their reference solution chosen%s", c.counts.Pairs, c.counts.Problems, c.counts.Fallbacks, c.counts.Unpaired())
-	return c, nil
-}
-
-func (s Pairs) comparisons(ctx context.Context) (c chosenPairs, err error) {
-	var samples []data.Sample
-	if samples, c.digest, err = data.Read(ctx, s.Input, prm.ParseRated); err != nil {
-		return c, err
-	}
-	if c.rows, c.counts, err = s.Pairing.ComparisonRows(samples); err != nil {
-		return c, err
-	}
-	if err := c.counts.Require(s.Input.Data); err != nil {
-		return c, err
-	}
-	progress.Printf("pairs: %d from %d problems, each in both orders%s", c.counts.Pairs, c.counts.Problems, c.counts.Unpaired())
-	return c, nil
-}
-
-func (s Pairs) fromTrees(ctx context.Context) (c chosenPairs, err error) {
-	var trees []rag.ValueTree
-	if trees, c.digest, err = data.Read(ctx, s.Input, rag.ParseValueTree); err != nil {
-		return c, err
-	}
-	c.rows, c.counts = s.StepPairing.Rows(trees)
-	if c.counts.Pairs == 0 {
-		return c, input.Errorf("%s gives %w: in none of its %d trees does one step lead to better answers than its sibling. Raise --iterations or --temperature, or run SFT on more trajectories",
+	rows, counts := s.StepPairing.Rows(trees)
+	if counts.Pairs == 0 {
+		return counts, input.Errorf("%s gives %w: in none of its %d trees does one step lead to better answers than its sibling. Raise --iterations or --temperature, or run SFT on more trajectories",
 			s.Input.Data, prm.ErrNoPairs, len(trees))
 	}
-	progress.Printf("pairs: %d from %d of %d trees", c.counts.Pairs, c.counts.Problems, len(trees))
-	return c, nil
+	progress.Printf("pairs: %d from %d of %d trees", counts.Pairs, counts.Problems, len(trees))
+	return counts, s.Output.Write(ctx, workdir.NewManifest("pairs", &s, dataIs(digest)), rows, machine.Stdout)
 }

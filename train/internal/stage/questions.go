@@ -50,7 +50,7 @@ func (s Questions) Run(ctx context.Context, machine *policy.Machine) error {
 			return rag.WriteQuestions(ctx, teacher, index, piece.Records, s.Seed)
 		},
 		Arrange: s.keepDistinct,
-	}.Run(s.Output, machine.Stdout)
+	}.Run(ctx, s.Output, machine.Stdout)
 	if err != nil {
 		return err
 	}

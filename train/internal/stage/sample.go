@@ -9,6 +9,8 @@ import (
 	"fullstep/internal/input"
 	"fullstep/internal/lists"
 	"fullstep/internal/progress"
+	"fullstep/internal/seeds"
+	"fullstep/internal/skipped"
 	"fullstep/policy"
 	"fullstep/prm"
 	"fullstep/rag"
@@ -42,6 +44,17 @@ type AdaptiveSampling struct {
 	MaxSamples   int `min:"0" placeholder:"N" help:"Where no sample is right, keep doubling their number until one is, up to N."`
 }
 
+// Check refuses settings that do not go with the decoding, or with solutions that search.
+func (a AdaptiveSampling) Check(decoding policy.Decoding, retrieves bool) error {
+	switch {
+	case a.FirstSamples == 1 || a.FirstSamples > 0 && retrieves:
+		return input.Errorf("--first-samples needs at least 2 to see both outcomes, and solutions that do not search; raise it, or leave it out")
+	case a.MaxSamples > 0 && (a.MaxSamples < decoding.Samples || retrieves):
+		return input.Errorf("--max-samples must be at least --samples, and is for solutions that do not search; raise it, or leave it out")
+	}
+	return nil
+}
+
 // Splitting is how solutions are cut into steps.
 type Splitting struct {
 	Steps string `enum:"auto,paragraphs,lines" default:"auto" help:"Where steps end. auto takes \"Step n:\" markers, else paragraphs, else lines."`
@@ -56,37 +69,38 @@ func (s Sample) Run(ctx context.Context, machine *policy.Machine) error {
 // Write is Run, and counts the samples.
 func (s Sample) Write(ctx context.Context, machine *policy.Machine) (counts policy.SampleCounts, err error) {
 	retrieves := s.Retrieval.Retrieves() || s.Draw == "facts" || s.Draw == "trees"
-	write := s.writeSolutions
-	switch {
-	case s.RewardModel.RewardModel != "" && s.Draw != "trees":
+	if s.RewardModel.RewardModel != "" && s.Draw != "trees" {
 		return counts, input.Errorf("--reward-model labels the steps of --draw trees; to score samples, use score")
-	case s.Adaptive.FirstSamples == 1 || s.Adaptive.FirstSamples > 0 && retrieves:
-		return counts, input.Errorf("--first-samples needs at least 2 to see both outcomes, and solutions that do not search; raise it, or leave it out")
-	case s.Adaptive.MaxSamples > 0 && (s.Adaptive.MaxSamples < s.Decoding.Samples || retrieves):
-		return counts, input.Errorf("--max-samples must be at least --samples, and is for solutions that do not search; raise it, or leave it out")
-	case retrieves:
-		write = s.writeTrajectories
 	}
-	rows, err := write(ctx, machine)
-	if err != nil || s.Draw == "trees" {
+	if err := s.Adaptive.Check(s.Decoding, retrieves); err != nil {
 		return counts, err
 	}
+	count := func(rows []data.Row) error {
+		samples, err := lists.MapErr(rows, grade.ParseSample)
+		counts.Add(samples)
+		return err
+	}
+
 	if retrieves {
+		rows, err := s.writeTrajectories(ctx, machine)
+		if err != nil || s.Draw == "trees" {
+			return counts, err
+		}
 		report, err := solve.ReportAnswers(rows)
 		if err != nil {
 			return counts, err
 		}
 		progress.Printf("sample: %s", report.Endings)
-	}
-	if s.Draw == "facts" {
-		return policy.SampleCounts{Fallbacks: len(rows)}, nil
-	}
-
-	samples, err := lists.MapErr(rows, grade.ParseSample)
-	if err != nil {
+		if s.Draw == "facts" {
+			return policy.SampleCounts{Fallbacks: len(rows)}, nil
+		}
+		if err := count(rows); err != nil {
+			return counts, err
+		}
+	} else if err := s.writeSolutions(ctx, machine, count); err != nil {
 		return counts, err
 	}
-	counts = policy.CountSamples(samples)
+
 	progress.Printf("sample: %d of %d solutions are right, %d were truncated, and %d problems fell back to their reference solution",
 		counts.Correct, counts.Solutions, counts.Truncated, counts.Fallbacks)
 	if 5*counts.Truncated > counts.Solutions && !retrieves {
@@ -95,43 +109,70 @@ func (s Sample) Write(ctx context.Context, machine *policy.Machine) (counts poli
 	return counts, nil
 }
 
-func (s Sample) writeSolutions(ctx context.Context, machine *policy.Machine) ([]data.Row, error) {
-	problems, digest, err := data.ReadProblems(ctx, s.Input)
+func (s Sample) writeSolutions(ctx context.Context, machine *policy.Machine, visit func([]data.Row) error) error {
+	rows, digest, err := readRows(ctx, s.Input)
 	if err != nil {
-		return nil, err
+		return err
+	}
+	if rows, err = keepRows(ctx, rows, data.ParseProblem, withoutAnswer); err != nil {
+		return err
 	}
 	p, err := policy.Open(ctx, machine, s.Source, s.Serving)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer p.Close()
-	requests, err := p.Requests(problems, s.Decoding, s.Seed)
-	if err != nil {
-		return nil, err
+	if err := s.Decoding.Check(); err != nil {
+		return err
+	}
+	request := func(row data.Row) (policy.Request, error) {
+		problem, err := data.ParseProblem(row)
+		if err != nil {
+			return policy.Request{}, err
+		}
+		return p.Request(problem, s.Decoding)
+	}
+	if _, err := keepRows(ctx, rows, request, leaveNone); err != nil {
+		return err
 	}
 	fingerprint, err := p.Fingerprint(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
+
 	sampler := policy.Sampler{
 		Policy:       p,
 		Decoding:     s.Decoding,
-		Verifier:     s.Grading.Verifier(),
+		Verifier:     workdir.Watch(s.Grading),
 		Steps:        data.StepRule(s.Splitting.Steps),
 		FirstSamples: s.Adaptive.FirstSamples,
 		MaxSamples:   s.Adaptive.MaxSamples,
 		Fallback:     s.StandIn,
 	}
-	return workdir.Job[policy.Request]{
-		Manifest:  workdir.NewManifest("sample", &s, fingerprint, dataIs(digest)),
-		Records:   requests,
+	return workdir.Job[data.Row]{
+		Manifest:  workdir.NewManifest("sample", &s, fingerprint, dataIs(digest)).VerifiedBy(sampler.Verifier),
+		Records:   rows,
 		PieceSize: max(1, samplesPerPiece(p)/s.Decoding.Samples),
 		Unit:      "solutions",
 		Units:     max(s.Decoding.Samples, s.Adaptive.MaxSamples),
-		Do: func(piece workdir.Piece[policy.Request]) ([]data.Row, error) {
+		Do: func(piece workdir.Piece[data.Row]) ([]data.Row, error) {
+			requests, err := parseAll(ctx, piece.Records, request)
+			if err != nil {
+				return nil, err
+			}
+			for i := range requests {
+				requests[i].Seed = seeds.Problem(s.Seed, piece.From+i)
+			}
 			sampler.Decoding.OnSample = func() { piece.Bar.Add(1) }
-			groups, err := sampler.Sample(ctx, piece.Records)
+			groups, err := sampler.Sample(ctx, requests)
 			return lists.Map(slices.Concat(groups...), data.Sample.VerifiedRow), err
 		},
-	}.Run(s.Output, machine.Stdout)
+	}.Stream(ctx, s.Output, machine.Stdout, visit)
+}
+
+func withoutAnswer(problem data.Problem) (reason string) {
+	if problem.Answer == "" {
+		return skipped.NoAnswer
+	}
+	return ""
 }

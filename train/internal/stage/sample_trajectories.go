@@ -81,7 +81,7 @@ func (s Sample) writeTrajectories(ctx context.Context, machine *policy.Machine) 
 		return nil, err
 	}
 	if s.Draw == "trees" {
-		return s.treesJob(ctx, a, questions, digest).Run(s.Output, machine.Stdout)
+		return s.treesJob(ctx, a, questions, digest).Run(ctx, s.Output, machine.Stdout)
 	}
 	job := a.job("sample", &s, questions, digest, s.Decoding.Samples)
 	job.Do = func(piece workdir.Piece[rag.Question]) (rows []data.Row, err error) {
@@ -94,7 +94,7 @@ func (s Sample) writeTrajectories(ctx context.Context, machine *policy.Machine) 
 		}
 		return rows, err
 	}
-	return job.Run(s.Output, machine.Stdout)
+	return job.Run(ctx, s.Output, machine.Stdout)
 }
 
 func (s Sample) treesJob(ctx context.Context, a *agent, questions []rag.Question, digest string) workdir.Job[rag.Question] {
@@ -123,6 +123,6 @@ func (s Sample) writeReferenceTrajectories(ctx context.Context, machine *policy.
 	if err != nil {
 		return nil, err
 	}
-	manifest := workdir.NewManifest("sample", &s.Retrieval, dataIs(digest), environment.Fingerprint())
-	return rows, s.Output.Write(manifest, rows, machine.Stdout)
+	manifest := workdir.NewManifest("sample", &s.Retrieval, dataIs(digest), environment.Fingerprint(), policy.Fingerprint{"draw": s.Draw})
+	return rows, s.Output.Write(ctx, manifest, rows, machine.Stdout)
 }

@@ -29,7 +29,7 @@ func (s Score) Run(ctx context.Context, machine *policy.Machine) error {
 		return err
 	}
 	defer rewardModel.Close()
-	samples, digest, err := data.Read(ctx, s.Input, data.ParseSample)
+	samples, digest, err := data.Read(ctx, replacing(s.Input, s.Output.Out), data.ParseSample)
 	if err != nil {
 		return err
 	}
@@ -51,5 +51,5 @@ func (s Score) write(ctx context.Context, rewardModel *prm.Model, samples []data
 			rewardModel.OnScored = piece.Bar.Add
 			return rewardModel.ScoreRows(ctx, piece.Records)
 		},
-	}.Run(s.Output, stdout)
+	}.Run(ctx, s.Output, stdout)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"strconv"
 
 	"fullstep/data"
 	"fullstep/grade"
@@ -88,7 +89,7 @@ func (r *solveRun) prepare(ctx context.Context, machine *policy.Machine) (err er
 	r.solver.Config = s.Config
 	r.solver.Scorer = r.rewardModel.Scorer()
 	r.solver.Comparer = r.rewardModel.Comparer()
-	r.solver.Verifier = s.Grading.Verifier()
+	r.solver.Verifier = workdir.Watch(s.Grading)
 	r.solver.Traces = s.Trace != ""
 	err = r.solver.Prepare(r.problems)
 	s.Config = r.solver.Config // as it will be used
@@ -148,8 +149,9 @@ func (r *solveRun) write(ctx context.Context, stdout io.Writer) (rows []data.Row
 			return nil, err
 		}
 	}
+	traces := policy.Fingerprint{"trace": strconv.FormatBool(r.solver.Traces)}
 	job := workdir.Job[solve.Problem]{
-		Manifest:  workdir.NewManifest(r.verb, &s, r.inputs, fingerprint, r.rewardModel.Fingerprint()),
+		Manifest:  workdir.NewManifest(r.verb, &s, r.inputs, fingerprint, r.rewardModel.Fingerprint(), traces).VerifiedBy(r.solver.Verifier),
 		Records:   r.problems,
 		PieceSize: max(1, samplesPerPiece(r.solver.Policy)/s.Config.Decoding.Samples),
 		Unit:      "solutions",
@@ -168,12 +170,15 @@ func (r *solveRun) write(ctx context.Context, stdout io.Writer) (rows []data.Row
 		}
 		output.Out = s.Trace
 	}
-	if rows, err = job.Run(output, stdout); err != nil {
+	if rows, err = job.Run(ctx, output, stdout); err != nil {
 		return nil, err
 	}
 	if err := r.solver.WarnOfFailures(rows); err != nil || s.Trace == "" {
 		return rows, err
 	}
 	rows = lists.Map(rows, func(row data.Row) data.Row { return row.Without(stored.TreeColumn) })
-	return rows, workdir.Output{Out: s.Output.Out}.Write(job.Manifest, rows, stdout)
+	if s.Output.Out == "" {
+		return rows, data.WriteRows(stdout, rows)
+	}
+	return rows, workdir.WriteRows(s.Output.Out, rows)
 }

@@ -7,11 +7,9 @@
 package stage
 
 import (
-	"context"
 	"encoding/json"
 	"io"
 
-	"fullstep/data"
 	"fullstep/policy"
 )
 
@@ -33,13 +31,6 @@ func samplesPerPiece(p *policy.Policy) int {
 		return 4096 * len(local.Device.All())
 	}
 	return 1024
-}
-
-// dataIs is the fingerprint of --data.
-func dataIs(digest string) policy.Fingerprint { return policy.Fingerprint{"data": digest} }
-
-func readRows(ctx context.Context, in data.Input) ([]data.Row, string, error) {
-	return data.Read(ctx, in, func(row data.Row) (data.Row, error) { return row, nil })
 }
 
 // PrintJSON writes a verb's summary.

@@ -47,17 +47,17 @@ func contents(t *testing.T, path string) string {
 
 func TestAnInterruptedJobResumesAfterItsLastWholePiece(t *testing.T) {
 	out := workdir.Output{Out: filepath.Join(t.TempDir(), "rows.jsonl")}
-	_, err := squaring(2, 3, new([]int)).Run(out, nil)
+	_, err := squaring(2, 3, new([]int)).Run(t.Context(), out, nil)
 	require.ErrorIs(t, err, io.ErrUnexpectedEOF)
 	assert.NoFileExists(t, out.Out)
 
 	var done []int
 	reseeded := squaring(2, never, &done)
 	reseeded.Manifest = manifestOf("2")
-	_, err = reseeded.Run(out, nil)
+	_, err = reseeded.Run(t.Context(), out, nil)
 	assert.ErrorContains(t, err, "--seed was")
 
-	_, err = squaring(3, never, &done).Run(out, nil) // the folder's size of piece outranks this one
+	_, err = squaring(3, never, &done).Run(t.Context(), out, nil) // the folder's size of piece outranks this one
 	require.NoError(t, err)
 	assert.Equal(t, []int{2, 3, 4}, done)
 	assert.Equal(t, fiveSquares, contents(t, out.Out))
@@ -69,7 +69,7 @@ func TestAWorkFolderRemembersThatItsJobIsDone(t *testing.T) {
 	out := workdir.Output{Out: filepath.Join(dir, "rows.jsonl"), Work: dir}
 	var done []int
 	for range 2 {
-		rows, err := squaring(2, never, &done).Run(out, nil)
+		rows, err := squaring(2, never, &done).Run(t.Context(), out, nil)
 		require.NoError(t, err)
 		assert.Len(t, rows, 5)
 	}
@@ -82,7 +82,7 @@ func TestShardsJoinedInOrderHaveAllTheRows(t *testing.T) {
 		var stdout strings.Builder
 		for index := range count {
 			shard := workdir.Shard(fmt.Sprintf("%d/%d", index, count))
-			_, err := squaring(2, never, new([]int)).Run(workdir.Output{Shard: shard}, &stdout)
+			_, err := squaring(2, never, new([]int)).Run(t.Context(), workdir.Output{Shard: shard}, &stdout)
 			require.NoError(t, err)
 		}
 		assert.Equal(t, fiveSquares, stdout.String(), "%d shards", count)
@@ -93,17 +93,44 @@ func TestRowsAreArrangedBeforeAnyIsWritten(t *testing.T) {
 	job := squaring(2, never, new([]int))
 	job.Arrange = func(_ []int, rows []data.Row) ([]data.Row, error) { return []data.Row{rows[4], rows[0]}, nil }
 	var stdout strings.Builder
-	_, err := job.Run(workdir.Output{}, &stdout)
+	_, err := job.Run(t.Context(), workdir.Output{}, &stdout)
 	require.NoError(t, err)
 	assert.Equal(t, "{\"n\":16}\n{\"n\":0}\n", stdout.String())
 
-	_, err = job.Run(workdir.Output{Out: t.TempDir()}, nil)
+	_, err = job.Run(t.Context(), workdir.Output{Out: t.TempDir()}, nil)
 	assert.ErrorContains(t, err, "is a folder")
 }
 
 func TestAJobRefusesWhatIsNoShard(t *testing.T) {
 	for _, shard := range []workdir.Shard{"half", "0/0", "2/2", "-1/2"} {
-		_, err := squaring(2, never, new([]int)).Run(workdir.Output{Shard: shard}, io.Discard)
+		_, err := squaring(2, never, new([]int)).Run(t.Context(), workdir.Output{Shard: shard}, io.Discard)
 		assert.ErrorContains(t, err, "is no shard")
+	}
+}
+
+func TestRowsThatWereCutShortAreMadeAgain(t *testing.T) {
+	for _, sealed := range []bool{true, false} { // as release 5e8d889 left them
+		dir := t.TempDir()
+		out := workdir.Output{Out: filepath.Join(dir, "rows.jsonl"), Work: dir}
+		cut := func(path string) {
+			require.NoError(t, os.WriteFile(path, []byte(`{"n":0}`+"\n"), 0o644))
+			if !sealed {
+				require.NoError(t, os.Remove(filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".checksum")))
+			}
+		}
+		_, err := squaring(2, 4, new([]int)).Run(t.Context(), out, nil)
+		require.Error(t, err)
+
+		cut(filepath.Join(dir, "pieces", "0-2.jsonl"))
+		var done []int
+		_, err = squaring(2, never, &done).Run(t.Context(), out, nil)
+		require.NoError(t, err)
+		assert.Equal(t, []int{0, 1, 4}, done)
+
+		cut(out.Out)
+		_, err = squaring(2, never, &done).Run(t.Context(), out, nil)
+		require.NoError(t, err)
+		assert.Equal(t, fiveSquares, contents(t, out.Out))
+		assert.FileExists(t, out.Out+".damaged")
 	}
 }

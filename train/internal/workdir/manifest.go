@@ -7,6 +7,7 @@
 package workdir
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -14,10 +15,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/alecthomas/kong"
+
 	"fullstep/checkpoints"
 	"fullstep/internal/disk"
-	"fullstep/internal/input"
-	"fullstep/internal/ranks"
 	"fullstep/internal/settings"
 	"fullstep/internal/stored"
 	"fullstep/policy"
@@ -36,30 +37,54 @@ type Manifest struct {
 	// Automatic choices, kept so that a resumed run makes the same ones.
 	MicroBatchTokens int `json:"micro_batch_tokens,omitempty"`
 	PieceSize        int `json:"piece_size,omitempty"`
+
+	chosen   map[string]bool // the settings that are not at their defaults
+	external bool            // the result depends on a server or a verifier of the user's, which may change unseen
+	grader   *watchedGrader  // may be nil
 }
 
 // NewManifest fixes the verb, the fingerprints of its inputs, and all its flags but those tagged free.
 // Flags points to a settings struct, or is nil.
 func NewManifest(verb string, flags any, inputs ...policy.Fingerprint) Manifest {
-	fixed := map[string]string{}
+	m := Manifest{Format: manifestFormat, Fixed: map[string]string{}}
 	if flags != nil {
 		for _, flag := range settings.Flags(flags) {
-			if value := reflect.Indirect(flag.Target); value.IsValid() && !flag.Tag.Has("free") {
-				fixed[flag.Name] = fmt.Sprint(value)
-			}
+			m.add(flag)
 		}
 	}
 	for _, fingerprint := range inputs {
-		maps.Copy(fixed, fingerprint)
+		maps.Copy(m.Fixed, fingerprint)
 	}
-	fixed["verb"] = verb
-	return Manifest{Format: manifestFormat, Fixed: fixed}
+	m.Fixed["verb"] = verb
+	return m
+}
+
+func (m *Manifest) add(flag *kong.Flag) {
+	value := reflect.Indirect(flag.Target)
+	if !value.IsValid() {
+		return
+	}
+	text := fmt.Sprint(value)
+	if flag.PlaceHolder == "URL" && strings.Contains(text, "://") || flag.Name == graderKey && text != "" {
+		m.external = true
+	}
+	if flag.Tag.Has("free") {
+		return
+	}
+	m.Fixed[flag.Name] = text
+	if !settings.IsDefault(flag) {
+		if m.chosen == nil {
+			m.chosen = map[string]bool{}
+		}
+		m.chosen[flag.Name] = true
+	}
 }
 
 // ChangedError says that a folder holds work that was begun with other settings.
 type ChangedError struct {
 	Dir     string
 	Changes []string
+	Earlier string // the set-aside/N of Dir's run that has the wanted work, or ""
 }
 
 func (e *ChangedError) Error() string {
@@ -68,39 +93,6 @@ func (e *ChangedError) Error() string {
 
 // Summary lists the changes.
 func (e *ChangedError) Summary() string { return strings.Join(e.Changes, "; ") }
-
-// Claim locks dir for the work that wanted describes, and refuses a folder that holds other work.
-// It returns the manifest that is there, which is wanted if the folder is new. A new folder is refused if it has
-// a model, or any of the names that the work writes.
-func Claim(dir string, wanted Manifest, writes ...string) (found Manifest, release func(), err error) {
-	path := filepath.Join(dir, stored.Manifest)
-	release = func() {} // only rank 0 holds the lock
-	err = ranks.OnRankZero(func() error {
-		unlock, err := disk.Lock(dir)
-		if err != nil {
-			return err
-		}
-		release = unlock
-		if disk.Exists(path) {
-			return nil
-		}
-		if err := refuseForeignResults(dir, writes); err != nil {
-			return err
-		}
-		return disk.WriteJSON(path, wanted)
-	})
-	if err == nil {
-		found, err = ReadManifest(dir)
-	}
-	if err == nil {
-		err = compare(dir, found, wanted)
-	}
-	if err != nil {
-		release()
-		return found, nil, err
-	}
-	return found, release, nil
-}
 
 // ReadManifest reads a folder's.
 func ReadManifest(dir string) (Manifest, error) {
@@ -113,43 +105,34 @@ func ReadManifest(dir string) (Manifest, error) {
 	if keep, recorded := m.Fixed["keep"]; recorded && keep == "" {
 		m.Fixed["keep"] = "last"
 	}
+	// And its labels by outcome or by roll-outs may have recorded no --judge.
+	if m.Fixed["verb"] == "label" && m.Fixed["judge"] == "" {
+		m.Fixed["judge"] = "none"
+	}
 	return m, checkpoints.CheckFormat(path, m.Format, manifestFormat)
 }
 
-// refuseForeignResults keeps a new run from resuming, pruning or replacing what another program saved.
-func refuseForeignResults(dir string, writes []string) error {
-	steps, err := checkpoints.Steps(dir)
-	if err != nil {
-		return err
-	}
-	const refusal = "%s holds results that this verb did not make (%s); choose another --out"
-	if len(steps) > 0 {
-		return input.Errorf(refusal, dir, "checkpoints")
-	}
-	for _, name := range append([]string{stored.Final, stored.Config}, writes...) {
-		if disk.Exists(filepath.Join(dir, name)) {
-			return input.Errorf(refusal, dir, name)
-		}
-	}
-	return nil
-}
-
-func compare(dir string, found, wanted Manifest) error {
-	var changes []string
+// compare lists the settings and inputs that differ.
+func compare(found, wanted Manifest) (changes []string) {
 	for _, name := range slices.Sorted(maps.Keys(wanted.Fixed)) {
-		// A setting that the folder lacks came with a later release, and must not lock its work away.
+		// A setting that the folder lacks came with a later release, and at its default must not lock the work away.
 		before, recorded := found.Fixed[name]
-		if !recorded || before == wanted.Fixed[name] {
+		if !recorded && !wanted.chosen[name] || before == wanted.Fixed[name] {
 			continue
 		}
 		label := "--" + name
-		if name == "verb" {
+		switch name {
+		case "verb":
 			label = "the verb"
+		case graderFilesKey:
+			label = "--grader's program"
 		}
 		changes = append(changes, fmt.Sprintf("%s was %q and is now %q", label, before, wanted.Fixed[name]))
 	}
-	if changes != nil {
-		return input.Errorf("%w", &ChangedError{dir, changes})
-	}
-	return nil
+	return changes
+}
+
+// digest identifies all that is fixed.
+func (m Manifest) digest() string {
+	return fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%q", m.Fixed))) // fmt sorts a map
 }

@@ -1,6 +1,7 @@
 package workdir_test
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"testing"
@@ -19,7 +20,7 @@ func manifestOf(seed string) workdir.Manifest {
 
 // claim claims a folder and releases it at once.
 func claim(dir string, wanted workdir.Manifest) (workdir.Manifest, error) {
-	found, release, err := workdir.Claim(dir, wanted)
+	found, release, err := workdir.Claim(context.Background(), dir, wanted)
 	if err == nil {
 		release()
 	}
@@ -47,7 +48,7 @@ func TestAFolderIsLockedAndKeepsItsFirstSettings(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "new")
 	first := manifestOf("1")
 	first.MicroBatchTokens = 256
-	_, release, err := workdir.Claim(dir, first)
+	_, release, err := workdir.Claim(context.Background(), dir, first)
 	require.NoError(t, err)
 	_, err = claim(dir, first)
 	assert.Error(t, err, "it is in use")
@@ -81,4 +82,28 @@ func TestOtherProgramsAndLaterReleasesFoldersAreRefused(t *testing.T) {
 	_, err = claim(dir, manifestOf("1"))
 	assert.ErrorContains(t, err, "results that this verb did not make")
 	assert.NoFileExists(t, filepath.Join(dir, "stage.json"))
+}
+
+func TestAFolderTakesNewSettingsUntilItHasFinishedWork(t *testing.T) {
+	dir := t.TempDir()
+	for _, seed := range []string{"1", "2"} {
+		found, err := claim(dir, manifestOf(seed))
+		require.NoError(t, err)
+		assert.Equal(t, seed, found.Fixed["seed"])
+	}
+	require.NoError(t, os.Mkdir(checkpoints.StepDir(dir, 1), 0o777))
+	_, err := claim(dir, manifestOf("3"))
+	assert.ErrorContains(t, err, `--seed was "2" and is now "3"`)
+}
+
+func TestAFlagThatAFolderLacksCountsOnlyAwayFromItsDefault(t *testing.T) {
+	dir := folderWith(t, "stage.json", `{"format": 1, "fixed": {"verb": "sample"}}`)
+	require.NoError(t, os.Mkdir(checkpoints.StepDir(dir, 1), 0o777))
+	for value, changed := range map[float64]bool{0: false, 0.5: false, 0.25: true} {
+		flags := struct {
+			Later float64 `default:"0.5"`
+		}{value}
+		_, err := claim(dir, workdir.NewManifest("sample", &flags))
+		assert.Equal(t, changed, err != nil, value)
+	}
 }

@@ -2,8 +2,10 @@ package workdir
 
 import (
 	"cmp"
+	"context"
 	"io"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -21,12 +23,20 @@ type Output struct {
 	Work string `kong:"-"`
 }
 
-// Check refuses a folder as the file to write, and a shard that is none.
+// Check refuses a folder or another format's name as the file to write, and a shard that is none.
 func (o Output) Check() error {
 	if info, err := os.Stat(o.Out); err == nil && info.IsDir() {
 		return input.Errorf("%s is a folder; name a file for the rows", o.Out)
 	}
-	return o.Shard.Validate()
+	return cmp.Or(CheckRowsName(o.Out), o.Shard.Validate())
+}
+
+// writes lists what a job writes in Dir.
+func (o Output) writes() []string {
+	if o.Work != "" && filepath.Dir(o.Out) == filepath.Clean(o.Work) {
+		return []string{piecesDir, filepath.Base(o.Out)}
+	}
+	return []string{piecesDir}
 }
 
 // Dir is the folder for unfinished work. It is "" where nothing can be resumed: for standard output, a pipe or a device.
@@ -41,10 +51,9 @@ func (o Output) Dir() string {
 }
 
 // Write writes rows that cost nothing to make again.
-func (o Output) Write(manifest Manifest, rows []data.Row, stdout io.Writer) error {
+func (o Output) Write(ctx context.Context, manifest Manifest, rows []data.Row, stdout io.Writer) error {
 	job := Job[data.Row]{Manifest: manifest, Records: rows, Do: func(piece Piece[data.Row]) ([]data.Row, error) { return piece.Records, nil }}
-	_, err := job.Run(o, stdout)
-	return err
+	return job.Stream(ctx, o, stdout, nil)
 }
 
 // Shard is "I/N", or "" for all the work.

@@ -15,12 +15,12 @@ type File struct{ Flag, Path string }
 func RefuseOverwriting(outputs, inputs []File) error {
 	for i, output := range outputs {
 		for _, read := range inputs {
-			if sameFile(output.Path, read.Path) {
+			if SameFile(output.Path, read.Path) {
 				return input.Errorf("%s would replace %s, which is read as %s; write to another place", output.Flag, output.Path, read.Flag)
 			}
 		}
 		for _, other := range outputs[:i] {
-			if sameFile(output.Path, other.Path) || sameNewFile(output.Path, other.Path) {
+			if SameFile(output.Path, other.Path) || sameNewFile(output.Path, other.Path) {
 				return input.Errorf("%s and %s are both %s; give each a file of its own", other.Flag, output.Flag, output.Path)
 			}
 		}
@@ -28,7 +28,8 @@ func RefuseOverwriting(outputs, inputs []File) error {
 	return nil
 }
 
-func sameFile(output, other string) bool {
+// SameFile reports whether writing output would replace the other.
+func SameFile(output, other string) bool {
 	written, err := os.Stat(output)
 	if err != nil || !written.Mode().IsRegular() {
 		return false

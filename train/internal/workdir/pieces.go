@@ -1,0 +1,128 @@
+package workdir
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"fullstep/data"
+	"fullstep/internal/disk"
+	"fullstep/internal/progress"
+	"fullstep/internal/ranks"
+)
+
+const piecesDir = "pieces"
+
+// doAll gives visit the rows of every piece, on every rank.
+func (r jobRun[T]) doAll(ctx context.Context, visit visitor) error {
+	do := r.doShared
+	if r.Unit == "" {
+		do = r.doAlone
+	}
+	if err := do(ctx, visit); err != nil || r.Accept == nil {
+		return err
+	}
+	return r.Accept()
+}
+
+func (r jobRun[T]) piece(from, size int) Piece[T] {
+	to := min(from+size, r.to)
+	return Piece[T]{From: from, To: to, Records: r.Records[from:to]}
+}
+
+func (r jobRun[T]) doAlone(ctx context.Context, visit visitor) error {
+	const size = 2048
+	for from := r.from; from < r.to; from += size {
+		rows, err := r.Do(r.piece(from, size))
+		if err := cmp.Or(err, context.Cause(ctx)); err != nil {
+			return err
+		}
+		if err := visit(rows); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// doShared gives the ranks a piece each in turn.
+func (r jobRun[T]) doShared(ctx context.Context, visit visitor) error {
+	rankCount := ranks.Count()
+	stride := rankCount * r.PieceSize
+	var own []Piece[T]
+	records := 0
+	for from := r.from + ranks.Index()*r.PieceSize; from < r.to; from += stride {
+		piece := r.piece(from, r.PieceSize)
+		own = append(own, piece)
+		records += len(piece.Records)
+	}
+
+	label := r.Manifest.Fixed["verb"]
+	if rankCount > 1 {
+		label += fmt.Sprintf(" (rank 0 of %d)", rankCount)
+	}
+	bar := progress.Start(label, r.Unit, records*r.Units)
+	defer bar.Done()
+
+	turns := make([][]data.Row, (r.to-r.from+stride-1)/stride)
+	doOwn := func() error {
+		for turn, piece := range own {
+			if err := context.Cause(ctx); err != nil {
+				return err
+			}
+			piece.Bar = bar
+			rows, err := r.doPiece(piece)
+			if err != nil {
+				return err
+			}
+			if rankCount > 1 {
+				turns[turn] = rows
+			} else if err := visit(rows); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if err := ranks.Barrier(ranks.Locally(doOwn)); err != nil || rankCount == 1 {
+		return err
+	}
+
+	for _, ownRows := range turns { // a turn at a time, which bounds a message's size
+		byRank, err := ranks.Gather(func() ([]data.Row, error) { return ownRows, nil })
+		if err != nil {
+			return err
+		}
+		if err := visit(slices.Concat(byRank...)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r jobRun[T]) doPiece(piece Piece[T]) ([]data.Row, error) {
+	if r.dir == "" {
+		return r.Do(piece)
+	}
+	piece.StateFile = filepath.Join(r.dir, piecesDir, fmt.Sprintf("%d-unfinished.json", piece.From))
+	if len(piece.Records) == r.to-r.from { // it is the result, and not worth saving twice
+		return r.Do(piece)
+	}
+
+	path := filepath.Join(r.dir, piecesDir, fmt.Sprintf("%d-%d.jsonl", piece.From, piece.To))
+	if err := r.moveIfDamaged(path, len(piece.Records)); err != nil {
+		return nil, err
+	}
+	if disk.Exists(path) {
+		piece.Bar.Skip(len(piece.Records) * r.Units)
+		return data.ReadRows(path, 0)
+	}
+	rows, err := r.Do(piece)
+	if err != nil {
+		return nil, err
+	}
+	if err := WriteRows(path, rows); err != nil {
+		return nil, err
+	}
+	return rows, disk.Seal(path, "")
+}
