@@ -75,6 +75,7 @@ def large_files(work: Path, rows: int) -> Iterator[Case]:
     yield Case("sft", "sft --model tiny --data references.jsonl --out out", "out/metrics.jsonl")
     yield Case("sft, from a configuration", "sft --model tiny.json --data references.jsonl --out out", "out/metrics.jsonl")
     yield Case("dpo --max-steps 64", "dpo --model tiny --data pairs.jsonl --max-steps 64 --out out", "out/metrics.jsonl")
+    yield Case("dpo, after its reference pass over all the pairs", "dpo --model tiny --data pairs.jsonl --batch-size 64 --out out", "out/metrics.jsonl")
 
 
 def awkward_files(work: Path) -> Iterator[Case]:

@@ -39,8 +39,9 @@ func (p Pairing) ComparisonRows(samples []data.Sample) (rows []data.Row, counts 
 	}
 
 	for _, group := range data.GroupByProblem(rated) {
+		top := min(p.Top, len(group))
 		ratings := lists.Map(group, func(s data.Sample) Rated { return Rated{Steps: s.Response.Steps, Labels: s.StepLabels} })
-		pairs := Comparisons(ratings, p.Top*p.Top)
+		pairs := Comparisons(ratings, top*top)
 		for _, pair := range pairs {
 			row := group[pair.Chosen].PromptRow()
 			better, worse := group[pair.Chosen].Response.Text(), group[pair.Rejected].Response.Text()

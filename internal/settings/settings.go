@@ -122,7 +122,7 @@ func CheckRanges(flags []*kong.Flag) error {
 			continue
 		}
 		if wanted := brokenBound(flag.Tag, value); wanted != "" {
-			return input.Errorf("--%s is %v; it must be %s", flag.Name, value, wanted)
+			return input.Errorf("--%s is %v; it must be %s", flag.Name, reflect.Indirect(flag.Target), wanted)
 		}
 	}
 	return nil

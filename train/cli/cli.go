@@ -85,7 +85,7 @@ func Run(ctx context.Context, arguments []string, stdout io.Writer, extensions .
 	if err := settings.CheckRanges(parsed.Flags()); err != nil {
 		return err
 	}
-	if err := refuseOverwritingInputs(parsed); err != nil {
+	if err := checkOutputs(parsed); err != nil {
 		return err
 	}
 	line.variants.resolve(parsed.Selected().Target.Addr().Interface())

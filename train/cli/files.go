@@ -13,7 +13,8 @@ import (
 // outputFlags name files to write. Every other flag that takes a FILE, and every argument, names one to read.
 var outputFlags = []string{"out", "trace", "write-pairs"}
 
-func refuseOverwritingInputs(parsed *kong.Context) error {
+// checkOutputs refuses an output that is an input, or whose name is that of another format.
+func checkOutputs(parsed *kong.Context) error {
 	var outputs, inputs []workdir.File
 	for _, flag := range parsed.Flags() {
 		switch {
@@ -27,12 +28,15 @@ func refuseOverwritingInputs(parsed *kong.Context) error {
 	for _, argument := range parsed.Selected().Positional {
 		inputs = append(inputs, filesOf("an argument", argument)...)
 	}
+	if err := workdir.RefuseOverwriting(outputs, inputs); err != nil {
+		return err
+	}
 	for _, output := range outputs {
 		if err := workdir.CheckRowsName(output.Path); err != nil {
 			return err
 		}
 	}
-	return workdir.RefuseOverwriting(outputs, inputs)
+	return nil
 }
 
 func filesOf(label string, value *kong.Value) (files []workdir.File) {

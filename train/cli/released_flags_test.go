@@ -96,8 +96,8 @@ func assertStillAccepts(t *testing.T, released, current option) {
 	assert.LessOrEqual(t, bound(current.Min, -infinity), bound(released.Min, -infinity), "the minimum of %s", name)
 	assert.LessOrEqual(t, bound(current.Above, -infinity), bound(released.Above, -infinity), "the lower bound of %s", name)
 	releasedMax := bound(released.Max, infinity)
-	if strings.HasSuffix(name, "samples") {
-		releasedMax = min(releasedMax, 1e7) // a release held all of a problem's samples, and ran out of memory on more
+	if strings.HasSuffix(name, "samples") || strings.HasSuffix(name, "passes") || strings.HasSuffix(name, "lora-rank") {
+		releasedMax = min(releasedMax, 1e7) // release 5e8d889 took more, and then ran out of memory or never finished a step
 	}
 	assert.GreaterOrEqual(t, bound(current.Max, infinity), releasedMax, "the maximum of %s", name)
 }

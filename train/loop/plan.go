@@ -67,8 +67,11 @@ type plan struct {
 func newPlan(dataset Dataset, settings Settings) *plan {
 	p := &plan{Settings: settings, dataset: dataset, epoch: -1}
 	p.LoggingSteps = max(1, p.LoggingSteps)
-	p.stepsPerEpoch = (dataset.Len() + p.BatchSize - 1) / p.BatchSize
-	p.steps = cmp.Or(p.MaxSteps, p.Epochs*p.stepsPerEpoch)
+	// The least of two numbers keeps a huge setting from overflowing.
+	examples := dataset.Len()
+	p.BatchSize = min(p.BatchSize, max(1, examples))
+	p.stepsPerEpoch = (examples + p.BatchSize - 1) / p.BatchSize
+	p.steps = cmp.Or(p.MaxSteps, min(p.Epochs, math.MaxInt32)*p.stepsPerEpoch)
 	return p
 }
 

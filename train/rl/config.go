@@ -39,7 +39,7 @@ type RewardConfig struct {
 
 // Updates says how often the weights are updated on a step's samples.
 type Updates struct {
-	Passes      int `min:"0" placeholder:"N" help:"PPO epochs: passes over each step's samples (default 4 for ppo, else 1)."`
+	Passes      int `min:"0" max:"10000000" placeholder:"N" help:"PPO epochs: passes over each step's samples (default 4 for ppo, else 1)."`
 	MiniBatches int `min:"1" default:"1" help:"Updates of the weights in each pass."`
 }
 

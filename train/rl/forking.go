@@ -13,7 +13,7 @@ import (
 // and the whole tree shares its prefixes in training.
 type Forking struct {
 	Forks    int `min:"1" default:"2" help:"Fork each of the --samples solutions after this many of its steps, chosen at random."`
-	Branches int `min:"1" default:"1" help:"Further continuations to sample at each fork."`
+	Branches int `min:"1" max:"10000000" default:"1" help:"Further continuations to sample at each fork."`
 }
 
 // fork is the start of a solution, to be continued.

@@ -53,7 +53,7 @@ type Defaults struct {
 
 // Training is the adapter's, the optimizer's and the loop's settings.
 type Training struct {
-	LoRARank         *int    `name:"lora-rank" min:"0" placeholder:"N" help:"The rank of a new adapter (default 16); 0 trains all weights."`
+	LoRARank         *int    `name:"lora-rank" min:"0" max:"10000000" placeholder:"N" help:"The rank of a new adapter (default 16); 0 trains all weights."`
 	LoRAAlpha        float64 `name:"lora-alpha" min:"0" placeholder:"X" help:"LoRA's alpha (default twice the rank)."`
 	MaxLength        int     `min:"0" placeholder:"N" help:"Rows with more tokens are left out and counted, never truncated (default: the model's context)."`
 	LRSchedule       string  `name:"lr-schedule" enum:"linear,cosine,constant" default:"linear" help:"How the learning rate decays: ${enum}."`

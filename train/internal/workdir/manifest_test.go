@@ -68,6 +68,7 @@ func TestAFolderIsLockedAndKeepsItsFirstSettings(t *testing.T) {
 
 func TestAnEmptyKeepMeantLast(t *testing.T) {
 	dir := folderWith(t, "stage.json", `{"format": 1, "fixed": {"verb": "sft", "keep": ""}}`)
+	require.NoError(t, os.Mkdir(checkpoints.StepDir(dir, 1), 0o777))
 	_, err := claim(dir, workdir.NewManifest("sft", nil, policy.Fingerprint{"keep": "last"}))
 	assert.NoError(t, err)
 	_, err = claim(dir, workdir.NewManifest("sft", nil, policy.Fingerprint{"keep": "best"}))
