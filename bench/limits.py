@@ -15,7 +15,7 @@ from pathlib import Path
 
 GIB = 1 << 30
 ROW_BYTES = 130
-MOST_SECONDS = 900
+MOST_SECONDS = 360
 TINY = {"model_type": "llama", "vocab_size": 400, "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
 
 
@@ -34,7 +34,12 @@ def problem(n: int) -> dict[str, object]:
 def solution(n: int) -> dict[str, object]:
     """Eight to a problem, every other one of them right."""
     number = n // 8
-    return {"question": f"What is {number} + 2?", "answer": str(number + 2), "completion": f"Try {n % 8}.\nThe answer is: {number + 2 + n % 2}", "correct": n % 2 == 0}
+    return {
+        "question": f"What is {number} + 2?",
+        "answer": str(number + 2),
+        "completion": f"Try {n % 8}.\nThe answer is: {number + 2 + n % 2}",
+        "correct": n % 2 == 0,
+    }
 
 
 def reference(n: int) -> dict[str, object]:
@@ -69,7 +74,11 @@ def large_files(work: Path, rows: int) -> Iterator[Case]:
         write_rows(work / f"{make.__name__}s.jsonl", make, rows)
     yield Case("sample", "sample --model tiny --data problems.jsonl --max-new-tokens 8 --out out/rows", "out/rows.partial/pieces/0-*.jsonl")
     yield Case("label", "label --data solutions.jsonl --out out/rows")
-    yield Case("label --method rollout", "label --method rollout --model tiny --data solutions.jsonl --max-new-tokens 8 --out out/rows", "out/rows.partial/pieces/0-*.jsonl")
+    yield Case(
+        "label --method rollout",
+        "label --method rollout --model tiny --data solutions.jsonl --max-new-tokens 8 --out out/rows",
+        "out/rows.partial/pieces/0-*.jsonl",
+    )
     yield Case("pairs", "pairs --data solutions.jsonl --out out/rows")
     yield Case("inspect", "inspect --model tiny --data references.jsonl")
     yield Case("sft", "sft --model tiny --data references.jsonl --out out", "out/metrics.jsonl")

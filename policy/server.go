@@ -8,6 +8,7 @@ import (
 
 	"fullstep/data"
 	"fullstep/internal/input"
+	"fullstep/internal/progress"
 	"fullstep/internal/seeds"
 	"fullstep/internal/server"
 )
@@ -66,7 +67,7 @@ func (m *remoteModel) checkReplies(requests []Request, replies [][]server.Reply)
 		switch {
 		case noRoom && request.Limit == 0:
 			return request.Problem.Row.Errorf("--generator has no room for the prompt's %d tokens and a solution; give the server a longer context, lower --max-new-tokens, or remove the row", len(request.IDs))
-		case slices.ContainsFunc(replies[i], func(r server.Reply) bool { return r.Text != "" }):
+		case slices.ContainsFunc(replies[i], func(r server.Reply) bool { return !r.Blank() }):
 			wroteNow = true
 		case !noRoom:
 			empty++
@@ -75,6 +76,9 @@ func (m *remoteModel) checkReplies(requests []Request, replies [][]server.Reply)
 	m.hasWritten = m.hasWritten || wroteNow
 	if !wroteNow && empty >= tooManyByChance || !m.hasWritten && empty > 0 {
 		return fmt.Errorf("--generator %s wrote nothing for any of %d prompts; check the server's model, and any --stop", m.client.URL, empty)
+	}
+	if empty > 0 && requests[0].Prefix == "" { // a partial solution may well be complete
+		progress.Warnf("--generator wrote nothing for %d of %d prompts, which count as wrong; if that is the server's fault, mend it and do this work again", empty, len(requests))
 	}
 	return nil
 }

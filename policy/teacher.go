@@ -3,6 +3,7 @@ package policy
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"fullstep/data"
@@ -34,6 +35,8 @@ type Teacher struct {
 	options TeacherOptions
 	client  *server.Client // one of these two is nil
 	local   *Policy
+
+	hasWritten bool // the server has, any text
 }
 
 // OpenTeacher contacts no server and loads no weights yet.
@@ -122,5 +125,10 @@ func (t *Teacher) reply(ctx context.Context, queries []Query, seed uint64, tempe
 	// A server tokenizes a message itself, and would take <|…|> for a control token.
 	inert := lists.Map(queries, func(q Query) string { return strings.ReplaceAll(q.Text, "<|", "‹|") })
 	sampling := server.Sampling{Model: t.options.TeacherModel, MaxTokens: t.options.TeacherTokens, Temperature: temperature, TopP: 1, Seed: seed}
-	return t.client.Chat(ctx, sampling, inert)
+	replies, err := t.client.Chat(ctx, sampling, inert)
+	t.hasWritten = t.hasWritten || slices.ContainsFunc(replies, func(r server.Reply) bool { return !r.Blank() || r.CutOff })
+	if err == nil && !t.hasWritten {
+		return nil, fmt.Errorf("--teacher %s wrote nothing for any of %d messages; check the server's model", t.client.URL, len(replies))
+	}
+	return replies, err
 }

@@ -57,7 +57,9 @@ func TestQuestionsThatDifferOnlyInASpaceAreNotPooled(t *testing.T) {
 		assert.Equal(t, problem.Answer, problem.Candidates[0].Response.Text())
 	}
 
-	_, err = solve.Join(problems, []solve.Problem{problemOf("WHAT IS 1 1/2 + 1?", "", "2.5")})
+	_, err = solve.Join(problems[:1], []solve.Problem{problemOf(improper, "", "6.5")})
+	assert.ErrorContains(t, err, "no row is left", "the numbers differ")
+	_, err = solve.Join([]data.Problem{testpolicy.Problem("a b", "1"), testpolicy.Problem("ab", "2")}, []solve.Problem{problemOf("A B", "", "1")})
 	assert.ErrorContains(t, err, "no row is left", "either could be meant")
 
 	earlier := fileOf(t, `{"question":"`+improper+`","correct":false,"search":{}}`, `{"question":"`+mixed+`","correct":true,"search":{}}`)

@@ -1,6 +1,7 @@
 package solve
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -9,7 +10,7 @@ import (
 
 // matchPrompts says which of the wanted prompts each prompt of another file is, both as Prompt.String. A prompt
 // matches its own wording. Failing that it matches one that differs only in case and white space, as another
-// tool may have written it, if no other could be meant: "1 1/2" and "11/2" differ that little.
+// tool may have written it, if no other could be meant and it has the same numbers: "1 1/2" is not "11/2".
 func matchPrompts(wanted, found []data.Prompt) map[string]string {
 	isWanted := map[string]bool{}
 	for _, prompt := range wanted {
@@ -26,7 +27,7 @@ func matchPrompts(wanted, found []data.Prompt) map[string]string {
 		byLooseID := map[string][]string{}
 		for _, prompt := range prompts {
 			if wording := prompt.String(); matches[wording] == "" {
-				id := prompt.Normalized().ID()
+				id := prompt.Normalized().ID() + strings.Join(digits.FindAllString(userWords(prompt), -1), " ")
 				byLooseID[id] = append(byLooseID[id], wording)
 			}
 		}
@@ -45,6 +46,18 @@ func matchPrompts(wanted, found []data.Prompt) map[string]string {
 		}
 	}
 	return matches
+}
+
+var digits = regexp.MustCompile(`\d+`)
+
+func userWords(prompt data.Prompt) string {
+	words := prompt.Question + prompt.Text
+	for _, message := range prompt.Messages {
+		if message.Role == "user" {
+			words += message.Content
+		}
+	}
+	return words
 }
 
 func promptOf(problem data.Problem) data.Prompt { return problem.Prompt }

@@ -20,7 +20,7 @@ func TestAnOutputThatIsAnInputIsRefusedByAnyPath(t *testing.T) {
 	writeAt(t, rows, twoSolutions)
 	require.NoError(t, os.Symlink(rows, link))
 	require.NoError(t, os.Link(rows, hardLink))
-	for _, out := range []string{rows, link, hardLink, dir + "/./s.jsonl"} {
+	for _, out := range []string{rows, link, hardLink, dir + "/missing/../s.jsonl"} {
 		for _, reading := range []string{
 			"grade --limit 1 --data", "label --shard 0/2 --data", "score --reward-model r --limit 1 --data", "pairs --data", "sample --model m --data",
 			"logprobs --model m --data", "solve --candidates", "eval --model m --data other.jsonl --against", "ask --model m --data", "report",
@@ -98,6 +98,8 @@ func TestTrainingDoesNotWriteWithinItsModel(t *testing.T) {
 	for _, out := range []string{model, filepath.Join(model, "final")} {
 		assert.Contains(t, refuse(t, "dpo --model", model, "--data", sumPairs(t), "--out", out), "within the model")
 	}
+	assert.Contains(t, refuse(t, recipeFlags(t, filepath.Join(model, "final")), "--model", model), "within the model")
+	assert.Contains(t, refuse(t, "sample --model", model, "--data", sumProblems(t), "--out", filepath.Join(model, "model.safetensors")), "which is read as --model")
 }
 
 func TestRowsAreNotWrittenUnderAnotherFormatsName(t *testing.T) {

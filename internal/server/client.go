@@ -43,7 +43,8 @@ type Client struct {
 		at     time.Time
 		length time.Duration
 	}
-	oneChoice atomic.Bool // the server has ignored or refused "n", so each request asks for one choice
+	oneChoice   atomic.Bool // the server has ignored or refused "n", so each request asks for one choice
+	manyChoices atomic.Bool // it has honoured "n"
 }
 
 // CheckURL refuses an address that could carry a secret, since addresses are shown and saved.

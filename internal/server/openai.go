@@ -45,6 +45,9 @@ type Reply struct {
 	NoRoom bool // the server's context has no room for it, so nothing was generated
 }
 
+// Blank reports whether the reply has nothing but white space.
+func (r Reply) Blank() bool { return strings.TrimSpace(r.Text) == "" }
+
 type response struct {
 	Choices []struct {
 		Text         string
@@ -69,8 +72,8 @@ var (
 	tooLong = regexp.MustCompile(`(?i)context[ _](length|size)|maximum model length`)
 	// contextLength finds the limit in such a refusal.
 	contextLength = regexp.MustCompile(`(?i)(?:context[ _](?:length|size)|model length)\D{1,12}(\d+)`)
-	// aboutChoices tells a refusal of "n" from a failure, in servers that answer both with 500.
-	aboutChoices = regexp.MustCompile(`(?i)choice|n_cmpl|(^|[^\\\w])n\b`)
+	// aboutChoices tells a refusal of "n" from a failure, since llama.cpp answers both with 500.
+	aboutChoices = regexp.MustCompile(`(?i)completion choice|n_cmpl`)
 )
 
 // checkGenerated refuses a generation that the server gave up, so that Call asks again.
@@ -206,9 +209,12 @@ func (c *Client) complete(ctx context.Context, request Request) ([]Reply, error)
 	refused, _ := errors.AsType[refusal](err)
 	ignoresN := err == nil && len(replies) < request.N
 	mayRefuseN := refused.code == http.StatusBadRequest || refused.code == http.StatusInternalServerError && aboutChoices.MatchString(refused.text)
-	if request.N > 1 && (ignoresN || mayRefuseN) {
+	if request.N > 1 && (ignoresN || mayRefuseN && !c.manyChoices.Load()) {
 		c.oneChoice.Store(true)
 		return replies, nil // Complete asks again for the rest
+	}
+	if err == nil && request.N > 1 {
+		c.manyChoices.Store(true)
 	}
 	return replies[:min(len(replies), request.N)], err
 }

@@ -10,7 +10,7 @@ import (
 	"fullstep/train/internal/workdir"
 )
 
-// outputFlags name files to write. Every other flag that takes a FILE, and every argument, names one to read.
+// outputFlags name files to write. Every other flag that takes a file, a folder or a model, and every argument, names one to read.
 var outputFlags = []string{"out", "trace", "write-pairs"}
 
 // checkOutputs refuses an output that is an input, or whose name is that of another format.
@@ -21,7 +21,7 @@ func checkOutputs(parsed *kong.Context) error {
 		case slices.Contains(outputFlags, flag.Name):
 			outputs = append(outputs, filesOf("--"+flag.Name, flag.Value)...)
 		case flag.Name == "data" && annotatesInPlace(parsed):
-		case flag.PlaceHolder == "FILE":
+		case slices.Contains([]string{"FILE", "DIR"}, flag.PlaceHolder) || flag.Name == "model" || flag.Name == "reward-model":
 			inputs = append(inputs, filesOf("--"+flag.Name, flag.Value)...)
 		}
 	}

@@ -84,8 +84,8 @@ func (p *Pipeline) claim(ctx context.Context) (release func(), err error) {
 	return release, err
 }
 
-// runFiles are those that a run writes outside its stages' folders.
-var runFiles = []string{demonstratedFile, sampledFile, validationFile, testFile, reportFile, stored.Results, budgetFile, workdir.SetAsideDir}
+// runFiles are those that a run writes, apart from what its stages do.
+var runFiles = []string{demonstratedFile, sampledFile, validationFile, testFile, reportFile, stored.Results, budgetFile, pairableFile, workdir.SetAsideDir}
 
 func (r Run) refuseOverwritingInputs() error {
 	inputs := []workdir.File{{Flag: "--data", Path: r.Data}, {Flag: "--eval-data", Path: r.EvalData}}

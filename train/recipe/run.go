@@ -59,6 +59,9 @@ func (r Run) Run(ctx context.Context, machine *policy.Machine) (err error) {
 		if err != nil {
 			return err
 		}
+		if err := workdir.RefuseWithinModel(s.Out, start.Files); err != nil {
+			return err
+		}
 		p.base = start.Files.Name
 	}
 	p.skipOnlineIfImpossible(ctx)

@@ -56,6 +56,9 @@ func (p *Pipeline) split(ctx context.Context) (split, error) {
 	s.demonstrated = s.demonstrated[:min(len(s.demonstrated), cmp.Or(r.SFTLimit, len(training)))]
 	s.sampled = training[max(0, len(training)-cmp.Or(r.SampleLimit, len(training))):]
 	s.inRound = s.sampled
+	if r.Design.Folds > len(s.sampled) {
+		return s, input.Errorf("--folds is %d, and there are %d problems to sample; lower it", r.Design.Folds, len(s.sampled))
+	}
 	progress.Printf("problems: %d for SFT, %d to sample, %d for validation and %d for the test", len(s.demonstrated), len(s.sampled), len(s.validation), len(s.test))
 	if r.FromScratch() {
 		return s, nil

@@ -4,7 +4,6 @@ package recipe
 
 import (
 	"context"
-	"path/filepath"
 
 	"fullstep/data"
 	"fullstep/internal/progress"
@@ -86,6 +85,8 @@ func (p *Pipeline) label(ctx context.Context, name string, size problemCount, sa
 	return label.Output.Out, counts, err
 }
 
+const pairableFile = "sample/pairable.jsonl"
+
 // pairable gives the samples of the problems that yield pairs. It fails with prm.ErrNoPairs if there are
 // none, so that a recipe need not train a reward model to find that out.
 func (p *Pipeline) pairable(ctx context.Context, samples string) ([]data.Row, prm.PairCounts, error) {
@@ -114,7 +115,7 @@ func (p *Pipeline) Pairs(ctx context.Context, samples string) (pairs string, err
 	}
 
 	// Most problems give no pair for a weak or a strong model, and those are not worth scoring.
-	pairable := filepath.Join(p.folder("sample"), "pairable.jsonl")
+	pairable := p.path(p.inRound(pairableFile))
 	if err := workdir.WriteRows(pairable, rows); err != nil {
 		return "", err
 	}

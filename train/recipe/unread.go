@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/alecthomas/kong"
+
 	"fullstep/internal/progress"
 	"fullstep/internal/settings"
 )
@@ -17,6 +19,26 @@ var onlineFlags = []string{"online", "--ppo-samples", "--ppo-passes", "--ppo-min
 
 func reading(flags ...string) func(Run) []string {
 	return func(Run) []string { return flags }
+}
+
+// switchesOff reports whether another setting leaves a flag without effect, though the recipe reads its group.
+func (p *Pipeline) switchesOff(flag *kong.Flag) bool {
+	s := p.Settings
+	switch flag.Name {
+	case "warmup":
+		return false
+	case "gamma", "step-weights":
+		return !s.Preference.Variant().WeightsSteps
+	case "stand-in":
+		return p.recipe.Name != fullStepDPOName
+	case "first-samples", "steps":
+		return p.recipe.Train == nil
+	case "teacher-model", "teacher-tokens":
+		return s.Teaching.Teacher == ""
+	case "generator-model":
+		return s.Generator == ""
+	}
+	return flag.Tag.Group == "sft" && s.Warmup == "off"
 }
 
 // warnOfUnreadFlags names the settings that are not at their defaults, and that the recipe will not read.
@@ -35,7 +57,7 @@ func (p *Pipeline) warnOfUnreadFlags(given Run) {
 	for i, flag := range settings.Flags(&given) {
 		isDefault := fmt.Sprint(flag.Target) == fmt.Sprint(defaultFlags[i].Target)
 		isRead := slices.Contains(read, flag.Tag.Group) || slices.Contains(read, "--"+flag.Name)
-		if !isDefault && !isRead {
+		if !isDefault && (!isRead || p.switchesOff(flag)) {
 			unread = append(unread, "--"+flag.Name)
 		}
 	}

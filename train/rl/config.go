@@ -17,7 +17,7 @@ type Config struct {
 	RewardConfig RewardConfig    `embed:""`
 	Updates      Updates         `embed:""`
 	Decoding     policy.Decoding `embed:""`
-	MaxSamples   int             `min:"0" placeholder:"N" help:"Where no sample is right, keep doubling their number until one is, up to N."`
+	MaxSamples   int             `min:"0" max:"10000000" placeholder:"N" help:"Where no sample is right, keep doubling their number until one is, up to N."`
 	Grading      grade.Grading   `embed:""`
 
 	Scorer prm.Scorer `kong:"-"` // in place of RewardModel

@@ -12,6 +12,7 @@ import (
 	"fullstep/grade"
 	"fullstep/internal/disk"
 	"fullstep/internal/input"
+	"fullstep/internal/interrupt"
 	"fullstep/internal/progress"
 	"fullstep/internal/ranks"
 	"fullstep/internal/settings"
@@ -129,6 +130,7 @@ func (c *Config) Train(ctx context.Context, machine *policy.Machine, job Job) er
 		return err
 	}
 	c.announce(job, work, planner)
+	defer interrupt.Hold()() // until the result is saved
 	if err := c.run(ctx, job, Session{weights, tuning, c.loopSettings(job.HeldOut), planner.Needs(work)}); err != nil {
 		return err
 	}
@@ -139,12 +141,10 @@ func (c *Config) checkJob(job Job) error {
 	if job.Start == nil || job.Setup == nil || job.Flags == nil {
 		return input.Errorf("the job %q lacks Start, Flags or Setup; set all three", job.Name)
 	}
-	if err := cmp.Or(settings.Check(job.Flags), settings.Check(c)); err != nil {
+	if err := cmp.Or(settings.Check(job.Flags), settings.Check(c), workdir.RefuseWithinModel(c.Out, job.Start.Files)); err != nil {
 		return err
 	}
 	switch {
-	case withinModel(c.Out, job.Start.Files.Dir) || withinModel(c.Out, job.Start.Files.Adapter):
-		return input.Errorf("--out %s would write within the model that training starts from; choose a folder of its own", c.Out)
 	case job.size() == 0:
 		return input.Errorf("%s has no examples to train on; check the data, and what it is set to learn", job.Name)
 	case job.Start.Config.IsTokenClassifier():
@@ -155,20 +155,6 @@ func (c *Config) checkJob(job Job) error {
 		return input.Errorf("--eval-steps and --keep best need held-out rows; pass --eval-data")
 	}
 	return nil
-}
-
-// withinModel reports whether out is a model's folder, or a final/ in it, which would then stand for the model.
-func withinModel(out, model string) bool {
-	if filepath.Base(out) == stored.Final && sameDir(filepath.Dir(filepath.Clean(out)), model) {
-		return true
-	}
-	return sameDir(out, model)
-}
-
-func sameDir(a, b string) bool {
-	first, errA := os.Stat(a)
-	second, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(first, second)
 }
 
 func (c *Config) loopSettings(heldOut []loop.Example) loop.Settings {

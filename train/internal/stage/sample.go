@@ -41,7 +41,7 @@ type Sample struct {
 // AdaptiveSampling spends samples where they can give pairs.
 type AdaptiveSampling struct {
 	FirstSamples int `min:"0" placeholder:"N" help:"Generate the rest of --samples only where the first N have both a right and a wrong one."`
-	MaxSamples   int `min:"0" placeholder:"N" help:"Where no sample is right, keep doubling their number until one is, up to N."`
+	MaxSamples   int `min:"0" max:"10000000" placeholder:"N" help:"Where no sample is right, keep doubling their number until one is, up to N."`
 }
 
 // Check refuses settings that do not go with the decoding, or with solutions that search.

@@ -2,21 +2,15 @@ package workdir
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
-	"fmt"
-	"io"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
-	"unicode"
 
 	"fullstep/data"
 	"fullstep/grade"
 	"fullstep/internal/disk"
-	"fullstep/internal/lists"
 	"fullstep/internal/progress"
 	"fullstep/internal/stored"
 )
@@ -25,13 +19,10 @@ import (
 // the command names, and a few of its verdicts, which it must give again before the folder's work is reused.
 
 const (
-	verdictsFile     = "grader-verdicts.jsonl"
 	graderFailedFile = "grader-failed" // the last call ended with the grader's failure
 
 	graderKey      = "grader"
 	graderFilesKey = "grader-files"
-
-	keptVerdicts = 16 // of each outcome
 )
 
 // watchedGrader is a grader's command that leaves its record in a folder. Its unexported methods take nil for no command.
@@ -39,8 +30,8 @@ type watchedGrader struct {
 	grade.Verifier
 	command string
 
-	dir     string // "" until one is claimed
-	samples []data.Sample
+	dir  string // "" until one is claimed
+	kept keptVerdicts
 }
 
 // Watch returns the verifier that grading chooses. Give it to Manifest.VerifiedBy, and use it for the work.
@@ -61,46 +52,28 @@ func (m Manifest) VerifiedBy(verifier grade.Verifier) Manifest {
 }
 
 func (g *watchedGrader) Verify(ctx context.Context, samples []data.Sample) ([]data.Verdict, error) {
-	verdicts, err := g.Verifier.Verify(ctx, samples)
-	switch {
-	case g.dir == "" || ctx.Err() != nil:
+	verdicts, err := g.verifyFor(ctx, g.dir, samples)
+	if err != nil || g.dir == "" {
 		return verdicts, err
-	case err != nil:
-		return nil, errors.Join(err, os.WriteFile(filepath.Join(g.dir, graderFailedFile), nil, 0o666))
 	}
-
-	before := len(g.samples)
+	changed := false
 	for i, sample := range samples {
 		sample.Verdict = &verdicts[i]
-		alike := lists.Filter(g.samples, func(kept data.Sample) bool { return kept.Correct() == sample.Correct() })
-		if len(alike) < keptVerdicts {
-			g.samples = append(g.samples, sample)
-		}
+		changed = g.kept.offer(sample) || changed
 	}
-	if len(g.samples) == before {
+	if !changed {
 		return verdicts, nil
 	}
-	rows := lists.Map(g.samples, verdictRow)
-	return verdicts, disk.WriteFile(filepath.Join(g.dir, verdictsFile), func(w io.Writer) error { return data.WriteRows(w, rows) })
+	return verdicts, g.kept.write(g.dir)
 }
 
-// verdictRow is the row that the command read, with its verdict.
-func verdictRow(s data.Sample) data.Row {
-	return s.Row.Without("completions").With("answer", s.Answer).With("completion", s.Response.Prefix+s.Response.Text()).With("correct", s.Correct())
-}
-
-// readVerdicts gives none for a folder that has none, or whose file is damaged.
-func readVerdicts(dir string) []data.Sample {
-	rows, _ := data.ReadRows(filepath.Join(dir, verdictsFile), 0)
-	samples, _ := lists.MapErr(rows, func(row data.Row) (data.Sample, error) {
-		var answer, completion string
-		var correct bool
-		err := errors.Join(row.Get("answer", &answer), row.Get("completion", &completion), row.Get("correct", &correct))
-		sample := data.Problem{Row: row, Answer: answer}.Sample(data.Response{Steps: []string{completion}, Finished: true})
-		sample.Verdict = new(data.BinaryVerdict(correct))
-		return sample, err
-	})
-	return samples
+// verifyFor runs the command, and notes its failure in dir, which may be "".
+func (g *watchedGrader) verifyFor(ctx context.Context, dir string, samples []data.Sample) ([]data.Verdict, error) {
+	verdicts, err := g.Verifier.Verify(ctx, samples)
+	if err != nil && dir != "" && ctx.Err() == nil {
+		return nil, errors.Join(err, os.WriteFile(filepath.Join(dir, graderFailedFile), nil, 0o666))
+	}
+	return verdicts, err
 }
 
 func (g *watchedGrader) writes() []string {
@@ -113,7 +86,7 @@ func (g *watchedGrader) writes() []string {
 func (g *watchedGrader) recordIn(dir string) {
 	if g != nil {
 		g.dir = dir
-		g.samples = readVerdicts(dir)
+		g.kept = readVerdicts(dir)
 	}
 }
 
@@ -122,12 +95,12 @@ func (g *watchedGrader) changedVerdicts(ctx context.Context, dir string) ([]stri
 	if g == nil {
 		return nil, nil
 	}
-	samples := readVerdicts(dir)
-	now, err := g.Verifier.Verify(ctx, samples)
+	samples := readVerdicts(dir).samples()
+	now, err := g.verifyFor(ctx, dir, samples)
 	if err != nil || slices.EqualFunc(samples, now, func(s data.Sample, v data.Verdict) bool { return s.Correct() == v.Correct }) {
 		return nil, err
 	}
-	again, err := g.Verifier.Verify(ctx, samples)
+	again, err := g.verifyFor(ctx, dir, samples)
 	if err != nil {
 		return nil, err
 	}
@@ -135,7 +108,7 @@ func (g *watchedGrader) changedVerdicts(ctx context.Context, dir string) ([]stri
 		progress.Warnf("--grader's verdicts vary from call to call, so only its command and programs can show whether it has changed since the work in %s", dir)
 		return nil, nil
 	}
-	return []string{"--grader now gives other verdicts on the rows of " + verdictsFile}, nil
+	return []string{"--grader now gives other verdicts on rows that it graded before"}, nil
 }
 
 // mayBeMended reports whether the work stopped at the grader's failure. It then goes on with another
@@ -156,34 +129,12 @@ func (g *watchedGrader) adopt(dir string, found, wanted Manifest) error {
 	if g == nil {
 		return nil
 	}
+	if compare(found, wanted) != nil {
+		progress.Warnf("--grader has changed since it failed. It gives the same verdicts on %d rows of %s, so that work is kept; "+
+			"if its rules have changed too, remove the folder", len(readVerdicts(dir).samples()), dir)
+	}
 	if err := disk.WriteJSON(filepath.Join(dir, stored.Manifest), withGraderOf(found, wanted)); err != nil {
 		return err
 	}
 	return os.RemoveAll(filepath.Join(dir, graderFailedFile))
-}
-
-var scriptExtensions = []string{".py", ".sh", ".bash", ".awk", ".sed", ".js", ".mjs", ".ts", ".go", ".rb", ".pl", ".lua", ".r", ".jl", ".jar", ".jq"}
-
-// hashPrograms lists the scripts and executables that a command names by their paths. Its other files may
-// be its logs or caches, which change with every call.
-func hashPrograms(command string) string {
-	words := strings.FieldsFunc(command, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`'"=;|&()<>`, r) })
-	for _, quote := range []string{`'`, `"`} { // a path with spaces
-		words = append(words, strings.Split(command, quote)...)
-	}
-	var hashes []string
-	for _, path := range slices.Compact(slices.Sorted(slices.Values(words))) {
-		info, err := os.Stat(path)
-		if err != nil || !info.Mode().IsRegular() {
-			continue
-		}
-		extension := strings.ToLower(filepath.Ext(path))
-		if executable := extension == "" && info.Mode()&0o111 != 0; !executable && !slices.Contains(scriptExtensions, extension) {
-			continue
-		}
-		if text, err := os.ReadFile(path); err == nil { // what we cannot read, the verdicts will show
-			hashes = append(hashes, fmt.Sprintf("%s sha256 %.6x", path, sha256.Sum256(text)))
-		}
-	}
-	return strings.Join(hashes, ", ")
 }
