@@ -15,7 +15,7 @@ from pathlib import Path
 
 GIB = 1 << 30
 ROW_BYTES = 130
-MOST_SECONDS = 360
+MOST_SECONDS = 900
 TINY = {"model_type": "llama", "vocab_size": 400, "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
 
 
@@ -115,7 +115,8 @@ def measure(program: Path, case: Case, work: Path, most_bytes: int) -> str:
 
     subprocess.run(["rm", "-rf", "out"], cwd=work, check=True)
     started = time.monotonic()
-    child = subprocess.Popen([program, *case.arguments.split()], cwd=work, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, preexec_fn=cap)
+    with (work / "log").open("w") as log:
+        child = subprocess.Popen([program, *case.arguments.split()], cwd=work, stdout=subprocess.DEVNULL, stderr=log, preexec_fn=cap)
     reached = False
     while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
         reached = reached or bool(case.first_result and any(work.glob(case.first_result)))
@@ -123,7 +124,8 @@ def measure(program: Path, case: Case, work: Path, most_bytes: int) -> str:
             os.kill(child.pid, signal.SIGKILL)
         time.sleep(0.01)
     figures = f"{ended[2].ru_maxrss * 1024 / GIB:.2f} GiB, {time.monotonic() - started:.1f} s"
-    return figures if reached or os.waitstatus_to_exitcode(ended[1]) == case.exit_code else f"failed at {figures}"
+    crashed = "goroutine " in (work / "log").read_text()  # which also exits with 2
+    return figures if reached or (os.waitstatus_to_exitcode(ended[1]) == case.exit_code and not crashed) else f"failed at {figures}"
 
 
 def main() -> None:

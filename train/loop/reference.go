@@ -1,15 +1,20 @@
 package loop
 
 import (
+	"bufio"
+	"cmp"
 	"context"
+	"encoding/binary"
+	"errors"
 	"fmt"
+	"io"
+	"os"
 	"path/filepath"
 	"slices"
 
 	"fullstep/checkpoints"
 	"fullstep/internal/disk"
 	"fullstep/internal/input"
-	"fullstep/internal/lists"
 	"fullstep/internal/progress"
 	"fullstep/internal/ranks"
 	"fullstep/internal/stored"
@@ -29,27 +34,47 @@ func FillReference(ctx context.Context, m *model.Model, examples []Example, sett
 	return eachReference(ctx, m, InMemory(examples), settings, dir, func(int, Example) {})
 }
 
-// WithReference is FillReference for a data set. The one that it returns holds four bytes for each trained token.
+// WithReference is FillReference for a data set. The one that it returns reads an example's reference from a
+// temporary file, which has no name and goes with it.
 func WithReference(ctx context.Context, m *model.Model, dataset Dataset, settings Settings, dir string) (Dataset, error) {
-	references := make([][]float32, dataset.Len())
-	err := eachReference(ctx, m, dataset, settings, dir, func(index int, example Example) {
-		var values []float32
+	file, err := os.CreateTemp("", "fullstep-reference-")
+	if err != nil {
+		return dataset, err
+	}
+	if err := os.Remove(file.Name()); err != nil {
+		return dataset, err
+	}
+
+	type span struct{ offset, values int64 }
+	spans := make([]span, dataset.Len())
+	writer := bufio.NewWriter(file)
+	var offset int64
+	err = eachReference(ctx, m, dataset, settings, dir, func(index int, example Example) {
+		spans[index].offset = offset
 		for _, targets := range example.Targets {
-			values = append(values, lists.Map(targets.Reference, func(v float64) float32 { return float32(v) })...)
+			_ = binary.Write(writer, binary.LittleEndian, targets.Reference) // Flush reports a failure
+			spans[index].values += int64(len(targets.Reference))
+			offset += int64(binary.Size(targets.Reference))
 		}
-		references[index] = slices.Clone(values) // without room to spare
 	})
+	if err := cmp.Or(err, writer.Flush()); err != nil {
+		return dataset, errors.Join(err, file.Close())
+	}
+
 	fetch := dataset.Example
 	dataset.Example = func(index int) (Example, error) {
 		example, err := fetch(index)
 		if err != nil {
 			return example, err
 		}
+		values := make([]float64, spans[index].values)
+		if err := binary.Read(io.NewSectionReader(file, spans[index].offset, offset), binary.LittleEndian, values); err != nil {
+			return example, err
+		}
 		example.Targets = slices.Clone(example.Targets)
-		values := lists.Map(references[index], func(v float32) float64 { return float64(v) })
 		return example, setStoredReference([][]Example{{example}}, values)
 	}
-	return dataset, err
+	return dataset, nil
 }
 
 // eachReference visits the examples of the first epoch, with their Reference targets set.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 
 	"fullstep/data"
 	"fullstep/grade"
@@ -68,9 +67,6 @@ var trainingFiles = []string{stored.Metrics, stored.Best, stored.Results, stored
 func (c *Config) Train(ctx context.Context, machine *policy.Machine, job Job) error {
 	if err := c.checkJob(job); err != nil {
 		return err
-	}
-	if job.large != nil { // the heap is then mostly rows that stay, and by default it would grow to twice their size
-		defer debug.SetGCPercent(debug.SetGCPercent(50))
 	}
 	d, err := machine.Open(ctx)
 	if err != nil {
