@@ -354,7 +354,7 @@ func killWhenRemade(t *testing.T, path string, arguments ...any) {
 		}
 		if now, err := os.Stat(path); err == nil && (before == nil || !now.ModTime().Equal(before.ModTime())) {
 			_ = p.Process.Kill() // it may have ended
-			_ = <-ended          // the kill is its failure
+			t.Log("killed:", <-ended)
 			return
 		}
 	}
