@@ -141,7 +141,8 @@ def main() -> None:
         work = Path(name)
         (work / "tiny.json").write_text(json.dumps({**TINY, "max_position_embeddings": 256, "eos_token_id": 0}))
         write_rows(work / "few.jsonl", reference, 1000)
-        subprocess.run([programs[0], *"sft --model tiny.json --data few.jsonl --max-steps 1 --out tiny".split()], cwd=work, check=True, capture_output=True)
+        train = ["sft", "--model", "tiny.json", "--data", "few.jsonl", "--max-steps", "1", "--out", "tiny"]
+        subprocess.run([programs[0], *train], cwd=work, check=True, capture_output=True)
         print("| | " + " | ".join(map(str, options.programs)) + " |\n|---|" + "---|" * len(programs))
         for case in [*large_files(work, options.rows), *awkward_files(work)]:
             if options.only in case.name:
