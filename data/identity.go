@@ -12,14 +12,19 @@ func (p Prompt) ID() string {
 	return hex.EncodeToString(sum[:8])
 }
 
-// Normalized is the user's words alone, without case or white space. Its ID finds a problem again
-// in a file that another tool wrote.
-func (p Prompt) Normalized() Prompt {
+// UserText is the prompt without its system message and any assistant's turns.
+func (p Prompt) UserText() string {
 	text := p.Question + p.Text
 	for _, message := range p.Messages {
 		if message.Role == roleUser {
 			text += message.Content
 		}
 	}
-	return Prompt{Text: strings.Join(strings.Fields(strings.ToLower(text)), "")}
+	return text
+}
+
+// Normalized is UserText without case or white space. Its ID finds a problem again in a file that
+// another tool wrote.
+func (p Prompt) Normalized() Prompt {
+	return Prompt{Text: strings.Join(strings.Fields(strings.ToLower(p.UserText())), "")}
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 
+	"fullstep/internal/disk"
 	"fullstep/internal/input"
 	"fullstep/internal/progress"
 )
@@ -15,14 +16,11 @@ const largestSpool = 1 << 30
 
 // spool copies a stream to a temporary file, which is gone once it is closed.
 func spool(stream io.Reader, name string) (*os.File, int64, error) {
-	file, err := os.CreateTemp("", "fullstep-")
+	file, err := disk.TempFile()
 	if err != nil {
 		return nil, 0, err
 	}
-	size := int64(0)
-	if err = os.Remove(file.Name()); err == nil {
-		size, err = io.Copy(file, io.LimitReader(stream, largestSpool+1))
-	}
+	size, err := io.Copy(file, io.LimitReader(stream, largestSpool+1))
 	if size > largestSpool {
 		err = input.Errorf("%s is Parquet of over %d GiB, gzipped or in a pipe; save it as a plain .parquet file, which may have any size", name, largestSpool>>30)
 	}

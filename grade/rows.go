@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"fullstep/data"
-	"fullstep/internal/skipped"
 )
 
 // ParseSample reads a sample with its verdict: the row's "correct", or else what Math makes of its
@@ -30,18 +29,4 @@ func ParseSample(row data.Row) (data.Sample, error) {
 	one := []data.Sample{sample}
 	err = Verify(context.Background(), Math, one) // which never waits
 	return one[0], err
-}
-
-// KeepVerified leaves out, and warns of, the samples that ParseSample could give no verdict.
-func KeepVerified(samples []data.Sample) ([]data.Sample, error) {
-	var kept []data.Sample
-	var leftOut skipped.Rows
-	for _, sample := range samples {
-		if sample.Verdict == nil {
-			leftOut.Add(sample.Row, skipped.NoAnswer)
-			continue
-		}
-		kept = append(kept, sample)
-	}
-	return kept, leftOut.Report(len(samples))
 }

@@ -48,7 +48,7 @@ func fullText(s data.Sample) string { return s.Response.Prefix + s.Response.Text
 type Grading struct {
 	Grader string `placeholder:"CMD" help:"A shell command that verifies answers in place of the built-in grader. It reads a JSON row a line, with \"answer\" and \"completion\", and writes true or false for each."`
 
-	GraderTimeout time.Duration `free:"" placeholder:"TIME" help:"Give --grader up when it has written no verdict for this long, such as 90s (default 30m)."`
+	GraderTimeout time.Duration `free:"" placeholder:"TIME" help:"Stop with an error if --grader writes no verdict for this long, such as 90s (default 30m)."`
 
 	Custom Verifier `kong:"-"` // outranks Grader
 }

@@ -10,7 +10,6 @@ import (
 	"fullstep/grade"
 	"fullstep/internal/input"
 	"fullstep/internal/lists"
-	"fullstep/internal/progress"
 	"fullstep/internal/settings"
 	"fullstep/rag"
 )
@@ -98,16 +97,6 @@ func ParseScored(row data.Row) (data.Sample, error) {
 	}
 	sample.StepRewards, err = data.ParseRewards(row, len(sample.Response.Steps))
 	return sample, err
-}
-
-// KeepScored leaves out, and warns of, the samples without rewards, unless none has any.
-func KeepScored(samples []data.Sample) []data.Sample {
-	scored, unscored := lists.Partition(samples, func(s data.Sample) bool { return s.StepRewards != nil })
-	if len(scored) == 0 || len(unscored) == 0 {
-		return samples
-	}
-	progress.Warnf(`left out %d of %d rows with no "step_rewards"; the first is %s`, len(unscored), len(samples), unscored[0].Row.Place())
-	return scored
 }
 
 // PreferenceRows gives the pairs of whole solutions that DPO and Full-Step-DPO train on.

@@ -27,7 +27,7 @@ func matchPrompts(wanted, found []data.Prompt) map[string]string {
 		byLooseID := map[string][]string{}
 		for _, prompt := range prompts {
 			if wording := prompt.String(); matches[wording] == "" {
-				id := prompt.Normalized().ID() + strings.Join(digits.FindAllString(userWords(prompt), -1), " ")
+				id := prompt.Normalized().ID() + strings.Join(digits.FindAllString(prompt.UserText(), -1), " ")
 				byLooseID[id] = append(byLooseID[id], wording)
 			}
 		}
@@ -49,15 +49,5 @@ func matchPrompts(wanted, found []data.Prompt) map[string]string {
 }
 
 var digits = regexp.MustCompile(`\d+`)
-
-func userWords(prompt data.Prompt) string {
-	words := prompt.Question + prompt.Text
-	for _, message := range prompt.Messages {
-		if message.Role == "user" {
-			words += message.Content
-		}
-	}
-	return words
-}
 
 func promptOf(problem data.Problem) data.Prompt { return problem.Prompt }

@@ -65,6 +65,27 @@ func TestANewFolderThatHasANameWeWriteIsRefused(t *testing.T) {
 	}
 }
 
+func TestEveryVerbThatWritesAFolderRefusesAUsersFileInItsWay(t *testing.T) {
+	t.Parallel()
+	problems := []any{"--model", tinyModel(t), "--data", sumProblems(t)}
+	verbs := [][]any{
+		{"sft", problems},
+		{"prm --model", tinyModel(t), "--data", labelledSolutions(t)},
+		{"demo --tiny --problems 40"},
+		{"export --model", tinyModel(t)},
+		{"index", write(t, "notes.md", "Herons wade.")},
+	}
+	for _, algorithm := range []string{"rft", "online-dpo", "grpo", "ppo", "prime", "tree-rl"} {
+		verbs = append(verbs, []any{algorithm, problems, shortCompletions})
+	}
+	for _, verb := range verbs {
+		out := t.TempDir()
+		writeAt(t, filepath.Join(out, "results.json"), "mine")
+		assert.Contains(t, refuse(t, verb, "--out", out), out, verb[0])
+		assert.Equal(t, "mine", read(t, out, "results.json"))
+	}
+}
+
 func TestARunDoesNotReplaceItsOwnInput(t *testing.T) {
 	t.Parallel()
 	out := t.TempDir()

@@ -67,7 +67,7 @@ type plan struct {
 func newPlan(dataset Dataset, settings Settings) *plan {
 	p := &plan{Settings: settings, dataset: dataset, epoch: -1}
 	p.LoggingSteps = max(1, p.LoggingSteps)
-	// The least of two numbers keeps a huge setting from overflowing.
+	// BatchSize and Epochs are capped, so that a huge one cannot overflow.
 	examples := dataset.Len()
 	p.BatchSize = min(p.BatchSize, max(1, examples))
 	p.stepsPerEpoch = (examples + p.BatchSize - 1) / p.BatchSize

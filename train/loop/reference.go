@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -37,11 +36,8 @@ func FillReference(ctx context.Context, m *model.Model, examples []Example, sett
 // WithReference is FillReference for a data set. The one that it returns reads an example's reference from a
 // temporary file, which has no name and goes with it.
 func WithReference(ctx context.Context, m *model.Model, dataset Dataset, settings Settings, dir string) (Dataset, error) {
-	file, err := os.CreateTemp("", "fullstep-reference-")
+	file, err := disk.TempFile()
 	if err != nil {
-		return dataset, err
-	}
-	if err := os.Remove(file.Name()); err != nil {
 		return dataset, err
 	}
 

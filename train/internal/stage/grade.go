@@ -5,12 +5,12 @@ import (
 	"errors"
 	"io"
 	"math"
-	"os"
 	"slices"
 	"strings"
 
 	"fullstep/data"
 	"fullstep/grade"
+	"fullstep/internal/disk"
 	"fullstep/internal/progress"
 	"fullstep/internal/ranks"
 	"fullstep/policy"
@@ -37,14 +37,11 @@ func (s Grade) Run(ctx context.Context, machine *policy.Machine) error {
 
 // writeWhole goes by way of a file, so that a bad row leaves no half result for a pipe to take as whole.
 func writeWhole(stdout io.Writer, write func(io.Writer) error) (err error) {
-	spool, err := os.CreateTemp("", "fullstep-grade-")
+	spool, err := disk.TempFile()
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, spool.Close()) }()
-	if err := os.Remove(spool.Name()); err != nil {
-		return err
-	}
 	if err := write(spool); err != nil {
 		return err
 	}

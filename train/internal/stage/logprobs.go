@@ -40,7 +40,7 @@ func (s LogProbs) Run(ctx context.Context, machine *policy.Machine) error {
 	if err != nil {
 		return err
 	}
-	_, err = workdir.Job[data.Example]{
+	return workdir.Job[data.Example]{
 		Manifest:  workdir.NewManifest("logprobs", &s, fingerprint, dataIs(digest)),
 		Records:   examples,
 		PieceSize: rowsPerPiece,
@@ -58,8 +58,7 @@ func (s LogProbs) Run(ctx context.Context, machine *policy.Machine) error {
 			}
 			return rows, err
 		},
-	}.Run(ctx, s.Output, machine.Stdout)
-	return err
+	}.Stream(ctx, s.Output, machine.Stdout, nil)
 }
 
 func encodePair(c *policy.Checkpoint, pair data.Pair) (data.Example, error) {
