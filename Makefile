@@ -7,7 +7,7 @@ GOLANGCI_LINT := v2.15.0
 # An example that uses fullstep as another module would. After changing go.mod, run "go mod tidy" there too.
 OUTSIDE_MODULE := examples/algorithm
 
-.PHONY: fullstep install dist test lint check-release pin-release check-tokenizers check-peers llama-server check-server bench bench-ablations bench-scale bench-limits reproduce kernels check-kernels check-gpu-compile check-gpu-cost check-cuda-install check-gpu gpu-kit
+.PHONY: fullstep install dist test lint check-release pin-release check-tokenizers check-peers check-reward-curves llama-server check-server bench bench-ablations bench-scale bench-limits reproduce kernels check-kernels check-gpu-compile check-gpu-cost check-cuda-install check-gpu gpu-kit
 
 fullstep:
 	go build -o $@ ./train
@@ -69,6 +69,12 @@ check-tokenizers:
 
 check-peers: fullstep $(TOOLS)/peers/ready
 	$(TOOLS)/peers/bin/python bench/check_peers.py --model $(MODEL) $(firstword $(PAIRS))
+	$(TOOLS)/peers/bin/python bench/check_grpo.py
+
+# Runs the script in examples/trl and its port, with 4 seeds each.
+check-reward-curves: fullstep $(TOOLS)/peers/ready
+	rm -rf $(TOOLS)/reward-curves
+	$(TOOLS)/peers/bin/python bench/reward_curves.py $(TOOLS)/reward-curves
 
 PORT ?= 8080
 SERVED := HuggingFaceTB/SmolLM2-135M-Instruct

@@ -16,6 +16,9 @@ const questionPlaceholder = "{question}"
 // DefaultPromptTemplate asks for steps and for a last line that the grader finds.
 const DefaultPromptTemplate = questionPlaceholder + "\nSolve it step by step. End with the line \"" + answerLead + " ...\""
 
+// BarePromptTemplate adds nothing to a question.
+const BarePromptTemplate = questionPlaceholder
+
 // Format says how a Question becomes a prompt. The zero value is the default.
 type Format struct {
 	System         string `json:"system"`          // a system message for questions; "" leaves it to the chat template

@@ -28,20 +28,6 @@ type Tokens struct {
 	OutOfContext bool    // it was truncated by the end of the model's context
 }
 
-// Verdict is what a verifier says of a sample.
-type Verdict struct {
-	Correct bool
-	Reward  float64 // what on-policy training maximises; never 0 for a right sample
-}
-
-// BinaryVerdict is the usual verdict: a reward of 1 for a right answer, and 0 for a wrong one.
-func BinaryVerdict(correct bool) Verdict {
-	if correct {
-		return Verdict{Correct: true, Reward: 1}
-	}
-	return Verdict{}
-}
-
 // Sample makes a sample of a response to the problem.
 func (p Problem) Sample(response Response) Sample {
 	return Sample{Solution: Solution{Row: p.Row, Prompt: p.Prompt, Response: response}, Answer: p.Answer}
@@ -73,6 +59,9 @@ func IsFallback(row Row) bool {
 
 // Correct reports whether the sample has been verified and found right.
 func (s Sample) Correct() bool { return s.Verdict != nil && s.Verdict.Correct }
+
+// Graded reports whether the sample has been verified and found either right or wrong.
+func (s Sample) Graded() bool { return s.Verdict != nil && !s.Verdict.Ungraded }
 
 // GroupByProblem gathers the samples of each problem, in order of first appearance.
 func GroupByProblem(samples []Sample) [][]Sample {

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"slices"
 
 	"fullstep/internal/stored"
@@ -26,7 +27,7 @@ func (r Row) WithoutFindings() Row {
 
 // CompletionRow is the problem's row with this response, in place of any earlier sample's columns.
 func (s Solution) CompletionRow() Row {
-	row := s.Row.WithoutFindings().Without(slices.Concat(measurementColumns, originColumns)...)
+	row := s.Row.WithoutFindings().withoutReward().Without(slices.Concat(measurementColumns, originColumns)...)
 	if s.Prompt.Messages != nil && !row.Has("prompt") {
 		row = row.With("prompt", s.Prompt.Messages)
 	}
@@ -37,11 +38,7 @@ func (s Solution) CompletionRow() Row {
 	if len(steps) == 0 {
 		steps = []string{""}
 	}
-	reason := "stop"
-	if !s.Response.Finished {
-		reason = "length"
-	}
-	return row.With("completion", s.Response.Text()).With("completions", steps).With("finish_reason", reason)
+	return row.With("completion", s.Response.Text()).With("completions", steps).With("finish_reason", s.Response.FinishReason())
 }
 
 // VerifiedRow is CompletionRow with the sample's length and verdict, as the verb sample writes it.
@@ -50,7 +47,7 @@ func (s Sample) VerifiedRow() Row {
 	if s.Tokens != nil {
 		row = row.With(stored.TokensColumn, s.Tokens.Count)
 	}
-	row = row.With("correct", s.Correct())
+	row = row.WithVerdict(*cmp.Or(s.Verdict, &Verdict{}))
 	if s.Fallback {
 		row = row.With(stored.FallbackColumn, true)
 	}
@@ -59,7 +56,7 @@ func (s Sample) VerifiedRow() Row {
 
 // PromptRow is the row without its response and what was measured of it. Pairs are built on it.
 func (s Solution) PromptRow() Row {
-	row := s.Row.WithoutFindings().Without(slices.Concat(responseColumns, measurementColumns)...)
+	row := s.Row.WithoutFindings().withoutReward().Without(slices.Concat(responseColumns, measurementColumns)...)
 	if s.Prompt.Messages != nil {
 		return row.With("prompt", s.Prompt.Messages)
 	}

@@ -19,6 +19,14 @@ type Response struct {
 // Text is the steps rejoined, without the prefix.
 func (r Response) Text() string { return strings.Join(r.Steps, "") }
 
+// FinishReason is "stop", or "length" for a truncated response.
+func (r Response) FinishReason() string {
+	if r.Finished {
+		return "stop"
+	}
+	return "length"
+}
+
 // Resplit returns the response with its text cut by a rule.
 func (r Response) Resplit(rule StepRule) Response {
 	if text := r.Text(); text != "" {

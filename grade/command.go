@@ -4,16 +4,18 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
-	"strings"
+	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"fullstep/data"
 	"fullstep/internal/input"
+	"fullstep/internal/lists"
 	"fullstep/internal/progress"
 )
 
@@ -31,27 +33,41 @@ type Command string
 // ID is the command itself.
 func (c Command) ID() string { return string(c) }
 
-func (c Command) text() string { return string(c) }
-
 // Verify runs the command.
 func (c Command) Verify(ctx context.Context, samples []data.Sample) ([]data.Verdict, error) {
-	return timedCommand{c, defaultTimeout}.Verify(ctx, samples)
+	return Grading{}.command(string(c), graderProtocol).Verify(ctx, samples)
 }
 
-// timedCommand is a Command with a time limit of its own.
-type timedCommand struct {
-	Command
-	timeout time.Duration
+// command is a Command with its settings.
+type command struct {
+	text     string
+	protocol protocol
+	timeout  time.Duration
+	workers  int
 }
 
-func (c timedCommand) Verify(ctx context.Context, samples []data.Sample) ([]data.Verdict, error) {
-	if len(samples) == 0 {
-		return nil, nil
+func (c command) ID() string { return c.text }
+
+// Verify gives each worker a stretch of the samples.
+func (c command) Verify(ctx context.Context, samples []data.Sample) ([]data.Verdict, error) {
+	waiting := progress.Wait("a verdict from " + c.protocol.flag)
+	defer waiting.Done()
+	shares := lists.Split(samples, c.workers)
+	verdicts := make([][]data.Verdict, len(shares))
+	group, ctx := errgroup.WithContext(ctx)
+	for i, share := range shares {
+		group.Go(func() (err error) {
+			verdicts[i], err = c.run(ctx, lists.Map(share, c.protocol.request), waiting.Restart)
+			return err
+		})
 	}
-	var rows []data.Row
-	for _, sample := range samples {
-		rows = append(rows, sample.Row.Without("completions", "correct").With("answer", sample.Answer).With("completion", fullText(sample)))
+	if err := group.Wait(); err != nil {
+		return nil, err
 	}
+	return slices.Concat(verdicts...), nil
+}
+
+func (c command) run(ctx context.Context, rows []data.Row, onVerdict func()) ([]data.Verdict, error) {
 	var stdin bytes.Buffer
 	if err := data.WriteRows(&stdin, rows); err != nil {
 		return nil, err
@@ -62,20 +78,18 @@ func (c timedCommand) Verify(ctx context.Context, samples []data.Sample) ([]data
 	tooSlow := fmt.Errorf("it was silent for %v, which is --grader-timeout", c.timeout)
 	timer := time.AfterFunc(c.timeout, func() { stop(tooSlow) })
 	defer timer.Stop()
-	waiting := progress.Wait("a verdict from --grader")
-	defer waiting.Done()
-	replies := &replyReader{rows: rows, stop: stop}
+	replies := &replyReader{protocol: c.protocol, rows: rows, stop: stop}
 	replies.onVerdict = func() {
 		timer.Reset(c.timeout)
-		waiting.Restart()
+		onVerdict()
 	}
 
-	command := exec.CommandContext(running, "sh", "-c", string(c.Command))
-	command.Stdin = &stdin
-	command.Stdout = replies
-	command.Stderr = os.Stderr
-	command.WaitDelay = time.Second
-	err := runInOwnGroup(command)
+	shell := exec.CommandContext(running, "sh", "-c", c.text)
+	shell.Stdin = &stdin
+	shell.Stdout = replies
+	shell.Stderr = os.Stderr
+	shell.WaitDelay = time.Second
+	err := runInOwnGroup(shell)
 	if errors.Is(err, exec.ErrWaitDelay) { // it ended well, and a helper still held its output
 		err = nil
 	}
@@ -87,14 +101,15 @@ func (c timedCommand) Verify(ctx context.Context, samples []data.Sample) ([]data
 		return nil, cause
 	case err != nil:
 		done := len(replies.verdicts)
-		return nil, input.Errorf("--grader failed (%w) after %d of %d verdicts, the next of which was for %s; mend the command, and run this again",
-			cmp.Or(cause, err), done, len(rows), rows[min(done, len(rows)-1)].Place())
+		return nil, input.Errorf("%s failed (%w) after %d of %d verdicts, the next of which was for %s; mend the command, and run this again",
+			c.protocol.flag, cmp.Or(cause, err), done, len(rows), rows[min(done, len(rows)-1)].Place())
 	}
 	return replies.finish()
 }
 
 // replyReader parses a command's output as it comes, and stops the command at the first line that is no verdict.
 type replyReader struct {
+	protocol  protocol
 	rows      []data.Row
 	stop      context.CancelCauseFunc
 	onVerdict func()
@@ -121,18 +136,17 @@ const oneLineEach = "have it write one for each, and anything else to standard e
 
 func (r *replyReader) endLine() error {
 	if len(r.verdicts) == len(r.rows) {
-		return input.Errorf("--grader wrote more lines than the %d rows; %s", len(r.rows), oneLineEach)
+		return input.Errorf("%s wrote more lines than the %d rows; %s", r.protocol.flag, len(r.rows), oneLineEach)
 	}
 	row := r.rows[len(r.verdicts)]
 	if len(r.line) > longestReply {
-		return row.Errorf("--grader wrote a line of over %d MiB for this row; have it write only the verdict", longestReply>>20)
+		return row.Errorf("%s wrote a line of over %d MiB for this row; have it write only the verdict", r.protocol.flag, longestReply>>20)
 	}
-	reply := strings.TrimSpace(string(r.line))
-	correct, readable := parseReply(reply)
-	if !readable {
-		return row.Errorf(`--grader wrote %.60q for this row; have it write true or false, 1 or 0, or an object with "correct", and anything else to standard error`, reply)
+	verdict, err := r.protocol.verdict(row, string(r.line))
+	if err != nil {
+		return err
 	}
-	r.verdicts = append(r.verdicts, data.BinaryVerdict(correct))
+	r.verdicts = append(r.verdicts, verdict)
 	r.line = r.line[:0]
 	r.onVerdict()
 	return nil
@@ -144,22 +158,8 @@ func (r *replyReader) finish() ([]data.Verdict, error) {
 			return nil, err
 		}
 	}
-	if len(r.verdicts) < len(r.rows) {
-		return nil, input.Errorf("--grader wrote %d lines for %d rows; %s", len(r.verdicts), len(r.rows), oneLineEach)
+	if done := len(r.verdicts); done < len(r.rows) {
+		return nil, input.Errorf("%s wrote %d lines for %d rows, and none for %s; %s", r.protocol.flag, done, len(r.rows), r.rows[done].Place(), oneLineEach)
 	}
 	return r.verdicts, nil
-}
-
-func parseReply(line string) (correct, readable bool) {
-	switch strings.ToLower(line) {
-	case "true", "1":
-		return true, true
-	case "false", "0":
-		return false, true
-	}
-	var object struct{ Correct *bool }
-	if json.Unmarshal([]byte(line), &object) != nil || object.Correct == nil {
-		return false, false
-	}
-	return *object.Correct, true
 }

@@ -54,7 +54,7 @@ func TestACommandThatFloodsOrHangsIsStopped(t *testing.T) {
 		"cat /dev/zero":      "a line of over 1 MiB",
 		"echo 1; sleep 1000": "--grader-timeout) after 1 of 2 verdicts",
 	} {
-		_, err := grade.Grading{Grader: command, GraderTimeout: time.Second}.Verifier().Verify(t.Context(), samples)
+		_, err := open(t, grade.Grading{Grader: command, GraderTimeout: time.Second}).Verify(t.Context(), samples)
 		assert.ErrorContains(t, err, want)
 	}
 }

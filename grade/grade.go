@@ -20,7 +20,7 @@
 //
 // Sampling, labelling, evaluation and on-policy training reach a grader only through a [Verifier], which
 // gives each sample a verdict and a reward. [Math] is the grader above. For another task, [Func] makes a
-// verifier of a Go function, and [Command] of a program in any language. Call any of them through
+// verifier of a Go function, [Command] of a program in any language, and [Rewards] of several. Call any of them through
 // [Verify], which sets the samples' verdicts in place, and takes a truncated sample for wrong.
 // [ParseSample] reads a saved sample with its verdict.
 package grade

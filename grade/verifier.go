@@ -5,19 +5,15 @@ import (
 	"fmt"
 	"math"
 	"strings"
-	"time"
 
 	"fullstep/data"
-	"fullstep/internal/input"
 	"fullstep/internal/lists"
 )
 
-// Verifier decides whether samples are right. Call it through [Verify], which passes over the samples
-// that are truncated or have no gold answer.
+// Verifier decides whether samples are right, and what they earn. Call it through [Verify].
 type Verifier interface {
 	// Verify returns one verdict for each sample.
 	Verify(ctx context.Context, samples []data.Sample) ([]data.Verdict, error)
-
 	// ID is recorded with the results. Stored work is reused only under the same ID.
 	ID() string
 }
@@ -30,6 +26,19 @@ var Math Verifier = &function{"math", func(s data.Sample) data.Verdict {
 // Func makes a verifier of a Go function.
 func Func(id string, verify func(data.Sample) data.Verdict) Verifier { return &function{id, verify} }
 
+// RewardFunc is Func for a reward that does not say whether a sample is right. NaN means that it does not apply.
+func RewardFunc(id string, reward func(data.Sample) float64) Verifier {
+	return Func(id, func(s data.Sample) data.Verdict {
+		value := reward(s)
+		if math.IsNaN(value) {
+			return notApplicable
+		}
+		return data.Verdict{Reward: value, Ungraded: true}
+	})
+}
+
+var notApplicable = data.Verdict{Ungraded: true, Unscored: true}
+
 type function struct {
 	id     string
 	verify func(data.Sample) data.Verdict
@@ -38,89 +47,86 @@ type function struct {
 func (f *function) ID() string { return f.id }
 
 func (f *function) Verify(_ context.Context, samples []data.Sample) ([]data.Verdict, error) {
-	return lists.Map(samples, f.verify), nil
+	return lists.MapErr(samples, func(s data.Sample) (data.Verdict, error) {
+		verdict := f.verify(s)
+		if verdict.Correct && verdict.Reward == 0 {
+			return verdict, s.Row.Errorf("the verifier %s found a sample right and gave it no reward; set Reward too, as data.BinaryVerdict does", f.id)
+		}
+		return verdict, nil
+	})
 }
 
 // fullText includes the steps that a roll-out continued from.
 func fullText(s data.Sample) string { return s.Response.Prefix + s.Response.Text() }
 
-// Grading chooses a verifier.
-type Grading struct {
-	Grader string `placeholder:"CMD" help:"A shell command that verifies answers in place of the built-in grader. It reads a JSON row a line, with \"answer\" and \"completion\", and writes true or false for each."`
-
-	GraderTimeout time.Duration `free:"" placeholder:"TIME" help:"Stop with an error if --grader writes no verdict for this long, such as 90s (default 30m)."`
-
-	Custom Verifier `kong:"-"` // outranks Grader
-}
-
-// Verifier is Custom, or else the Grader command, or else Math.
-func (g Grading) Verifier() Verifier {
-	switch {
-	case g.Custom != nil:
-		return g.Custom
-	case g.Grader != "" && g.GraderTimeout > 0:
-		return timedCommand{Command(g.Grader), g.GraderTimeout}
-	case g.Grader != "":
-		return Command(g.Grader)
+// IsRewards reports whether a verifier is a [Rewards], or wraps one and has an Unwrap method.
+func IsRewards(verifier Verifier) bool {
+	switch v := verifier.(type) {
+	case Rewards:
+		return true
+	case interface{ Unwrap() Verifier }:
+		return IsRewards(v.Unwrap())
 	}
-	return Math
+	return false
 }
 
-// Command is the shell command that verifies, or "" if none does.
-func (g Grading) Command() string {
-	if command, is := g.Verifier().(interface{ text() string }); is {
-		return command.text()
-	}
-	return ""
-}
-
-// Resolved names any Custom verifier in Grader, which is what a run's folder records.
-func (g Grading) Resolved() Grading {
-	if g.Custom != nil && g.Custom != Math {
-		g.Grader = g.Custom.ID()
-	}
-	return g
-}
-
-// Verify sets the Verdict of every sample that has none, with one call to the verifier.
-// A sample that is truncated or has no gold answer is wrong. A nil verifier is Math.
+// Verify sets the Verdict of every sample that has none, with one call to the verifier. A nil verifier is Math.
+//
+// [Rewards] see every sample. Any other verifier sees only the finished ones that have a gold answer, and the
+// rest earn nothing. A truncated sample is never right.
 func Verify(ctx context.Context, verifier Verifier, groups ...[]data.Sample) error {
 	if verifier == nil {
 		verifier = Math
 	}
+	seesAll := IsRewards(verifier)
 	var pending []*data.Sample
 	for _, group := range groups {
 		for i := range group {
 			sample := &group[i]
 			switch {
 			case sample.Verdict != nil:
-			case sample.Response.Finished && sample.Answer != "":
+			case seesAll || sample.Response.Finished && sample.Answer != "":
 				pending = append(pending, sample)
+			case sample.Answer == "":
+				sample.Verdict = new(notApplicable)
 			default:
-				sample.Verdict = new(data.Verdict)
+				sample.Verdict = new(data.BinaryVerdict(false))
 			}
 		}
 	}
 	if len(pending) == 0 {
 		return nil
 	}
-	verdicts, err := verifier.Verify(ctx, lists.Map(pending, func(s *data.Sample) data.Sample { return *s }))
+	verdicts, err := checkedVerdicts(ctx, verifier, lists.Map(pending, func(s *data.Sample) data.Sample { return *s }))
 	if err != nil {
 		return err
 	}
-	if len(verdicts) != len(pending) {
-		return fmt.Errorf("the verifier %s gave %d verdicts for %d samples; have it give one for each", verifier.ID(), len(verdicts), len(pending))
-	}
 	for i, sample := range pending {
-		if reward := verdicts[i].Reward; math.IsNaN(reward) || math.IsInf(reward, 0) {
-			return sample.Row.Errorf("the verifier %s gave a sample the reward %v; have it give a finite number", verifier.ID(), reward)
-		}
-		if verdicts[i].Correct && verdicts[i].Reward == 0 {
-			return sample.Row.Errorf("the verifier %s found a sample right and gave it no reward; set Reward too, as data.BinaryVerdict does", verifier.ID())
-		}
 		sample.Verdict = &verdicts[i]
 	}
 	return nil
+}
+
+// checkedVerdicts calls a verifier, and holds it to its contract.
+func checkedVerdicts(ctx context.Context, verifier Verifier, samples []data.Sample) ([]data.Verdict, error) {
+	verdicts, err := verifier.Verify(ctx, samples)
+	if err != nil {
+		return nil, err
+	}
+	if len(verdicts) != len(samples) {
+		return nil, fmt.Errorf("the verifier %s gave %d verdicts for %d samples; have it give one for each", verifier.ID(), len(verdicts), len(samples))
+	}
+	for i, verdict := range verdicts {
+		row, steps := samples[i].Row, len(samples[i].Response.Steps)
+		if total := verdict.Total(); math.IsNaN(total) || math.IsInf(total, 0) {
+			return nil, row.Errorf("the verifier %s gave a sample the reward %v; have it give a finite number", verifier.ID(), total)
+		}
+		if verdict.StepRewards != nil && len(verdict.StepRewards) != steps {
+			return nil, row.Errorf(`the verifier %s gave %d step rewards for a sample of %d steps; have it give one for each of the "completions" that --reward sends`,
+				verifier.ID(), len(verdict.StepRewards), steps)
+		}
+	}
+	return verdicts, nil
 }
 
 // FinalAnswer is what a response votes for, or "" if it is truncated or gives no answer. A task with
@@ -134,12 +140,4 @@ func FinalAnswer(verifier Verifier, response data.Response) string {
 		return strings.TrimSpace(response.Text())
 	}
 	return answer
-}
-
-// RefuseWithRetrieval is the error for a verifier of the user's beside trajectories, or nil without one.
-func (g Grading) RefuseWithRetrieval() error {
-	if g.Verifier() == Math {
-		return nil
-	}
-	return input.Errorf("answers found by searching are judged by exact match and F1; leave out --grader")
 }

@@ -35,7 +35,7 @@ func TestAVerifierSeesOnlyFinishedSamplesWithAnAnswerAndNoVerdict(t *testing.T) 
 	})
 	require.NoError(t, grade.Verify(t.Context(), verifier, samples[:1], samples[1:]))
 	assert.Equal(t, []string{"fresh"}, seen)
-	for i, want := range []data.Verdict{{}, {}, {Reward: -1}, {Correct: true, Reward: 0.5}} {
+	for i, want := range []data.Verdict{{}, {Ungraded: true, Unscored: true}, {Reward: -1}, {Correct: true, Reward: 0.5}} {
 		assert.Equal(t, &want, samples[i].Verdict)
 	}
 }
@@ -66,10 +66,10 @@ func TestWithoutAMarkedAnswerOnlyAnotherVerifiersTaskVotesForTheText(t *testing.
 }
 
 func TestACustomVerifierOutranksACommand(t *testing.T) {
-	assert.Same(t, grade.Math, grade.Grading{}.Verifier())
-	assert.Equal(t, grade.Command("true"), grade.Grading{Grader: "true"}.Verifier())
+	assert.Same(t, grade.Math, open(t, grade.Grading{}))
+	assert.Equal(t, []string{"true"}, grade.Commands(open(t, grade.Grading{Grader: "true"})))
 	both := grade.Grading{Grader: "true", Custom: cannedVerifier{}}
-	assert.Equal(t, "canned", both.Verifier().ID())
+	assert.Equal(t, "canned", open(t, both).ID())
 	assert.Equal(t, "canned", both.Resolved().Grader)
 }
 

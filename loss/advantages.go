@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"fullstep/data"
+	"fullstep/internal/lists"
 	"fullstep/internal/stats"
 )
 
@@ -57,14 +58,16 @@ func GAE(rewards, values []float64, discount, lambda float64) (advantages, retur
 	return advantages, returns
 }
 
+// leastDeviation is added to a divisor, so that equal numbers give zeros.
+const leastDeviation = 1e-4
+
 // Whiten normalizes the numbers of all the lists, taken together, to mean 0 and standard deviation 1.
 func Whiten(lists [][]float64) {
-	const epsilon = 1e-4 // so that equal numbers give zeros
 	all := slices.Concat(lists...)
 	mean, deviation := stats.Mean(all), stats.Deviation(all)
 	for _, list := range lists {
 		for i := range list {
-			list[i] = (list[i] - mean) / (deviation + epsilon)
+			list[i] = (list[i] - mean) / (deviation + leastDeviation)
 		}
 	}
 }
@@ -72,15 +75,54 @@ func Whiten(lists [][]float64) {
 // GroupAdvantages gives GRPO's advantages for the episodes of one problem. Their rewards are whitened together,
 // and a token's advantage is the sum of those at or after it.
 func GroupAdvantages(group []Episode) (advantages [][]float64) {
-	var rewards [][]float64
-	for _, episode := range group {
-		rewards = append(rewards, slices.Clone(episode.Rewards))
-	}
-	Whiten(rewards)
-	for i, episode := range group {
-		tokens := Episode{episode.Row, rewards[i]}.TokenRewards()
-		rewardsToGo, _ := GAE(tokens, make([]float64, len(tokens)), 1, 1)
-		advantages = append(advantages, rewardsToGo)
-	}
-	return advantages
+	return Baseline{Scale: ScaleByGroup}.Advantages([][]Episode{group})[0]
+}
+
+// RewardScale says what rewards are divided by, once their baseline is subtracted.
+type RewardScale string
+
+// The scales, under TRL's names.
+const (
+	ScaleByGroup RewardScale = "group" // the standard deviation of the problem's rewards
+	ScaleByBatch RewardScale = "batch" // that of all the step's rewards
+	NoScale      RewardScale = "none"  // nothing, as in Dr. GRPO (arXiv 2503.20783)
+)
+
+// Baseline says how a problem's rewards become advantages.
+type Baseline struct {
+	LeaveOneOut bool // subtracts the mean of the other episodes' rewards, in place of the whole group's
+	Scale       RewardScale
+}
+
+// Advantages gives each token of each group's episodes the sum of the normalised rewards at or after it.
+func (b Baseline) Advantages(groups [][]Episode) [][][]float64 {
+	batchDeviation := stats.Deviation(rewardsOf(slices.Concat(groups...)))
+	return lists.Map(groups, func(group []Episode) (advantages [][]float64) {
+		all := rewardsOf(group)
+		divisor := 1.0
+		switch b.Scale {
+		case ScaleByGroup:
+			divisor = stats.Deviation(all) + leastDeviation
+		case ScaleByBatch:
+			divisor = batchDeviation + leastDeviation
+		}
+		for i, episode := range group {
+			baseline := stats.Mean(all)
+			if b.LeaveOneOut {
+				baseline = stats.Mean(rewardsOf(slices.Concat(group[:i], group[i+1:])))
+			}
+			if slices.Min(all) == slices.Max(all) { // a mean may be off by rounding
+				baseline = all[0]
+			}
+			normalised := lists.Map(episode.Rewards, func(reward float64) float64 { return (reward - baseline) / divisor })
+			tokens := Episode{episode.Row, normalised}.TokenRewards()
+			rewardsToGo, _ := GAE(tokens, make([]float64, len(tokens)), 1, 1)
+			advantages = append(advantages, rewardsToGo)
+		}
+		return advantages
+	})
+}
+
+func rewardsOf(episodes []Episode) []float64 {
+	return slices.Concat(lists.Map(episodes, func(e Episode) []float64 { return e.Rewards })...)
 }

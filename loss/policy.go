@@ -17,9 +17,31 @@ type Experience struct {
 // ClippedPolicy is −min(r·A, clip(r, 1 − ε, 1 + ε)·A), where r = π/π_old and A is the advantage.
 // clipped counts the tokens on which the clip applies. Those give no gradient.
 func ClippedPolicy(r Response, e Experience, epsilon float64) (loss, clipped *Node) {
-	ratio := Exp(Sub(r.LogProbs, e.Old))
-	negAdvantage := Neg(e.Advantages)
-	return r.pessimistic(Mul(negAdvantage, ratio), Mul(negAdvantage, ClipScalar(ratio, 1-epsilon, 1+epsilon)))
+	return ClippedRatio(r, TokenRatio(r, e), e.Advantages, epsilon, epsilon)
+}
+
+// TokenRatio is each token's π/π_old.
+func TokenRatio(r Response, e Experience) *Node { return Exp(Sub(r.LogProbs, e.Old)) }
+
+// SequenceRatio gives every token the geometric mean of its response's ratios, as GSPO does (arXiv 2507.18071).
+func SequenceRatio(r Response, e Experience) *Node {
+	meanLogRatio := r.perToken().sum(Sub(r.LogProbs, e.Old))
+	return BroadcastToShape(InsertAxes(Exp(meanLogRatio), -1), r.LogProbs.Shape())
+}
+
+// ClippedRatio is ClippedPolicy for any ratio, clipped to 1 − low and 1 + high. A high above low is DAPO's
+// clip-higher (arXiv 2503.14476), which lets unlikely tokens rise further.
+func ClippedRatio(r Response, ratio, advantages *Node, low, high float64) (loss, clipped *Node) {
+	negAdvantage := Neg(advantages)
+	return r.pessimistic(Mul(negAdvantage, ratio), Mul(negAdvantage, ClipScalar(ratio, 1-low, 1+high)))
+}
+
+// CISPO is −sg(min(r, most))·A·log π (arXiv 2506.13585). It caps a token's weight and keeps its gradient.
+// clipped counts the capped tokens that have a positive advantage, as TRL does.
+func CISPO(r Response, ratio, advantages *Node, most float64) (loss, clipped *Node) {
+	weight := StopGradient(MinScalar(ratio, most))
+	capped := LogicalAnd(GreaterThan(ratio, weight), GreaterThan(advantages, ZerosLike(advantages)))
+	return Neg(r.sum(Mul(Mul(weight, advantages), r.LogProbs))), r.sum(ConvertDType(capped, ratio.DType()))
 }
 
 // ClippedValue is ½·max((V − R)², (V_old + clip(V − V_old, −ε, ε) − R)²), for returns R.
@@ -39,9 +61,14 @@ func (r Response) pessimistic(unclippedLoss, clippedLoss *Node) (loss, clipped *
 
 // KL estimates the divergence of the policy from the reference on the policy's samples, as GRPO
 // does: q − log q − 1 with q = π_ref/π, which is never negative.
-func KL(r Response) *Node {
+func KL(r Response) *Node { return r.sum(tokenKL(r)) }
+
+// CorrectedKL weights each token's KL by π/π_old. Its gradient is then that of KL(π ‖ π_ref), which KL's is not.
+func CorrectedKL(r Response, e Experience) *Node { return r.sum(Mul(tokenKL(r), TokenRatio(r, e))) }
+
+func tokenKL(r Response) *Node {
 	logQ := Sub(r.Reference, r.LogProbs)
-	return r.sum(AddScalar(Sub(Exp(logQ), logQ), -1))
+	return AddScalar(Sub(Exp(logQ), logQ), -1)
 }
 
 // Drift gives the importance ratio π/π_old, and the approximate KL between the two, ½·(log π/π_old)².

@@ -109,6 +109,9 @@ func (p Prompting) over(saved metadata) (data.Format, error) {
 	if format.PromptTemplate == data.DefaultPromptTemplate {
 		format.PromptTemplate = cmp.Or(p.DefaultTemplate, data.DefaultPromptTemplate)
 	}
+	if p.Bare && p.PromptTemplate == "" && saved.PromptTemplate == "" {
+		format.PromptTemplate = data.BarePromptTemplate
+	}
 	if p.ChatTemplate == "" {
 		return format, nil
 	}

@@ -32,6 +32,8 @@ type Prompting struct {
 
 	// DefaultTemplate replaces data.DefaultPromptTemplate, for a task such as retrieval that has its own.
 	DefaultTemplate string `kong:"-"`
+	// Bare puts a question as it is, unless a template is given or saved with the model.
+	Bare bool `kong:"-"`
 }
 
 // Name is what to call the model in a message, or "" if none is named.

@@ -26,6 +26,8 @@ type Sampler struct {
 
 	// Fallback adds the reference solution to a problem that has one, if no sample is right.
 	Fallback bool
+	// NoAnswerLine leaves that solution as it was written, even if the prompt asks for a last line with the answer.
+	NoAnswerLine bool
 }
 
 // Sample returns a group of verified samples for each request.
@@ -58,8 +60,8 @@ func (s Sampler) Sample(ctx context.Context, requests []Request) ([][]data.Sampl
 		return nil, err
 	}
 	for i, request := range requests {
-		if s.Fallback && request.Problem.Worked != "" && !slices.ContainsFunc(groups[i], data.Sample.Correct) {
-			groups[i] = append(groups[i], s.referenceSolution(request.Problem))
+		if s.Fallback && allWrong(groups[i]) {
+			groups[i] = append(groups[i], s.fallback(request.Problem)...)
 		}
 	}
 	return groups, nil
@@ -70,24 +72,39 @@ func (s Sampler) further(group []data.Sample, usual int) int {
 	switch {
 	case group == nil:
 		return min(usual, cmp.Or(s.FirstSamples, usual))
-	case hasBothOutcomes(group):
-		return usual - len(group)
-	case s.MaxSamples > usual && !group[0].Correct():
+	case s.MaxSamples > usual && allWrong(group):
 		return len(group)
+	case verdictsDiffer(group):
+		return usual - len(group)
 	}
 	return 0
 }
 
-func hasBothOutcomes(group []data.Sample) bool {
-	return slices.ContainsFunc(group, func(s data.Sample) bool { return s.Correct() != group[0].Correct() })
+// allWrong is false for samples that rewards have only scored.
+func allWrong(group []data.Sample) bool {
+	return !slices.ContainsFunc(group, data.Sample.Correct) && slices.ContainsFunc(group, data.Sample.Graded)
 }
 
-func (s Sampler) referenceSolution(problem data.Problem) data.Sample {
-	response := data.Response{Steps: []string{problem.Worked}, Finished: true}
+func verdictsDiffer(group []data.Sample) bool {
+	first := group[0].Verdict
+	return slices.ContainsFunc(group, func(s data.Sample) bool { return s.Correct() != first.Correct || s.Verdict.Total() != first.Total() })
+}
+
+// fallback is the problem's reference solution, or nothing if it has none.
+func (s Sampler) fallback(problem data.Problem) []data.Sample {
+	var format data.Format
+	if s.Policy.Checkpoint != nil {
+		format = s.Policy.Format
+	}
+	solution := problem.ReferenceSolution(!s.NoAnswerLine && format.AsksForAnswerLine(problem.Prompt))
+	if solution == "" {
+		return nil
+	}
+	response := data.Response{Steps: []string{solution}, Finished: true}
 	sample := problem.Sample(response.Resplit(s.Steps))
 	sample.Verdict = new(data.BinaryVerdict(true))
 	sample.Fallback = true
-	return sample
+	return []data.Sample{sample}
 }
 
 // SampleCounts describes verified samples. A reference solution counts only as a fallback.
@@ -96,6 +113,7 @@ type SampleCounts struct {
 	Correct   int `json:"correct"`
 	Truncated int `json:"cut_off"`
 	Fallbacks int `json:"stand_ins"`
+	Ungraded  int `json:"ungraded,omitempty"` // that no reward called right or wrong
 }
 
 // CountSamples counts the samples by their outcome.
@@ -118,5 +136,8 @@ func (c *SampleCounts) Add(samples []data.Sample) {
 			c.Truncated++
 		}
 		c.Solutions++
+		if !sample.Graded() {
+			c.Ungraded++
+		}
 	}
 }

@@ -77,7 +77,7 @@ func (l RolloutLabeller) Label(ctx context.Context, samples []data.Sample) ([]da
 		return nil, err
 	}
 	for _, sample := range samples {
-		if sample.Answer == "" || sample.Verdict == nil {
+		if sample.Answer == "" && !grade.IsRewards(l.Verifier) || sample.Verdict == nil {
 			return nil, sample.Row.Errorf("roll-outs need a verified sample with its gold answer; set Answer, and call grade.Verify")
 		}
 	}

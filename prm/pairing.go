@@ -11,6 +11,7 @@ import (
 	"fullstep/internal/input"
 	"fullstep/internal/lists"
 	"fullstep/internal/settings"
+	"fullstep/internal/stats"
 	"fullstep/rag"
 )
 
@@ -23,16 +24,31 @@ type Pairing struct {
 // DefaultPairing returns the command's defaults.
 func DefaultPairing() Pairing { return settings.Default[Pairing]() }
 
-// Pairs chooses among one problem's verified samples. Those without rewards are taken in the order they come.
+// Pairs chooses among one problem's verified samples. Those without step rewards are taken in the order they come.
+// If the verdicts have real rewards, the samples above the mean take the place of the right ones.
 func (p Pairing) Pairs(group []data.Sample) []Pair {
 	candidates := lists.Map(group, func(s data.Sample) Candidate {
 		return Candidate{Text: s.Response.Text(), Correct: s.Correct(), Rewards: s.StepRewards, Steps: s.Response.Steps}
 	})
+	if hasRealRewards(group) {
+		rewards := lists.Map(group, func(s data.Sample) float64 { return s.Verdict.Total() })
+		mean := stats.Mean(rewards)
+		for i, reward := range rewards {
+			candidates[i].Correct = reward > mean
+			candidates[i].Rewards = []float64{reward}
+		}
+	}
 	top := p.Top
 	if top < 1 {
 		top = DefaultPairing().Top
 	}
 	return Pairs(candidates, top, Selection(p.Select))
+}
+
+// hasRealRewards is false beside a reference solution, which is right but has no reward to compare.
+func hasRealRewards(group []data.Sample) bool {
+	unranked := func(s data.Sample) bool { return s.Fallback || s.Verdict == nil }
+	return !slices.ContainsFunc(group, unranked) && slices.ContainsFunc(group, func(s data.Sample) bool { return !s.Verdict.IsBinary() })
 }
 
 // PairCounts describes what the problems gave.
@@ -163,6 +179,9 @@ func preferenceRow(chosen, rejected data.Sample) data.Row {
 			row = row.With(name, []data.Message{{Role: "assistant", Content: sample.Response.Text()}})
 		}
 		row = row.With(name+"_steps", sample.Response.Steps)
+		if sample.Verdict != nil && !sample.Verdict.IsBinary() {
+			row = row.With(name+"_reward", sample.Verdict.Total())
+		}
 		if sample.StepRewards != nil {
 			row = row.With(name+"_step_rewards", sample.StepRewards)
 		}

@@ -15,7 +15,7 @@ func ParseRated(row data.Row) (data.Sample, error) {
 		return data.ParseLabelled(row)
 	}
 	sample, err := grade.ParseSample(row)
-	if sample.Verdict != nil {
+	if sample.Graded() {
 		sample.StepLabels = outcomeLabels(sample)
 	}
 	return sample, err

@@ -26,7 +26,7 @@ func (p *Page) addFile(ctx context.Context, path string, options Options) error 
 	}
 	var e solve.Evaluation
 	if err == nil && info.Size() < largestSummary && disk.ReadJSON(path, &e) == nil && e.Problems > 0 {
-		p.Accuracies = append(p.Accuracies, Accuracy{Run: path, Stage: e.Strategy, Test: e.Accuracy.Percent()})
+		p.Accuracies = append(p.Accuracies, Accuracy{Run: path, Stage: e.Strategy, Test: e.Headline()})
 		p.addCurve(path, e)
 		return nil
 	}

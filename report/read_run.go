@@ -8,8 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,6 +19,7 @@ import (
 	"fullstep/data"
 	"fullstep/internal/disk"
 	"fullstep/internal/input"
+	"fullstep/internal/lists"
 	"fullstep/internal/progress"
 	"fullstep/internal/settings"
 	"fullstep/internal/stored"
@@ -78,6 +81,9 @@ func (p *Page) addRun(ctx context.Context, dir string, options Options) error {
 		if err := p.addMetrics(run, stage, filepath.Join(dir, stage, stored.Metrics)); err != nil {
 			return err
 		}
+		if err := p.addCompletions(filepath.Join(dir, stage, stored.Completions), options); err != nil {
+			return err
+		}
 	}
 	var dpo struct{ Fixed map[string]string }
 	if disk.ReadJSON(filepath.Join(dir, "dpo", stored.Manifest), &dpo) == nil {
@@ -116,7 +122,10 @@ func trainingStages(dir string) []string {
 }
 
 var chartedMetrics = []string{"loss", "eval_loss", "rewards/margins", "rewards/accuracies", "eval_rewards/accuracies", "eval_reward", "logps/chosen",
-	"accuracy", "completions/mean_steps", "objective/kl", "kl", "grad_norm"}
+	"reward", "accuracy", "eval_accuracy", "completions/mean_length", "completions/clipped_ratio", "completions/mean_steps", "frac_reward_zero_std",
+	"entropy", "objective/kl", "kl", "grad_norm"}
+
+var namedReward = regexp.MustCompile(`^rewards/.+/mean$`)
 
 // addMetrics passes over a last line that is still being written.
 func (p *Page) addMetrics(run, stage, path string) error {
@@ -136,7 +145,8 @@ func (p *Page) addMetrics(run, stage, path string) error {
 			points[name] = append(points[name], Point{X: logged["step"], Y: value})
 		}
 	}
-	for _, metric := range chartedMetrics {
+	namedRewards := lists.Filter(slices.Sorted(maps.Keys(points)), namedReward.MatchString)
+	for _, metric := range slices.Concat(chartedMetrics, namedRewards) {
 		p.Plot(Chart{Title: strings.TrimSpace(stage + " " + metric), Across: "step"}, Line{Name: run, Points: points[metric]})
 	}
 	return nil
@@ -161,9 +171,9 @@ func (p *Page) addResults(run, path string) error {
 		return err
 	}
 	for _, m := range results.Models {
-		accuracy := Accuracy{Run: run, Stage: m.Stage, Validation: m.Validation.Accuracy.Percent(), Test: "-"}
+		accuracy := Accuracy{Run: run, Stage: m.Stage, Validation: m.Validation.Headline(), Test: "-"}
 		if m.Test.Problems > 0 {
-			accuracy.Test = m.Test.Accuracy.Percent()
+			accuracy.Test = m.Test.Headline()
 		}
 		p.Accuracies = append(p.Accuracies, accuracy)
 	}

@@ -3,7 +3,7 @@
 //
 // [Read] makes a [Page] of what other verbs saved, and tells each path's kind by its contents:
 //
-//	a run's folder, finished or not   its accuracies and training curves, and the pairs and trace in it
+//	a run's folder, finished or not   its accuracies and training curves, and the sampled groups, pairs and trace in it
 //	eval's summary                    accuracy against samples and against tokens
 //	scored solutions or pairs         steps shaded by their rewards; a pair's have Full-Step-DPO's weights too
 //	a trace                           each problem's search tree
@@ -29,6 +29,7 @@ type Page struct {
 	Notes      []string
 	Charts     []Chart
 	Scored     []Scored
+	Sampled    []Sampled
 	Traces     []Trace
 }
 
@@ -57,6 +58,18 @@ func (p *Page) Plot(chart Chart, line Line) {
 type Scored struct {
 	Name     string
 	Problems []Problem
+}
+
+// Sampled is some of the groups of one on-policy stage.
+type Sampled struct {
+	Name   string
+	Groups []Group
+}
+
+// Group is a problem's samples at one step. A solution's name has its rewards.
+type Group struct {
+	Step int
+	Problem
 }
 
 // Problem has one solution, or a pair's two.

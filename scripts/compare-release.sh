@@ -47,7 +47,7 @@ run_side() {
 outputs() {
 	(cd "$1" && find . -type f \
 		! -name README.md ! -name config.yaml ! -name stage.json ! -name '*.html' ! -name '*tfevents*' \
-		! -name '*.checksum' ! -name 'grader-*' ! -name stderr ! -name key ! -name '.lock' ! -name '*.bolt' ! -name '*.zap')
+		! -name '*.checksum' ! -name 'grader-*' ! -name completions.jsonl ! -name stderr ! -name key ! -name '.lock' ! -name '*.bolt' ! -name '*.zap')
 }
 
 # comparable FILE prints the part of a file that must agree.
@@ -59,6 +59,7 @@ results = json.load(open(sys.argv[1]))
 results.pop("notes", None)
 results.pop("final", None)
 print(json.dumps(results, indent=1))' "$1" ;;
+	*/metrics.jsonl) sed -E 's/"(entropy|eval_completions\/[a-z_]+)":[^,]*,//g' "$1" ;; # which 5e8d889 did not log
 	*/index.json) grep -v '"origin"' "$1" ;; # a hash of the documents' modification times
 	*/stdout) if [ "$(head -c 1 "$1")" = "{" ]; then sed '/"first_error_by_largest_drop": {/,/}/d' "$1"; else figures "$1"; fi ;;
 	*) cat "$1" ;;

@@ -9,7 +9,7 @@ llama_config() {
 
 # sum_problem A B C
 sum_problem() {
-	printf '{"question": "%d+%d+%d?", "solution": "Step 1: %d\\nStep 2: %d", "answer": %d}\n' "$1" "$2" "$3" $(($1 + $2)) $(($1 + $2 + $3)) $(($1 + $2 + $3))
+	printf '{"question": "%d+%d+%d?", "solution": "Step 1: %d\\nStep 2: %d\\nThe answer is: %d", "answer": %d}\n' "$1" "$2" "$3" $(($1 + $2)) $(($1 + $2 + $3)) $(($1 + $2 + $3)) $(($1 + $2 + $3))
 }
 
 # write_tiny_data DIR

@@ -1,6 +1,7 @@
 package solve
 
 import (
+	"fmt"
 	"slices"
 
 	"fullstep/data"
@@ -8,6 +9,7 @@ import (
 	"fullstep/internal/lists"
 	"fullstep/internal/progress"
 	"fullstep/internal/stats"
+	"fullstep/internal/stored"
 	"fullstep/policy"
 	"fullstep/search"
 )
@@ -32,6 +34,10 @@ type Evaluation struct {
 	SeenInTraining int          `json:"seen_in_training"`
 	Curve          []CurvePoint `json:"curve,omitempty"`
 
+	// Only with real rewards. Ungraded means that none says whether a solution is right, so the shares above are empty.
+	Reward   *Estimate `json:"reward,omitempty"`
+	Ungraded bool      `json:"ungraded,omitempty"`
+
 	Against *Comparison `json:"against,omitempty"`
 
 	// Only with retrieval.
@@ -39,7 +45,9 @@ type Evaluation struct {
 	NoRetrieval *Evaluation   `json:"no_retrieval,omitempty"`
 	OneSearch   *Evaluation   `json:"one_search,omitempty"`
 
-	Correct []bool `json:"-"` // by problem, for paired comparisons
+	// By problem, for paired comparisons.
+	Correct []bool    `json:"-"`
+	Rewards []float64 `json:"-"`
 }
 
 // CurvePoint is the accuracy of each way of selecting, on the first N samples of every problem.
@@ -100,12 +108,11 @@ func evaluate(rows []data.Row, strategy Strategy, scored bool) (Evaluation, erro
 	}
 	total := addCosts(costs)
 	e := Evaluation{Strategy: strategy.Name, Problems: len(rows), Truncated: total.Truncated, Tokens: total.Tokens, Trees: total.Tree}
-	e.Correct = make([]bool, len(rows))
-	for i, row := range rows {
-		if err := row.Get("correct", &e.Correct[i]); err != nil {
-			return e, err
-		}
-		for _, selection := range costs[i].Curve {
+	if err := e.readVerdicts(rows); err != nil {
+		return e, err
+	}
+	for _, cost := range costs {
+		for _, selection := range cost.Curve {
 			e.Samples = max(e.Samples, selection.N)
 		}
 	}
@@ -123,6 +130,39 @@ func evaluate(rows []data.Row, strategy Strategy, scored bool) (Evaluation, erro
 		e.Curve = lists.Map(doublings(e.Samples), func(n int) CurvePoint { return curvePoint(n, selectionsAt(n, costs), scored) })
 	}
 	return e, nil
+}
+
+// readVerdicts counts a solution that no reward applies to as wrong, with a reward of 0.
+func (e *Evaluation) readVerdicts(rows []data.Row) error {
+	e.Correct = make([]bool, len(rows))
+	e.Rewards = make([]float64, len(rows))
+	e.Ungraded = true
+	for i, row := range rows {
+		if !row.IsNull("correct") {
+			e.Ungraded = false
+			if err := row.Get("correct", &e.Correct[i]); err != nil {
+				return err
+			}
+		}
+		e.Rewards[i] = data.BinaryVerdict(e.Correct[i]).Reward
+		if row.Has(stored.RewardsColumn) && row.Has("reward") {
+			if err := row.Get("reward", &e.Rewards[i]); err != nil {
+				return err
+			}
+		}
+	}
+	if e.Ungraded || slices.ContainsFunc(rows, func(row data.Row) bool { return row.Has(stored.RewardsColumn) }) {
+		e.Reward = new(stats.EstimateMean(e.Rewards))
+	}
+	return nil
+}
+
+// Headline is the accuracy, or the mean reward if the solutions were not graded.
+func (e Evaluation) Headline() string {
+	if e.Ungraded {
+		return fmt.Sprintf("reward %.3f (%.3f to %.3f)", e.Reward.Value, e.Reward.Low, e.Reward.High)
+	}
+	return e.Accuracy.Percent()
 }
 
 // selectionsAt gives each problem's selection among n samples, or among all that it has if those are fewer.

@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"fullstep/data"
+	"fullstep/grade"
 	"fullstep/internal/lists"
 	"fullstep/internal/seeds"
 	"fullstep/policy"
@@ -22,6 +23,9 @@ var (
 
 func selectAmongSamples(ctx context.Context, b *batch) ([]result, error) {
 	groups, err := b.sample(ctx)
+	if err == nil && grade.IsRewards(b.solver.Verifier) { // for the keys that they vote for
+		err = b.verify(ctx, groups)
+	}
 	return lists.Map(groups, b.solver.selectAmong), err
 }
 

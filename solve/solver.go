@@ -177,6 +177,7 @@ type batch struct {
 	given       [][]data.Sample
 	stateFile   string
 	onSolutions func(count int)
+	verify      func(ctx context.Context, groups [][]data.Sample) error // takes a group for each problem
 }
 
 // result is what a strategy made of one problem.
@@ -195,6 +196,12 @@ func (s *Solver) Solve(ctx context.Context, part Batch) ([]data.Row, error) {
 	}
 	problems := s.problems[part.From:part.To]
 	b := &batch{solver: s, problems: lists.Map(problems, withoutAnswer), stateFile: part.StateFile, onSolutions: part.OnSolutions}
+	b.verify = func(ctx context.Context, groups [][]data.Sample) error {
+		for i, problem := range problems {
+			s.showAnswer(problem, groups[i])
+		}
+		return grade.Verify(ctx, s.Verifier, groups...)
+	}
 	if b.onSolutions == nil {
 		b.onSolutions = func(int) {}
 	}
@@ -243,12 +250,7 @@ func (s *Solver) verify(ctx context.Context, problems []Problem, results []resul
 			own = append(own, voters[i])
 		}
 		for _, group := range own {
-			for n := range group {
-				group[n].Answer = problem.Answer
-				if s.Policy != nil { // a given candidate has a row of its own
-					group[n].Row = problem.Row
-				}
-			}
+			s.showAnswer(problem, group)
 		}
 		groups = append(groups, own...)
 	}
@@ -259,7 +261,21 @@ func (s *Solver) verify(ctx context.Context, problems []Problem, results []resul
 	return err
 }
 
+func (s *Solver) showAnswer(problem Problem, samples []data.Sample) {
+	for i := range samples {
+		samples[i].Answer = problem.Answer
+		if s.Policy != nil { // a given candidate has a row of its own
+			samples[i].Row = problem.Row
+		}
+	}
+}
+
+func hasKey(sample data.Sample) bool { return sample.Verdict != nil && sample.Verdict.Key != "" }
+
 func (s *Solver) finalAnswer(sample data.Sample) string {
+	if hasKey(sample) && sample.Response.Finished {
+		return sample.Verdict.Key
+	}
 	return grade.FinalAnswer(s.Verifier, sample.Response)
 }
 
@@ -267,9 +283,18 @@ func (s *Solver) score(sample data.Sample) float64 {
 	return search.Aggregate(s.Config.Aggregate).Score(sample.StepRewards)
 }
 
-// pool groups the samples by their answers, for a vote.
+// pool groups the samples by their answers, for a vote. Where a reward gives keys, a sample without one abstains.
 func (s *Solver) pool(samples []data.Sample) search.Pool {
-	return search.NewPool(lists.Map(samples, s.finalAnswer), lists.Map(samples, s.score), grade.Equal)
+	answers := lists.Map(samples, s.finalAnswer)
+	if !slices.ContainsFunc(samples, hasKey) {
+		return search.NewPool(answers, lists.Map(samples, s.score), grade.Equal)
+	}
+	for i, sample := range samples {
+		if !hasKey(sample) {
+			answers[i] = ""
+		}
+	}
+	return search.NewPool(answers, lists.Map(samples, s.score), func(a, b string) bool { return a == b })
 }
 
 // split cuts generated samples into the steps that the reward model reads.
@@ -281,8 +306,8 @@ func (s *Solver) split(samples []data.Sample) {
 
 func (s *Solver) row(r result) data.Row {
 	row := r.selected.CompletionRow().With("final_answer", s.finalAnswer(r.selected))
-	if r.selected.Answer != "" {
-		row = row.With("correct", r.selected.Correct())
+	if r.selected.Answer != "" || grade.IsRewards(s.Verifier) {
+		row = row.WithVerdict(*r.selected.Verdict)
 	}
 	if s.scored && (r.tree == nil || r.selected.StepRewards != nil) {
 		row = row.With("step_rewards", r.selected.StepRewards)

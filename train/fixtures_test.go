@@ -43,7 +43,7 @@ func fixture(name string, build func(t testing.TB, path string)) func(testing.TB
 
 // sumProblems are 64 small sums, each with a reference solution of two steps.
 var sumProblems = fixture("sums.jsonl", func(t testing.TB, path string) {
-	const row = `{"question": "%d+%d+%d?", "solution": "Step 1: %d\nStep 2: %d", "answer": %d, "index": %d}` + "\n"
+	const row = `{"question": "%d+%d+%d?", "solution": "Step 1: %d\nStep 2: %d\nThe answer is: %[5]d", "answer": %d, "index": %d}` + "\n"
 	var rows string
 	for i := range 64 {
 		a := i / 16

@@ -31,12 +31,12 @@ var firstOutdated = map[string]map[string][]string{
 		"eval/base-validation": {
 			"--model $model", "--adapter $adapter --model $base", "--system Add.", "--prompt-template {question}?", "--chat-template $template",
 			"--data $otherProblems", "--limit 50", "--columns answer=index", "--eval-data $testProblems", "--validation-size 5", "--test-size 5",
-			"--max-new-tokens 31", "--stop zzz", "--grader $grader", "--dtype $otherType", "--quantize int8",
+			"--max-new-tokens 31", "--stop zzz", "--grader $grader", "--reward accuracy --reward-weights 1", "--dtype $otherType", "--quantize int8",
 		},
 		"sft": {
 			"--batch-size 5", "--epochs 2", "--max-steps 11", "--lora-rank 2", "--lora-alpha 3", "--max-length 100", "--lr-schedule cosine",
 			"--lr-warmup 0.1", "--weight-decay 0.1", "--max-grad-norm 2", "--no-shuffle", "--seed 1",
-			"--sft-limit 9", "--sft-lr 0.001", "--sft-batch-size 5", "--sft-epochs 2", "--sft-max-steps 11",
+			"--answer-line off", "--sft-limit 9", "--sft-lr 0.001", "--sft-batch-size 5", "--sft-epochs 2", "--sft-max-steps 11",
 		},
 		"sample": {
 			"--warmup off", "--generator $server", "--generator-model other", "--sample-limit 9", "--no-stand-in", "--samples 5", "--temperature 0.7",
@@ -53,7 +53,7 @@ var firstOutdated = map[string]map[string][]string{
 		},
 		"": {
 			"--device cpu --kernels auto --devices 1 --memory 4 --config $emptyConfig --micro-batch-tokens 256 --recompute on --save-steps 5 --logging-steps 2 " +
-				"--decode-rows 7 --grader-timeout 1m --server-concurrency 2 --server-timeout 9 --server-retries 1",
+				"--decode-rows 7 --grader-timeout 1m --grader-workers 2 --server-concurrency 2 --server-timeout 9 --server-retries 1",
 			"--keep best",
 		},
 	},
@@ -70,7 +70,8 @@ var firstOutdated = map[string]map[string][]string{
 			"--ppo-beta 0.1", "--ppo-clip 0.1", "--ppo-passes 1", "--ppo-mini-batches 2", "--ppo-value-clip 0.1", "--ppo-value-weight 0.2",
 			"--ppo-discount 0.9", "--ppo-lambda 0.9",
 		},
-		"": {"--reinforce grpo --ppo-max-steps 1"},
+		"": {"--reinforce grpo --ppo-max-steps 1 --scale-rewards none --leave-one-out --loss-type dr_grpo --epsilon-high 0.3 " +
+			"--importance-sampling-level sequence --use-bias-correction-kl --mask-truncated-completions --dynamic-sampling 1"},
 	},
 	"llama-berry": {
 		"prm": {"--compare-prompt {question}{first}!{second}"},

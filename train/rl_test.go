@@ -89,3 +89,19 @@ func TestKilledPRIMEResumesWithItsRewardModel(t *testing.T) {
 	assert.True(t, adapterWeights(t, whole) == adapterWeights(t, resumed))
 	assert.Contains(t, read(t, whole, "metrics.jsonl"), "implicit/loss")
 }
+
+func TestDistillationBringsTheStudentNearerItsTeacher(t *testing.T) {
+	t.Parallel()
+	distill := func(teacher, flags string) []float64 {
+		out := t.TempDir()
+		succeed(t, "distill --model", tinyModel(t), "--teacher-model", teacher, "--data", unansweredSums(t), shortCompletions, "--out", out, flags)
+		return metric(t, out, "kl")
+	}
+	assert.InDelta(t, 0, distill(tinyModel(t), "--max-steps 1 --batch-size 2")[0], 1e-3, "a model has nothing to learn from itself")
+
+	divergence := distill(refinerModel(t), "--max-steps 16 --batch-size 16 --samples 2 --lr 0.002")
+	assert.Less(t, stats.Mean(divergence[12:]), 0.8*stats.Mean(divergence[:4]), "%v", divergence)
+
+	assert.Contains(t, refuse(t, "distill --model", tinyModel(t), "--teacher-model", processRewardModel(t), "--data", sumProblems(t), shortCompletions,
+		"--out", t.TempDir()), "is a reward model")
+}

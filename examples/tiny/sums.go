@@ -18,7 +18,7 @@ func Sums(ctx context.Context, dir string) (model, problems string, err error) {
 	var rows strings.Builder
 	for i := range 64 {
 		a, b, c := i/16, i/4%4, i%4
-		fmt.Fprintf(&rows, `{"question": "%d+%d+%d?", "solution": "Step 1: %d\nStep 2: %d", "answer": %[5]d}`+"\n", a, b, c, a+b, a+b+c)
+		fmt.Fprintf(&rows, `{"question": "%d+%d+%d?", "solution": "Step 1: %d\nStep 2: %d\nThe answer is: %[5]d", "answer": %[5]d}`+"\n", a, b, c, a+b, a+b+c)
 	}
 	problems = filepath.Join(dir, "sums.jsonl")
 	if err := os.WriteFile(problems, []byte(rows.String()), 0o644); err != nil {

@@ -188,3 +188,13 @@ func flush(path string) error {
 	}
 	return errors.Join(err, file.Close())
 }
+
+// Append adds to the end of a log, which it makes if there is none. Its readers must allow for half a last line.
+func Append(path string, content []byte) error {
+	file, err := os.OpenFile(path, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	return errors.Join(err, file.Close())
+}

@@ -18,6 +18,9 @@ func Problem(seed uint64, index int) uint64 { return mix(seed, uint64(index)) }
 // Step seeds a step of on-policy training.
 func Step(seed uint64, step int) uint64 { return mix(seed, uint64(step)) }
 
+// Resample seeds a step's further problems and their samples, in a round of dynamic sampling.
+func Resample(step uint64, round int) uint64 { return mix(^step, uint64(round)) }
+
 // Validation seeds on-policy validation. It is the same at every step, so that two steps' rewards
 // differ by the policy alone.
 func Validation(seed uint64) uint64 { return Step(seed, -1) }

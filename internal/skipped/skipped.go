@@ -12,6 +12,9 @@ import (
 // NoAnswer is the reason for leaving out a problem that cannot be verified.
 const NoAnswer = `with an empty "answer"`
 
+// Ungraded is the reason for leaving out a sample that has only a reward.
+const Ungraded = "that no reward calls right or wrong"
+
 // Row is the part of data.Row that names its place.
 type Row interface {
 	Place() string

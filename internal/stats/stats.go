@@ -55,6 +55,22 @@ func Gain(before, after []bool) Estimate {
 	return Estimate{(won - lost) / float64(len(before)), max(-1, centre-radius), min(1, centre+radius)}
 }
 
+// EstimateMean gives the mean of some values, with the normal interval.
+func EstimateMean(values []float64) Estimate {
+	mean := Mean(values)
+	radius := z * Deviation(values) / math.Sqrt(float64(max(1, len(values))))
+	return Estimate{mean, mean - radius, mean + radius}
+}
+
+// MeanGain is Gain for real values.
+func MeanGain(before, after []float64) Estimate {
+	differences := make([]float64, len(before))
+	for i := range before {
+		differences[i] = after[i] - before[i]
+	}
+	return EstimateMean(differences)
+}
+
 // AUC is the chance that a positive scores above a negative, with ties as halves.
 func AUC(positives, negatives []float64) (auc float64) {
 	sorted := slices.Sorted(slices.Values(negatives))

@@ -13,6 +13,8 @@ const (
 	Final    = "final" // the folder of the trained model
 	Best     = "best"  // and that of the best one so far
 
+	Completions = "completions.jsonl" // some of the groups that on-policy training sampled
+
 	ReferenceLogProbs = "reference"       // the folder of the reference model's log-probabilities
 	Reference         = "reference-model" // within an implicit reward model's folder, the model that it started from
 )
@@ -21,6 +23,7 @@ const (
 const (
 	TokensColumn     = "completion_tokens"
 	FallbackColumn   = "stand_in" // the row is the problem's reference solution, not a model's sample
+	RewardsColumn    = "reward_by_name"
 	RolloutsColumn   = "rollouts"
 	RationalesColumn = "rationales"
 	SearchColumn     = "search"

@@ -22,6 +22,7 @@ import (
 
 	"fullstep/internal/input"
 	"fullstep/internal/interrupt"
+	"fullstep/internal/lists"
 	"fullstep/internal/progress"
 	"fullstep/internal/ranks"
 	"fullstep/internal/settings"
@@ -88,11 +89,19 @@ func Run(ctx context.Context, arguments []string, stdout io.Writer, extensions .
 	if err := checkOutputs(parsed); err != nil {
 		return err
 	}
+	warnOfSecondGrader(parsed)
 	line.variants.resolve(parsed.Selected().Target.Addr().Interface())
 	if err := ranks.Join(arguments); err != nil {
 		return err
 	}
 	return ranks.Leave(line.run(parsed, stdout)) // not deferred, since a panic must end the job and not wait for it
+}
+
+func warnOfSecondGrader(parsed *kong.Context) {
+	graders := lists.Filter(parsed.Path, func(p *kong.Path) bool { return p.Flag != nil && p.Flag.Name == "grader" })
+	if len(graders) > 1 {
+		progress.Warnf("--grader is given %d times, and only the last is used; to add several up, name each with --reward", len(graders))
+	}
 }
 
 func (line *commandLine) newParser(ctx context.Context, stdout io.Writer, extensions ...Extension) (*kong.Kong, error) {

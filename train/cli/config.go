@@ -16,6 +16,7 @@ import (
 
 	"fullstep/internal/charset"
 	"fullstep/internal/input"
+	"fullstep/internal/lists"
 	"fullstep/internal/progress"
 	"fullstep/internal/settings"
 	"fullstep/train/recipe"
@@ -175,7 +176,7 @@ func isStage(section string) bool {
 }
 
 // sharedSections are not one verb's.
-var sharedSections = []string{"online", "refine", "search", "index", "trees", "servers"}
+var sharedSections = []string{"online", "variants", "refine", "search", "index", "trees", "servers"}
 
 // commandLineOnly are the flags that a file cannot set.
 var commandLineOnly = []string{"help", "version", "config", "tiny"}
@@ -244,6 +245,9 @@ func (c configFile) parse(flag *kong.Flag, node ast.Node) (any, error) {
 				return nil, c.errorAt(node, "%q is %q; use one of %s", flag.Name, text, flag.Enum)
 			}
 		}
+	}
+	if _, isList := value.([]any); isList && flag.Target.Type().Elem().Kind() != reflect.String { // kong parses numbers only from one text
+		value = strings.Join(lists.Map(elements, func(element any) string { return element.(string) }), ",")
 	}
 	trial := *flag.Value // so that an error names the file's line
 	if err := trial.Parse(kong.Scan().PushTyped(value, kong.FlagValueToken), reflect.New(flag.Target.Type()).Elem()); err != nil {

@@ -27,7 +27,7 @@ func Loss(l loss.Preference) Extension {
 	return func(v *variants) { v.losses = append(v.losses, l) }
 }
 
-// Verifier lets --grader name a Go verifier by its ID, wherever it takes a shell command.
+// Verifier lets --grader and --reward name a Go verifier by its ID, wherever they take a shell command.
 func Verifier(verifier grade.Verifier) Extension {
 	return func(v *variants) { v.verifiers = append(v.verifiers, verifier) }
 }
@@ -146,6 +146,9 @@ func (v variants) resolve(verb any) {
 	}
 	for _, verifier := range v.verifiers {
 		settings.Each(verb, func(g *grade.Grading) {
+			if len(g.Reward) > 0 {
+				g.Named = append(g.Named, verifier)
+			}
 			if g.Grader == verifier.ID() {
 				g.Custom = verifier
 			}

@@ -40,15 +40,18 @@ func TestAnExtensionReachesEveryVerbThatNamesIt(t *testing.T) {
 
 	online := parsedVerb[rl.Trainer](t, "online-dpo", "--loss", "mine", "--grader", "always")
 	assert.Equal(t, "mine", online.Algorithm.(*rl.OnlineDPO).Preference.Variant().Name)
-	assert.Same(t, myVerifier, online.Config.Grading.Verifier())
-	assert.Equal(t, grade.Command("./always"), parsedVerb[rl.Trainer](t, "grpo", "--grader", "./always").Config.Grading.Verifier())
+	assert.Same(t, myVerifier, online.Config.Grading.Custom)
+	assert.Nil(t, parsedVerb[rl.Trainer](t, "grpo", "--grader", "./always").Config.Grading.Custom)
+	rewards, err := parsedVerb[rl.Trainer](t, "grpo", "--reward", "always").Config.Grading.Open(nil)
+	require.NoError(t, err)
+	assert.Equal(t, grade.Rewards{{Name: "always", Weight: 1, Verifier: myVerifier}}, rewards)
 
 	config := filepath.Join(t.TempDir(), "config.yaml")
 	require.NoError(t, os.WriteFile(config, []byte("recipe: my-recipe\ngrader: always\ndpo: {loss: mine}"), 0o644))
 	run := parsedVerb[recipe.Demo](t, "demo", "--config", config).Settings
 	assert.Equal(t, "my-recipe", run.Custom.Name)
 	assert.Equal(t, "mine", run.Preference.Variant().Name)
-	assert.Same(t, myVerifier, run.Verifier())
+	assert.Same(t, myVerifier, run.Grading.Custom)
 }
 
 func TestHelpListsAnExtensionAsItWasWritten(t *testing.T) {

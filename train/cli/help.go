@@ -25,6 +25,7 @@ var examples = map[string]string{
 	"grpo":       "--model sft --data problems.jsonl --out grpo",
 	"prime":      "--model sft --data problems.jsonl --out prime",
 	"tree-rl":    "--model sft --data problems.jsonl --samples 3 --forks 2 --out tree-rl",
+	"distill":    "--model HuggingFaceTB/SmolLM2-135M-Instruct --teacher-model tuned-360m --data problems.jsonl --out distill",
 	"solve":      "--model dpo --reward-model prm --data questions.jsonl --samples 16",
 	"eval":       "--model dpo --data openai/gsm8k:main:test --strategy vote",
 	"index":      "notes/ --out index",

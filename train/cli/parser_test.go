@@ -26,14 +26,17 @@ func TestEveryVerbsHelpHasAnExampleThatParses(t *testing.T) {
 func TestTheShippedConfigsAreUnderstood(t *testing.T) {
 	paths, err := filepath.Glob("../../configs/*.yaml")
 	require.NoError(t, err)
-	require.Len(t, paths, 5)
+	require.Len(t, paths, 6)
 	for _, path := range paths {
 		verb := "run"
 		if strings.Contains(path, "berry") {
 			verb = "eval"
 		}
+		if strings.Contains(path, "grpo") {
+			verb = "grpo"
+		}
 		var line commandLine
-		_, err := parserOf(t, &line).Parse([]string{verb, "--config", path, "--out", "out"})
+		_, err := parserOf(t, &line).Parse([]string{verb, "--config", path, "--data", "problems", "--out", "out"})
 		require.NoError(t, err, path)
 		assert.Equal(t, strings.Contains(path, "7b"), line.Machine.Devices == "all", path)
 	}

@@ -59,6 +59,7 @@ func builtInAlgorithms() []algorithmVerb {
 		{&rl.PPO{}, "Train with PPO: sample solutions, and reinforce the tokens that do better than a learned value expects."},
 		{&rl.PRIME{}, "Train with PRIME: as GRPO, with a reward for each token from an implicit reward model that learns from the same outcomes."},
 		{&rl.TreeRL{}, "Train on trees of samples: fork each solution at a few steps, and reinforce the steps that raise the chance of a right answer."},
+		{&rl.Distill{}, "Train by on-policy distillation: sample solutions, and move every token towards what a teacher model would write there."},
 	}
 }
 
@@ -82,6 +83,7 @@ var groups = []kong.Group{
 	{Key: "pairs", Title: "Pairs (pairs):"},
 	{Key: "dpo", Title: "Preference training, in full-step-dpo (dpo):"},
 	{Key: "online", Title: "On-policy rounds, in full-step-dpo, rft and grpo (online):"},
+	{Key: "variants", Title: "GRPO's variants, in grpo and with --reinforce grpo (variants):"},
 	{Key: "ppo", Title: "Reinforcement learning, in math-shepherd (ppo):"},
 	{Key: "refine", Title: "Learning to refine, in llama-berry (refine):"},
 	{Key: "search", Title: "Ranking and refining solutions (search):"},

@@ -36,10 +36,11 @@ func SetOld(ctx context.Context, m *model.Model, batch []Example, microBatchToke
 }
 
 func setTargets(ctx context.Context, m *model.Model, batch []Example, microBatchTokens int, set func(*Targets, model.Output)) error {
-	outputs, err := m.EvaluateAll(ctx, rowsOf(batch), microBatchTokens, nil)
+	run := withGradient(batch)
+	outputs, err := m.EvaluateAll(ctx, rowsOf(pick(batch, run)), microBatchTokens, nil)
 	for i := range outputs {
 		for side, output := range outputs[i] {
-			set(&batch[i].Targets[side], output)
+			set(&batch[run[i]].Targets[side], output)
 		}
 	}
 	return err

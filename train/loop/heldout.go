@@ -82,7 +82,7 @@ func (t *trainer) saveIfBest(loss float64) error {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		return err
-	case before.Loss <= loss:
+	case before.Loss < loss: // of equals, the later has been trained on more
 		return nil
 	}
 	return disk.WriteDir(filepath.Join(t.dir, bestDir), func(dir string) error {

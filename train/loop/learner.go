@@ -82,11 +82,12 @@ func (t *trainer) descend(ctx context.Context, l learner, batch []Example, learn
 
 // accumulate adds the gradient of the batch's mean loss to the model's.
 func (t *trainer) accumulate(ctx context.Context, l learner, batch []Example) ([]float64, error) {
-	size := l.objective.sizeOf(batch)
+	size, lossSize := l.objective.sizeOf(batch), l.objective.lossSizeOf(batch)
+	batch = pick(batch, withGradient(batch))
 	backpropagate := func(m *model.Model, members []int, rows []data.Sequence) (sums []float64, err error) {
 		part := pick(batch, members)
 		err = m.Backpropagate(rows, func(outputs []model.Output) (gradients []model.Output, _ error) {
-			sums, gradients = l.objective.differentiate(m.Device(), part, outputs, 1/float64(max(size, 1)))
+			sums, gradients = l.objective.differentiate(m.Device(), part, outputs, 1/float64(max(lossSize, 1)))
 			if !finite(sums[0]) {
 				return nil, t.notFinite("loss", part)
 			}
@@ -101,6 +102,7 @@ func (t *trainer) accumulate(ctx context.Context, l learner, batch []Example) ([
 			sums[i] += sum
 		}
 	}
+	sums[0] *= float64(size) / float64(max(lossSize, 1)) // since the log divides every sum by size
 	return sums, err
 }
 

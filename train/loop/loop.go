@@ -136,6 +136,7 @@ func (t *trainer) validateAndLog(ctx context.Context, bar *progress.Bar) (err er
 		if heldOut, err = t.validate(ctx); err != nil {
 			return err
 		}
+		progress.Printf("%s: step %d, held out: %s", t.objective.Name.Program, t.state.Step, heldOut.summary())
 	}
 	if t.state.Step == t.plan.steps || heldOut != nil || t.state.Step%t.plan.LoggingSteps == 0 {
 		bar.Note(t.state.Window.String())

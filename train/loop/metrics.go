@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -28,6 +29,8 @@ type window struct {
 
 	Observed Metrics `json:"observed,omitempty"` // what is measured once a step
 	Steps    int     `json:"steps"`
+
+	Missed map[string]int `json:"missed,omitempty"` // the steps that lacked one of those
 }
 
 func (w *window) add(sums []float64, size int, gradNorm float64) {
@@ -43,16 +46,63 @@ func (w *window) observe(values Metrics) {
 	if w.Observed == nil && values != nil {
 		w.Observed = Metrics{}
 	}
+	miss := func(name string, steps int) {
+		if w.Missed == nil {
+			w.Missed = map[string]int{}
+		}
+		w.Missed[name] += steps
+	}
+	for name := range w.Observed {
+		if _, measured := values[name]; !measured {
+			miss(name, 1)
+		}
+	}
 	for name, value := range values {
+		if _, seen := w.Observed[name]; !seen && w.Steps > 0 {
+			miss(name, w.Steps)
+		}
 		w.Observed[name] += value
 	}
 	w.Steps++
 }
 
-// String is the figure to watch. In on-policy training the loss says little.
+// observedMeans averages each figure over the steps that had it.
+func (w *window) observedMeans() Metrics {
+	means := Metrics{}
+	for name, sum := range w.Observed {
+		means[name] = sum / float64(w.Steps-w.Missed[name])
+	}
+	return means
+}
+
+// shownMetrics are the figures that the terminal gets, in order.
+var shownMetrics = []struct {
+	name, format string
+	scale        float64
+}{
+	{"loss", "loss %.4f", 1},
+	{"reward", "reward %.3f", 1},
+	{"objective/scores", "reward %.3f", 1},
+	{"accuracy", "%.0f%% right", 100},
+	{"rewards/accuracies", "%.0f%% of pairs in order", 100},
+	{"completions/mean_length", "%.0f tokens", 1},
+	{"completions/clipped_ratio", "%.0f%% truncated", 100},
+}
+
+func (m Metrics) summary() string {
+	var figures []string
+	for _, shown := range shownMetrics {
+		if value, measured := m[shown.name]; measured {
+			figures = append(figures, fmt.Sprintf(shown.format, shown.scale*value))
+		}
+	}
+	return strings.Join(figures, ", ")
+}
+
+// String is the figures to watch. In on-policy training the loss says little.
 func (w *window) String() string {
-	if right, observed := w.Observed["accuracy"]; observed {
-		return fmt.Sprintf("%.0f%% right, in %.1f steps", 100*right/float64(w.Steps), w.Observed["completions/mean_steps"]/float64(w.Steps))
+	if onPolicy := w.observedMeans().summary(); onPolicy != "" {
+		return onPolicy
 	}
 	if w.Sums == nil {
 		return "no update"
@@ -75,9 +125,7 @@ func (t *trainer) log(heldOut Metrics) error {
 			line[name] = t.state.Window.mean(i)
 		}
 	}
-	for name, sum := range t.state.Window.Observed {
-		line[name] = sum / float64(t.state.Window.Steps)
-	}
+	maps.Copy(line, t.state.Window.observedMeans())
 	for name, value := range heldOut {
 		line[heldOutPrefix+name] = value
 	}
@@ -95,12 +143,7 @@ func (t *trainer) log(heldOut Metrics) error {
 }
 
 func (t *trainer) appendTo(name string, content []byte) error {
-	file, err := os.OpenFile(filepath.Join(t.dir, name), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o644)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(content)
-	return errors.Join(err, file.Close())
+	return disk.Append(filepath.Join(t.dir, name), content)
 }
 
 // eventOf names the metrics for TensorBoard as TRL does.

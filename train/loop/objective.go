@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"cmp"
 	"math/bits"
 	"slices"
 
@@ -19,6 +20,11 @@ type Example struct {
 	Targets []Targets // one for each row
 	Place   string    // the file and line it came from
 	Index   int       // the caller's own, by which a Collector finds a problem again
+
+	// LossSize, if not 0, replaces Objective.Size in the denominator of the loss, but not of the other metrics.
+	LossSize int
+	// NoGradient says that the example's loss and metrics are all 0. It is not run, and counts only in the denominators.
+	NoGradient bool
 }
 
 // NewExample gives each of the rows empty targets.
@@ -75,6 +81,23 @@ func (o Objective) sizeOf(examples []Example) (size int) {
 		size += o.Size(example.Rows)
 	}
 	return size
+}
+
+func (o Objective) lossSizeOf(examples []Example) (size int) {
+	for _, example := range examples {
+		size += cmp.Or(example.LossSize, o.Size(example.Rows))
+	}
+	return size
+}
+
+// withGradient lists the indexes of the examples that have to be run.
+func withGradient(examples []Example) (indexes []int) {
+	for i, example := range examples {
+		if !example.NoGradient {
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes
 }
 
 // column is one of a Row's tables, and where its numbers come from.

@@ -50,6 +50,17 @@ func (s Settings) check(dataset Dataset) error {
 	return nil
 }
 
+// Steps is how many a run on so many examples takes.
+func (s Settings) Steps(examples int) int {
+	// Epochs is capped, so that a huge one cannot overflow.
+	return cmp.Or(s.MaxSteps, min(s.Epochs, math.MaxInt32)*s.stepsPerEpochOf(examples))
+}
+
+func (s Settings) stepsPerEpochOf(examples int) int {
+	size := min(s.BatchSize, max(1, examples))
+	return (examples + size - 1) / size
+}
+
 // plan is the Settings, with the examples that each step takes.
 type plan struct {
 	Settings
@@ -67,11 +78,10 @@ type plan struct {
 func newPlan(dataset Dataset, settings Settings) *plan {
 	p := &plan{Settings: settings, dataset: dataset, epoch: -1}
 	p.LoggingSteps = max(1, p.LoggingSteps)
-	// BatchSize and Epochs are capped, so that a huge one cannot overflow.
 	examples := dataset.Len()
-	p.BatchSize = min(p.BatchSize, max(1, examples))
-	p.stepsPerEpoch = (examples + p.BatchSize - 1) / p.BatchSize
-	p.steps = cmp.Or(p.MaxSteps, min(p.Epochs, math.MaxInt32)*p.stepsPerEpoch)
+	p.BatchSize = min(p.BatchSize, max(1, examples)) // so that a huge one cannot overflow
+	p.stepsPerEpoch = p.stepsPerEpochOf(examples)
+	p.steps = p.Steps(examples)
 	return p
 }
 

@@ -48,7 +48,7 @@ func (p *Pipeline) trainPolicy(ctx context.Context, name string, size problemCou
 			return err
 		}
 		schedule.LR = used / backOffFactor
-		progress.Printf("%s: validation accuracy moved by %s points, so the model is not kept, and the learning rate falls to %.3g", m.Stage, points(m.Validation.Gain), schedule.LR)
+		progress.Printf("%s: %s, so the model is not kept, and the learning rate falls to %.3g", m.Stage, m.Validation.movement(), schedule.LR)
 	}
 	p.note("%s lowered validation accuracy at %d learning rates, so the run went on without it", p.inRound(name), 1+retries)
 	return nil

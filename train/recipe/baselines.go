@@ -21,7 +21,11 @@ func grpo() Recipe {
 		Name:    "grpo",
 		Help:    "GRPO on the verifier's rewards",
 		Repeats: true,
-		Online:  func(r Run) rl.Algorithm { return &rl.GRPO{Clipping: r.Reinforcing.Clipping} },
-		reads:   reading(append([]string{"--ppo-clip", "--ppo-beta"}, onlineFlags...)...),
+		Online:  Run.grpo,
+		reads:   reading(append([]string{"variants", "--ppo-clip", "--ppo-beta"}, onlineFlags...)...),
 	}
+}
+
+func (r Run) grpo() rl.Algorithm {
+	return &rl.GRPO{Clipping: r.Reinforcing.Clipping, Variants: r.Variants}
 }

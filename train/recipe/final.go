@@ -28,7 +28,7 @@ type choice struct {
 func (r *results) best() *measurement {
 	best := r.Models[0]
 	for _, m := range r.Models {
-		if m.Kept && m.accuracy() >= best.accuracy() {
+		if m.Kept && m.merit() >= best.merit() {
 			best = m
 		}
 	}

@@ -43,6 +43,7 @@ type Run struct {
 	Warmup   string           `group:"sft" enum:"auto,on,off" default:"auto" help:"Run SFT on the reference solutions first: auto keeps the result only if validation improves."`
 	SFTLimit int              `group:"sft" name:"sft-limit" min:"0" placeholder:"N" help:"Run SFT on the first N training problems only."`
 	SFT      trainer.Schedule `group:"sft" embed:"" prefix:"sft-"`
+	Targets  trainer.Targets  `group:"sft" embed:""`
 
 	SampleLimit int                    `group:"sample" min:"0" placeholder:"N" help:"Sample the last N training problems only."`
 	StandIn     bool                   `group:"sample" negatable:"" default:"true" help:"In full-step-dpo, where no sample is right, fall back to the problem's reference solution as the chosen side."`
@@ -63,6 +64,8 @@ type Run struct {
 	Preference trainer.Preference `group:"dpo" embed:"" set:"loss=full-step" set:"nll=10" set:"gamma=2" set:"weights=auto"` //nolint:staticcheck // kong reads repeated tags
 
 	Online trainer.Schedule `group:"online" embed:"" prefix:"online-"`
+
+	Variants rl.GRPOVariants `group:"variants" embed:""`
 
 	Reinforce   string           `group:"ppo" enum:"ppo,grpo" default:"ppo" help:"The algorithm: ${enum}. The --ppo- flags set either."`
 	PPO         trainer.Schedule `group:"ppo" embed:"" prefix:"ppo-"`

@@ -19,8 +19,16 @@ func mathShepherd() Recipe {
 		OnPolicy:  true,
 		Configure: configureMathShepherd,
 		Train:     trainMathShepherd,
-		reads:     reading("label", "prm", "ppo"),
+		reads:     readByMathShepherd,
 	}
+}
+
+func readByMathShepherd(r Run) []string {
+	groups := []string{"label", "prm", "ppo"}
+	if r.Reinforce == "grpo" {
+		groups = append(groups, "variants")
+	}
+	return groups
 }
 
 func configureMathShepherd(r *Run) error {
@@ -43,7 +51,7 @@ func configureMathShepherd(r *Run) error {
 
 func (r Run) algorithm() rl.Algorithm {
 	if r.Reinforce == "grpo" {
-		return &rl.GRPO{Clipping: r.Reinforcing.Clipping}
+		return r.grpo()
 	}
 	return &rl.PPO{Clipping: r.Reinforcing.Clipping, Critic: r.Critic}
 }

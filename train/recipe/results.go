@@ -7,6 +7,7 @@ import (
 
 	"fullstep/internal/progress"
 	"fullstep/internal/ranks"
+	"fullstep/internal/stats"
 	"fullstep/internal/stored"
 	"fullstep/policy"
 	"fullstep/prm"
@@ -49,7 +50,13 @@ type measurement struct {
 	policy policy.Source
 }
 
-func (m *measurement) accuracy() float64 { return m.Validation.Accuracy.Value }
+// merit is what models are chosen by: validation accuracy, or the mean reward where nothing is graded.
+func (m *measurement) merit() float64 {
+	if m.Validation.Ungraded {
+		return m.Validation.Reward.Value
+	}
+	return m.Validation.Accuracy.Value
+}
 
 func (m *measurement) tested() bool { return m.Test.Problems > 0 }
 
@@ -62,6 +69,30 @@ type baseline struct {
 type score struct {
 	solve.Evaluation
 	Gain *solve.Estimate `json:"gain,omitempty"` // over the last kept model that has such a score
+}
+
+func (s *score) compareWith(before score) {
+	if s.Ungraded {
+		s.Gain = new(stats.MeanGain(before.Rewards, s.Rewards))
+	} else {
+		s.Gain = new(stats.Gain(before.Correct, s.Correct))
+	}
+}
+
+// gain writes Gain in points of accuracy, or in units of reward.
+func (s score) gain() string {
+	if s.Ungraded && s.Gain != nil {
+		return fmt.Sprintf("%+.3f (%+.3f to %+.3f)", s.Gain.Value, s.Gain.Low, s.Gain.High)
+	}
+	return points(s.Gain)
+}
+
+// movement is a sentence's words for Gain.
+func (s score) movement() string {
+	if s.Ungraded {
+		return "validation reward moved by " + s.gain()
+	}
+	return "validation accuracy moved by " + s.gain() + " points"
 }
 
 func (r *results) note(text string) {

@@ -29,16 +29,19 @@ func (r results) accuracies() string {
 		}
 		test := "-"
 		if m.tested() {
-			test = m.Test.Accuracy.Percent()
+			test = m.Test.Headline()
 		}
-		rows += fmt.Sprintf("%s\t%s\t%s\t%s\t%s\n", name, m.Validation.Accuracy.Percent(), points(m.Validation.Gain), test, points(m.Test.Gain))
+		rows += fmt.Sprintf("%s\t%s\t%s\t%s\t%s\n", name, m.Validation.Headline(), m.Validation.gain(), test, m.Test.gain())
+	}
+	if r.Models[0].Validation.Ungraded {
+		return aligned(rows) + "Greedy solutions' mean reward with 95% intervals. A gain is over the last kept model with a figure in that column.\n\n"
 	}
 	return aligned(rows) + "Greedy accuracy with 95% intervals. A gain is in points, over the last kept model with a figure in that column.\n\n"
 }
 
 func (r results) stages() string {
 	var text strings.Builder
-	if r.Samples.Solutions > 0 {
+	if r.Samples.Solutions > r.Samples.Ungraded {
 		fmt.Fprintf(&text, "samples: %d, of which %d were right and %d truncated\n", r.Samples.Solutions, r.Samples.Correct, r.Samples.Truncated)
 	}
 	if r.Labels != nil && r.Labels.Method != "outcome" {

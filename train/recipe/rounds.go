@@ -107,7 +107,7 @@ func (p *Pipeline) trainAdaptiveRounds(ctx context.Context) error {
 	}
 	p.validatesStages = true
 	for withoutGain := 0; ; p.NextRound() {
-		best := p.results.best().accuracy()
+		best := p.results.best().merit()
 		err := p.trainOnNextProblems(ctx, budget)
 		switch {
 		case errors.Is(err, errOutOfTime):
@@ -119,7 +119,7 @@ func (p *Pipeline) trainAdaptiveRounds(ctx context.Context) error {
 			return err
 		}
 		withoutGain++
-		if p.results.best().accuracy() > best {
+		if p.results.best().merit() > best {
 			withoutGain = 0
 		}
 		if p.results.Stopped = p.reasonToStop(withoutGain); p.results.Stopped != "" {
@@ -135,7 +135,7 @@ func nothingToLearn(err error) bool {
 // reasonToStop is "" if there is to be another round.
 func (p *Pipeline) reasonToStop(roundsWithoutGain int) string {
 	switch {
-	case p.results.best().accuracy() == 1:
+	case p.results.best().Validation.Accuracy.Value == 1:
 		return "every validation problem is solved"
 	case roundsWithoutGain == patience:
 		return fmt.Sprintf("%d rounds in a row did not raise validation accuracy", patience)

@@ -92,7 +92,10 @@ func (r Run) Run(ctx context.Context, machine *policy.Machine) (err error) {
 
 // newPipeline checks the settings, and has the recipe adapt them.
 func newPipeline(r Run, machine *policy.Machine) (*Pipeline, error) {
-	r.Keep = cmp.Or(r.Keep, auto) // a caller may predate the field
+	// A caller may predate these fields.
+	r.Keep = cmp.Or(r.Keep, auto)
+	r.Targets.AnswerLine = cmp.Or(r.Targets.AnswerLine, auto)
+	r.Variants = r.Variants.OrDefaults()
 	if err := settings.Check(&r); err != nil {
 		return nil, err
 	}
@@ -107,6 +110,13 @@ func newPipeline(r Run, machine *policy.Machine) (*Pipeline, error) {
 	if err := r.check(recipe); err != nil {
 		return nil, err
 	}
+	if _, err := r.Grading.Open(machine); err != nil {
+		return nil, err
+	}
+	if err := r.Variants.Check(); err != nil {
+		return nil, err
+	}
+	r.Bare = r.OwnTask()
 	recipe.OnPolicy = recipe.OnPolicy || recipe.Train == nil
 	if recipe.Configure != nil {
 		if err := recipe.Configure(&r); err != nil {
@@ -272,8 +282,13 @@ func (r Run) input() data.Input { return data.Input{Data: r.Data, Limit: r.Limit
 // train measures the model, and again after SFT and after each round of the recipe.
 func (p *Pipeline) train(ctx context.Context) error {
 	if !p.Settings.FromScratch() {
-		if _, err := p.measure(ctx, baseName); err != nil {
+		m, err := p.measure(ctx, baseName)
+		if err != nil {
 			return err
+		}
+		if m.Validation.Ungraded && p.trainsRewardModel() {
+			return input.Errorf("no --reward says which solutions are right, and %s trains a reward model on that; "+
+				"have one reply true or false, or use --recipe grpo, --recipe rft or --loss dpo", p.recipe.Name)
 		}
 	}
 	if err := p.initialSFT(ctx); err != nil {
@@ -283,6 +298,10 @@ func (p *Pipeline) train(ctx context.Context) error {
 		return p.trainAdaptiveRounds(ctx)
 	}
 	return p.trainFixedRounds(ctx)
+}
+
+func (p *Pipeline) trainsRewardModel() bool {
+	return p.recipe.reads != nil && slices.Contains(p.recipe.reads(p.Settings), "prm") && p.Settings.Teaching.Teacher == ""
 }
 
 // initialSFT trains on the reference solutions. By default the result is kept only if validation improves.

@@ -45,7 +45,7 @@ func (p *Pipeline) split(ctx context.Context) (split, error) {
 	if err != nil {
 		return s, err
 	}
-	hasDemonstration := func(problem data.Problem) bool { return problem.Worked != "" }
+	hasDemonstration := func(problem data.Problem) bool { return problem.Solution != "" }
 	if hooks := p.recipe.retrieval; hooks != nil {
 		hasDemonstration = hooks.hasDemonstration
 	}
@@ -72,7 +72,7 @@ func (p *Pipeline) split(ctx context.Context) (split, error) {
 
 // holdOut sets the validation and test problems apart from those for training.
 func (r Run) holdOut(ctx context.Context) (s split, training []data.Problem, err error) {
-	problems, err := readDistinct(ctx, r.input())
+	problems, err := r.readDistinct(ctx, r.input())
 	if err != nil {
 		return s, nil, err
 	}
@@ -80,7 +80,7 @@ func (r Run) holdOut(ctx context.Context) (s split, training []data.Problem, err
 	validationSize := cmp.Or(r.ValidationSize, min(tenth, 500))
 	testSize := cmp.Or(r.TestSize, min(tenth, 1000))
 	if r.EvalData != "" {
-		if s.test, err = readDistinct(ctx, data.Input{Data: r.EvalData, Limit: r.TestSize, Columns: r.Columns}); err != nil {
+		if s.test, err = r.readDistinct(ctx, data.Input{Data: r.EvalData, Limit: r.TestSize, Columns: r.Columns}); err != nil {
 			return s, nil, err
 		}
 		testSize = 0
@@ -107,8 +107,8 @@ func (r Run) holdOut(ctx context.Context) (s split, training []data.Problem, err
 }
 
 // readDistinct keeps the first row of each problem.
-func readDistinct(ctx context.Context, in data.Input) ([]data.Problem, error) {
-	problems, _, err := data.ReadProblems(ctx, in)
+func (r Run) readDistinct(ctx context.Context, in data.Input) ([]data.Problem, error) {
+	problems, _, err := r.ReadProblems(ctx, in)
 	if err != nil {
 		return nil, err
 	}

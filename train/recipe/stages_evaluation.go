@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"fullstep/internal/progress"
-	"fullstep/internal/stats"
 	"fullstep/rag"
 	"fullstep/search"
 	"fullstep/solve"
@@ -59,7 +58,7 @@ func (p *Pipeline) measure(ctx context.Context, name string) (*measurement, erro
 		if gain.High < 0 {
 			verdict = "which is more than chance"
 		}
-		p.note("%s hurt: validation accuracy moved by %s points from the %s model's, %s", m.Stage, points(gain), before.Stage, verdict)
+		p.note("%s hurt: %s from the %s model's, %s", m.Stage, m.Validation.movement(), before.Stage, verdict)
 	}
 	return m, p.test(ctx, m)
 }
@@ -72,10 +71,10 @@ func (p *Pipeline) validate(ctx context.Context, name string) (*measurement, err
 		return nil, err
 	}
 	if before := p.results.lastKept(); before != nil {
-		m.Validation.Gain = new(stats.Gain(before.Validation.Correct, m.Validation.Correct))
+		m.Validation.compareWith(before.Validation)
 	}
 	p.results.Models = append(p.results.Models, m)
-	progress.Printf("%s: validation %s", m.Stage, m.Validation.Accuracy.Percent())
+	progress.Printf("%s: validation %s", m.Stage, m.Validation.Headline())
 	return m, nil
 }
 
@@ -86,9 +85,9 @@ func (p *Pipeline) test(ctx context.Context, m *measurement) (err error) {
 	}
 	for _, earlier := range p.results.Models[:slices.Index(p.results.Models, m)] {
 		if earlier.Kept && earlier.tested() {
-			m.Test.Gain = new(stats.Gain(earlier.Test.Correct, m.Test.Correct))
+			m.Test.compareWith(earlier.Test)
 		}
 	}
-	progress.Printf("%s: test %s", m.Stage, m.Test.Accuracy.Percent())
+	progress.Printf("%s: test %s", m.Stage, m.Test.Headline())
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"fullstep/data"
 	"fullstep/prm"
+	"fullstep/train/internal/workdir"
 	"fullstep/train/rl"
 	"fullstep/train/trainer"
 )
@@ -17,11 +18,22 @@ func (p *Pipeline) SFT(ctx context.Context, name, samples string) error {
 	return p.sft(ctx, name, roundProblems, samples, &p.Settings.SFT, solving())
 }
 
+// targets leaves out the answer line under a verifier of the user's, except in a stage that an earlier release began.
+func (r Run) targets(folder string) trainer.Targets {
+	manifest, err := workdir.ReadManifest(folder)
+	predatesTheFlag := err == nil && manifest.Fixed["answer-line"] == ""
+	if r.Targets.AnswerLine == auto && !r.UsesMath() && !predatesTheFlag {
+		return trainer.Targets{AnswerLine: "off"}
+	}
+	return r.Targets
+}
+
 func solving() trainer.SFT { return trainer.SFT{Learn: []string{"solve"}} }
 
 func (p *Pipeline) sft(ctx context.Context, name string, size problemCount, rows string, schedule *trainer.Schedule, sft trainer.SFT) error {
 	return p.trainPolicy(ctx, name, size, schedule, func(name string) error {
 		sft.Config = p.trainerConfig(name, rows, *schedule)
+		sft.Targets = p.Settings.targets(sft.Config.Out)
 		return sft.Run(ctx, p.machine)
 	})
 }

@@ -1,7 +1,7 @@
 // Package rl is the one on-policy loop. Each step takes a batch of problems, and does five things:
 //
 //	sample   generate a group of solutions to each problem, from the policy as it is
-//	verify   ask the verifier which are right
+//	verify   ask the verifier which are right, and what they earn
 //	score    ask the reward model, if there is one, for each step's reward
 //	credit   turn the groups into training examples
 //	update   minimise the objective on those
@@ -14,6 +14,7 @@
 //	ppo.go          PPO                   KL in the reward, and GAE          clipped policy, value
 //	prime.go        PRIME                 implicit rewards for each token    clipped policy, KL
 //	tree_rl.go      TreeRL                a step's change in value           clipped policy, KL
+//	distill.go      Distill               a teacher's log-probabilities      reverse KL
 //
 // [Trainer] runs any of them from a file of problems, with resuming and saving as in package trainer.
 package rl
@@ -67,6 +68,11 @@ type Needs struct {
 
 	// Forking, if not zero, makes each group the leaves of a tree.
 	Forking Forking
+
+	// Teacher, if not "", names a model that takes the reference's place. The problems then need no answers.
+	Teacher string
+	// Resamples is how often a step may sample further problems, in place of those whose samples all have one reward.
+	Resamples int
 }
 
 func (n Needs) holdsReference() bool { return n.Reference || n.Implicit != nil }
@@ -77,14 +83,21 @@ type Rollout struct {
 	Sequence data.Sequence // its ids as they were generated, and where its steps end
 	Episode  loss.Episode  // the same ids, with each reward on its token
 
+	MaxLength int // the most tokens that it could have had
+
 	// For each generated token; see Needs.LogProbs.
 	LogProbs, Reference, Values []float64
 
 	ImplicitRewards []float64 // for each generated token; see Needs.Implicit
+
+	unscored bool
 }
 
 // Reward is the sum of the episode's rewards.
 func (r Rollout) Reward() float64 { return stats.Sum(r.Episode.Rewards) }
+
+// scored is false if no reward applies to the roll-out. It has then been given the mean of its group's others.
+func (r Rollout) scored() bool { return !r.unscored }
 
 // Length is the number of generated tokens, with any end token.
 func (r Rollout) Length() int { return len(r.Sequence.IDs) - r.Sequence.Start }
@@ -107,26 +120,6 @@ type Clipping struct {
 
 // rewardsDiffer is false for a group in which no sample has an advantage over another.
 func rewardsDiffer(group []Rollout) bool {
+	group = lists.Filter(group, Rollout.scored)
 	return slices.ContainsFunc(group, func(r Rollout) bool { return r.Reward() != group[0].Reward() })
-}
-
-// describeRewards gives the figures that TRL logs for GRPO.
-func describeRewards(groups [][]Rollout) loop.Metrics {
-	means := stats.NewMeans(countRollouts(groups))
-	for _, group := range groups {
-		rewards := lists.Map(group, Rollout.Reward)
-		for _, reward := range rewards {
-			means.Add("reward", reward)
-			means.Add("reward_std", stats.Deviation(rewards))
-			means.AddIf("frac_reward_zero_std", !rewardsDiffer(group))
-		}
-	}
-	return means.ByName
-}
-
-func countRollouts(groups [][]Rollout) (count int) {
-	for _, group := range groups {
-		count += len(group)
-	}
-	return count
 }

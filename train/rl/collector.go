@@ -7,7 +7,6 @@ import (
 
 	"fullstep/internal/lists"
 	"fullstep/internal/seeds"
-	"fullstep/internal/stats"
 	"fullstep/model"
 	"fullstep/policy"
 	"fullstep/train/loop"
@@ -18,12 +17,16 @@ type collector struct {
 	algorithm   Algorithm
 	environment environment
 	requests    []policy.Request // by a problem's Example.Index
+	training    int              // how many of those are for training; they come first
 	updates     Updates
 	seed        uint64
 
 	weights   *model.Model
 	reference *model.Model // nil unless the algorithm needs one
 	implicit  *model.Model // likewise
+
+	completions *completionLog // may be nil
+	monitor     monitor
 }
 
 // Collect implements loop.Collector.
@@ -34,6 +37,21 @@ func (c *collector) Collect(ctx context.Context, step int, problems []loop.Examp
 	groups, err := c.environment.rollOut(ctx, c.requestsOf(problems), seeds.Step(c.seed, step))
 	if err != nil {
 		return nil, nil, err
+	}
+	metrics := describe(groups)
+	if needs.PolicyGradient && c.weights != nil {
+		if metrics["entropy"], err = c.estimateEntropy(ctx, groups, microBatchTokens); err != nil {
+			return nil, nil, err
+		}
+	}
+	if err := c.completions.add(step, groups); err != nil {
+		return nil, nil, err
+	}
+	sampled := groups
+	if needs.Resamples > 0 {
+		if groups, err = c.resample(ctx, step, groups, metrics); err != nil {
+			return nil, nil, err
+		}
 	}
 	if needs.LogProbs {
 		if err := c.addLogProbs(ctx, groups, microBatchTokens); err != nil {
@@ -52,8 +70,11 @@ func (c *collector) Collect(ctx context.Context, step int, problems []loop.Examp
 	if err != nil {
 		return nil, nil, err
 	}
-	metrics := describe(groups)
 	maps.Copy(metrics, ownMetrics)
+	if needs.Resamples > 0 { // the groups that were kept say nothing of the policy
+		maps.Copy(metrics, describeRewards(sampled))
+	}
+	c.monitor.observe(step, metrics, hasSignal(examples))
 
 	// Lay out the updates.
 	miniBatches := lists.Split(examples, c.updates.MiniBatches)
@@ -75,12 +96,33 @@ func (c *collector) Validate(ctx context.Context, problems []loop.Example) (loop
 	if err != nil {
 		return nil, err
 	}
-	means := stats.NewMeans(countRollouts(groups))
-	for _, rollout := range slices.Concat(groups...) {
-		means.Add("reward", rollout.Reward())
-		means.AddIf("accuracy", rollout.Correct())
+	metrics := describe(groups)
+	metrics["reward"] = meanReward(groups)
+	return metrics, nil
+}
+
+// resample is DAPO's dynamic sampling (arXiv 2503.14476). It replaces the groups whose rewards are all alike
+// with groups of other problems, which it chooses at random.
+func (c *collector) resample(ctx context.Context, step int, groups [][]Rollout, metrics loop.Metrics) ([][]Rollout, error) {
+	wanted := len(groups)
+	sampled := wanted
+	kept := lists.Filter(groups, rewardsDiffer)
+	for round := 1; round <= c.algorithm.Needs().Resamples && len(kept) < wanted; round++ {
+		seed := seeds.Resample(seeds.Step(c.seed, step), round)
+		// Enough to fill the batch at the rate seen so far, but no more than a batch.
+		count := min(wanted, c.training, ((wanted-len(kept))*sampled+len(kept))/(len(kept)+1))
+		requests := lists.Map(seeds.Order(seed, c.training)[:count], func(i int) policy.Request { return c.requests[i] })
+		further, err := c.environment.rollOut(ctx, requests, seed)
+		if err != nil {
+			return nil, err
+		}
+		sampled += count
+		kept = append(kept, lists.Filter(further, rewardsDiffer)...)
 	}
-	return means.ByName, nil
+	kept = kept[:min(wanted, len(kept))]
+	metrics["groups/sampled"] = float64(sampled)
+	metrics["groups/kept"] = float64(len(kept))
+	return kept, nil
 }
 
 func (c *collector) requestsOf(problems []loop.Example) []policy.Request {
@@ -89,12 +131,12 @@ func (c *collector) requestsOf(problems []loop.Example) []policy.Request {
 
 // fillTargets computes the reference's and the policy's log-probabilities, where a batch lacks them.
 func (c *collector) fillTargets(ctx context.Context, batch []loop.Example, old bool, microBatchTokens int) error {
-	if c.reference != nil && slices.ContainsFunc(batch, func(e loop.Example) bool { return e.Targets[0].Reference == nil }) {
+	if c.reference != nil && slices.ContainsFunc(batch, func(e loop.Example) bool { return e.Targets[0].Reference == nil && !e.NoGradient }) {
 		if err := loop.SetReference(ctx, c.reference, batch, microBatchTokens); err != nil {
 			return err
 		}
 	}
-	if old && slices.ContainsFunc(batch, func(e loop.Example) bool { return e.Targets[0].Old == nil }) {
+	if old && slices.ContainsFunc(batch, func(e loop.Example) bool { return e.Targets[0].Old == nil && !e.NoGradient }) {
 		return loop.SetOld(ctx, c.weights, batch, microBatchTokens)
 	}
 	return nil
@@ -119,16 +161,4 @@ func (c *collector) addLogProbs(ctx context.Context, groups [][]Rollout, microBa
 		}
 	}
 	return nil
-}
-
-// describe gives the figures that every algorithm logs, under TRL's names.
-func describe(groups [][]Rollout) loop.Metrics {
-	means := stats.NewMeans(countRollouts(groups))
-	for _, rollout := range slices.Concat(groups...) {
-		means.AddIf("accuracy", rollout.Correct())
-		means.AddIf("completions/clipped_ratio", !rollout.Response.Finished)
-		means.Add("completions/mean_length", float64(rollout.Length()))
-		means.Add("completions/mean_steps", float64(len(rollout.Response.Steps)))
-	}
-	return means.ByName
 }

@@ -1,6 +1,9 @@
 package rl
 
 import (
+	"math"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -9,6 +12,7 @@ import (
 
 	"fullstep/data"
 	"fullstep/grade"
+	"fullstep/internal/lists"
 	"fullstep/internal/testpolicy"
 	"fullstep/loss"
 	"fullstep/policy"
@@ -64,7 +68,7 @@ func TestSeedsDependOnTheStepAloneAndValidationAlwaysHasTheSame(t *testing.T) {
 	for range 2 {
 		metrics, err := c.Validate(t.Context(), problems)
 		require.NoError(t, err)
-		assert.Equal(t, loop.Metrics{"reward": 0.5, "accuracy": 0.5}, metrics)
+		assert.Subset(t, metrics, loop.Metrics{"reward": 0.5, "accuracy": 0.5})
 	}
 	seed := func(call, problem int) uint64 { return generator.Calls[call][problem].Seed }
 	assert.Equal(t, seed(0, 0), seed(2, 0))
@@ -104,6 +108,74 @@ func TestRewardsComeFromTheVerifierOrTheScorer(t *testing.T) {
 	}))
 	assert.Equal(t, [][]float64{{0.75, 0.75}, {0.25, 0.75}, {0, 0}}, shaped(loss.StepScores, 0))
 	assert.Equal(t, [][]float64{{2.75}, {0.25}, {0}}, shaped(loss.LowestScore, 2))
+}
+
+func TestARewardThatDoesNotApplyGivesNoAdvantage(t *testing.T) {
+	c, problems, _ := scripted(t, &GRPO{}, "a", "bb", "skip", "ccc")
+	length := grade.RewardFunc("length", func(s data.Sample) float64 {
+		if s.Response.Text() == "skip" {
+			return math.NaN()
+		}
+		return float64(len(s.Response.Text()))
+	})
+	c.environment.verifier = grade.Rewards{{Name: "length", Weight: 10, Verifier: length}}
+	updates, metrics, err := c.Collect(t.Context(), 0, problems[:1], 256)
+	require.NoError(t, err)
+
+	assert.Equal(t, []float64{-10, 0, 0, 10}, lists.Map(updates[0], func(e loop.Example) float64 { return e.Targets[0].Advantages[0] }))
+	assert.InDelta(t, 20, metrics["reward"], 1e-12)
+	assert.Subset(t, metrics, loop.Metrics{"rewards/length/mean": 2, "rewards/length/std": 1})
+	assert.NotContains(t, metrics, "accuracy")
+}
+
+func TestAVerdictsStepRewardsArePaidAtTheirSteps(t *testing.T) {
+	c, _, _ := scripted(t, DefaultGRPO(), right, wrong)
+	steps := grade.Func("steps", func(data.Sample) data.Verdict { return data.Verdict{Reward: 1, StepRewards: []float64{0.25, 0.5}} })
+	c.environment.verifier = grade.Rewards{{Name: "steps", Weight: 2, Verifier: steps}}
+	groups, err := c.environment.rollOut(t.Context(), c.requests[:1], 0)
+	require.NoError(t, err)
+	assert.Equal(t, []float64{0.5, 3}, groups[0][0].Episode.Rewards)
+}
+
+func TestDynamicSamplingFillsTheBatchWithGroupsThatHaveSignal(t *testing.T) {
+	grpo := &GRPO{Variants: GRPOVariants{DynamicSampling: 20}}
+	c, problems, _ := scripted(t, grpo, right, wrong)
+	c.training = len(problems)
+	c.requests[0].Problem.Answer = "5" // so that it is never solved
+
+	updates, metrics, err := c.Collect(t.Context(), 0, problems, 256)
+	require.NoError(t, err)
+	require.Len(t, updates[0], 4)
+	assert.False(t, slices.ContainsFunc(updates[0], func(e loop.Example) bool { return e.NoGradient }))
+	assert.Subset(t, metrics, loop.Metrics{"groups/kept": 2, "reward": 0.25, "accuracy": 0.25, "frac_reward_zero_std": 0.5}, "which are of the first batch")
+
+	c.requests[1].Problem.Answer = "5"
+	grpo.Variants.DynamicSampling = 2
+	updates, metrics, err = c.Collect(t.Context(), 0, problems, 256)
+	require.NoError(t, err)
+	assert.Empty(t, updates)
+	assert.Equal(t, 6.0, metrics["groups/sampled"])
+}
+
+func TestTheCompletionLogIsBoundedAndForgetsStepsThatAreTakenAgain(t *testing.T) {
+	c, _, _ := scripted(t, DefaultGRPO(), right, strings.Repeat("x", mostGroupBytes), wrong)
+	groups, err := c.environment.rollOut(t.Context(), c.requests, 0)
+	require.NoError(t, err)
+	dir := t.TempDir()
+	const steps = 3 * mostLoggedGroups
+	for _, resumedAt := range []int{0, 4} {
+		log := newCompletionLog(dir, steps)
+		for step := resumedAt; step < 10; step++ {
+			require.NoError(t, log.add(step, groups))
+		}
+	}
+	rows, err := data.ReadRows(filepath.Join(dir, "completions.jsonl"), 0)
+	require.NoError(t, err)
+	logged := lists.Map(rows, func(row data.Row) (step int) {
+		require.NoError(t, row.Get("step", &step))
+		return step
+	})
+	assert.Equal(t, []int{1, 1, 4, 4, 7, 7, 10, 10}, logged)
 }
 
 func TestTheLowestScoreIsChargedToItsStepOnlyWithACritic(t *testing.T) {

@@ -1,6 +1,8 @@
 package rl
 
 import (
+	"cmp"
+
 	"fullstep/grade"
 	"fullstep/internal/input"
 	"fullstep/internal/settings"
@@ -34,7 +36,7 @@ var defaults = trainer.Defaults{
 // RewardConfig says how a reward model's scores become rewards.
 type RewardConfig struct {
 	Rewards      string  `enum:"auto,outcome,steps,lowest" default:"auto" help:"outcome is one reward at the end: the reward model's, or without one the verifier's. steps is each step's score at its end, which pays for extra steps. lowest is the lowest step's score, which does not. auto is lowest with a step reward model, else outcome."`
-	AnswerWeight float64 `min:"0" default:"${answerWeight=0}" help:"With a reward model, also pay this much for a right answer."`
+	AnswerWeight float64 `min:"0" default:"${answerWeight=0}" help:"With a reward model, also pay this much for a right answer; with --reward, this times the rewards (default 1)."`
 }
 
 // Updates says how often the weights are updated on a step's samples.
@@ -46,7 +48,10 @@ type Updates struct {
 func (u Updates) single() bool { return u.Passes*u.MiniBatches == 1 }
 
 // resolve replaces "auto", and refuses rewards that the scorer, which may be nil, cannot give.
-func (r *RewardConfig) resolve(scorer prm.Scorer) error {
+func (r *RewardConfig) resolve(scorer prm.Scorer, grading grade.Grading) error {
+	if scorer != nil && len(grading.Reward) > 0 {
+		r.AnswerWeight = cmp.Or(r.AnswerWeight, 1)
+	}
 	scoresSteps := scorer != nil && scorer.ScoresSteps()
 	if r.Rewards == "auto" {
 		r.Rewards = string(loss.LastScore)

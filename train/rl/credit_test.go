@@ -62,6 +62,62 @@ func TestGRPONormalisesRewardsWithinEachGroup(t *testing.T) {
 	assert.InDeltaMapValues(t, loop.Metrics{"reward": 5.0 / 8, "reward_std": 0.25, "frac_reward_zero_std": 0.5}, metrics, 1e-12)
 }
 
+func TestGRPOsBaselinesAndScales(t *testing.T) {
+	// The first group has the mean 1/4 and the deviation 1/2. With the second, the deviation is √(3/10).
+	groups := [][]Rollout{
+		{rollout(true, 1), rollout(false, 2), rollout(false, 3), rollout(false, 4)},
+		{rollout(true, 1), rollout(true, 2)},
+	}
+	for variants, want := range map[GRPOVariants][]float64{
+		{ScaleRewards: "none"}:                     {0.75, -0.25},
+		{ScaleRewards: "batch"}:                    {0.75 / math.Sqrt(0.3), -0.25 / math.Sqrt(0.3)},
+		{ScaleRewards: "none", LeaveOneOut: true}:  {1, -1.0 / 3},
+		{ScaleRewards: "group", LeaveOneOut: true}: {2, -2.0 / 3},
+	} {
+		examples, _ := credit(t, GRPO{Variants: variants}, groups...)
+		assert.InDeltaSlice(t, want, slices.Concat(examples[0].Targets[0].Advantages, examples[1].Targets[0].Advantages), 1e-3, "%+v", variants)
+	}
+}
+
+func TestAGroupWithoutSignalIsRunOnlyForItsKLTerm(t *testing.T) {
+	alike := []Rollout{rollout(false, 1), rollout(false, 2), rollout(false, 3)}
+	for i := range alike {
+		alike[i].Episode.Rewards[0] = 0.1 // whose mean is not exactly 0.1
+	}
+	for _, beta := range []float64{0, 0.04} {
+		examples, _ := credit(t, GRPO{Clipping: Clipping{Beta: beta}}, alike)
+		assert.Equal(t, beta == 0, examples[0].NoGradient)
+		assert.False(t, hasSignal(examples))
+	}
+}
+
+func TestAMaskedSampleCountsInTheBaselineAndHasNoTokens(t *testing.T) {
+	finished, truncated := rollout(true, 1), rollout(false, 2, 3)
+	finished.Response.Finished = true
+	examples, _ := credit(t, GRPO{Variants: GRPOVariants{MaskTruncated: true}}, []Rollout{finished, truncated})
+	assert.Equal(t, []float64{0.5}, examples[0].Targets[0].Advantages)
+	assert.Equal(t, [][]int32{{1}, {}}, responseIDs(examples))
+	assert.True(t, examples[1].NoGradient)
+}
+
+func TestRealRewardsChooseWhatIsImitatedAndPreferred(t *testing.T) {
+	var group []Rollout
+	for id, reward := range []float64{0.2, 0.9, -1, 0.7} {
+		r := rollout(false, int32(id))
+		r.Response.Finished = true
+		r.Verdict = &data.Verdict{Ungraded: true, Reward: reward}
+		r.Episode = r.Episode.Whole(reward)
+		group = append(group, r)
+	}
+	kept, _ := credit(t, RejectionFineTuning{}, group)
+	assert.Equal(t, [][]int32{{1}}, responseIDs(kept))
+
+	dpo := DefaultOnlineDPO()
+	dpo.Pairing.Top = 1
+	pairs, _ := credit(t, dpo, group)
+	assert.Equal(t, [][]int32{{1}, {2}}, responseIDs(pairs))
+}
+
 func TestGRPOSumsStepRewardsFromEachTokenOn(t *testing.T) {
 	long, short := rollout(true, 1, 2), rollout(false, 3)
 	long.Episode = loss.Episode{Row: long.Sequence, Rewards: []float64{1, 0.5}}

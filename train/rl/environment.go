@@ -6,8 +6,10 @@ import (
 
 	"fullstep/data"
 	"fullstep/grade"
+	"fullstep/internal/lists"
 	"fullstep/internal/ranks"
 	"fullstep/internal/seeds"
+	"fullstep/internal/stats"
 	"fullstep/loss"
 	"fullstep/policy"
 	"fullstep/prm"
@@ -53,13 +55,27 @@ func (e environment) rollOut(ctx context.Context, requests []policy.Request, see
 		for _, sample := range samples[i] {
 			groups[i] = append(groups[i], e.reward(sample))
 		}
+		giveUnscoredTheMean(groups[i])
 	}
 	return groups, nil
+}
+
+// giveUnscoredTheMean leaves a roll-out that no reward applies to without an advantage, where 0 might be the best or the worst.
+func giveUnscoredTheMean(group []Rollout) {
+	mean := stats.Mean(lists.Map(lists.Filter(group, Rollout.scored), Rollout.Reward))
+	for i, rollout := range group {
+		if !rollout.scored() {
+			group[i].Episode = rollout.Episode.Whole(mean)
+		}
+	}
 }
 
 // onRankZero gives every rank the same verdicts. They decide how many updates a step has, and a user's
 // verifier may not give the same ones twice.
 type onRankZero struct{ grade.Verifier }
+
+// Unwrap is for grade.IsRewards.
+func (v onRankZero) Unwrap() grade.Verifier { return v.Verifier }
 
 func (v onRankZero) Verify(ctx context.Context, samples []data.Sample) ([]data.Verdict, error) {
 	verifies := ranks.IsRankZero()
@@ -83,12 +99,18 @@ func (e environment) sequence(sample data.Sample) data.Sequence {
 }
 
 func (e environment) reward(sample data.Sample) Rollout {
-	rollout := Rollout{Sample: sample, Sequence: e.sequence(sample)}
-	if e.scorer == nil {
-		rollout.Episode = loss.Episode{Row: rollout.Sequence}.Whole(sample.Verdict.Reward)
-		return rollout
+	rollout := Rollout{Sample: sample, Sequence: e.sequence(sample), MaxLength: e.decoding.MaxNewTokens}
+	verdict := sample.Verdict
+	switch {
+	case e.scorer != nil:
+		answered := grade.FinalAnswer(e.verifier, sample.Response) != ""
+		rollout.Episode = e.shape.Episode(rollout.Sequence, sample.StepRewards, answered, e.answerWeight*verdict.Total())
+	case len(verdict.StepRewards) > 0:
+		rollout.StepRewards = verdict.StepRewards
+		rollout.Episode = loss.StepScores.Episode(rollout.Sequence, verdict.StepRewards, true, verdict.Reward)
+	default:
+		rollout.unscored = verdict.Unscored
+		rollout.Episode = loss.Episode{Row: rollout.Sequence}.Whole(verdict.Reward)
 	}
-	answered := grade.FinalAnswer(e.verifier, sample.Response) != ""
-	rollout.Episode = e.shape.Episode(rollout.Sequence, sample.StepRewards, answered, e.answerWeight*sample.Verdict.Reward)
 	return rollout
 }

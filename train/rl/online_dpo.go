@@ -1,6 +1,8 @@
 package rl
 
 import (
+	"slices"
+
 	"fullstep/data"
 	"fullstep/internal/input"
 	"fullstep/internal/lists"
@@ -14,7 +16,7 @@ import (
 // pairs at once. With a reward model and the loss full-step, it is Full-Step-DPO on fresh samples. It
 // chooses and weights pairs by the same code as the verbs pairs and dpo.
 //
-// Unlike TRL's online DPO, which ranks two samples by a reward model, it pairs by the verifier.
+// Unlike TRL's online DPO, which ranks two samples by a reward model, it pairs by the verifier's verdicts or rewards.
 type OnlineDPO struct {
 	Pairing    prm.Pairing        `embed:""`
 	Preference trainer.Preference `embed:""`
@@ -42,8 +44,13 @@ func (o OnlineDPO) Check() error {
 
 // Credit makes the pairs, and weights their steps if the loss does.
 func (o OnlineDPO) Credit(groups [][]Rollout) ([]loop.Example, loop.Metrics, error) {
+	hasOnlyWholeReward := func(r Rollout) bool { return len(r.Verdict.ByName) > 0 && r.StepRewards == nil }
+	if all := slices.Concat(groups...); o.Needs().StepRewards && len(all) > 0 && len(lists.Filter(all, hasOnlyWholeReward)) == len(all) {
+		return nil, nil, input.Errorf(`--loss %s needs a score for each step, and no sample of a step got one; pass --reward-model, or have a --reward give "step_rewards"`, o.Preference.Loss)
+	}
 	var examples []loop.Example
 	for _, group := range groups {
+		group = lists.Filter(group, Rollout.scored)
 		if o.Needs().StepRewards { // a sample that was too long to be scored has no weights
 			group = lists.Filter(group, func(r Rollout) bool { return r.StepRewards != nil })
 		}

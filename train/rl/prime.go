@@ -3,6 +3,7 @@ package rl
 import (
 	"slices"
 
+	"fullstep/data"
 	"fullstep/internal/lists"
 	"fullstep/internal/settings"
 	"fullstep/loss"
@@ -68,7 +69,11 @@ func (p PRIME) Credit(groups [][]Rollout) ([]loop.Example, loop.Metrics, error) 
 
 	var examples []loop.Example
 	for i, rollout := range rollouts {
-		examples = append(examples, rollout.Example(advantages[i]))
+		example := rollout.Example(advantages[i])
+		if rollout.ImplicitRewards != nil && !rollout.Graded() { // then the outcome is whether it beat the others
+			example.Targets[0].Labels = []float64{data.BinaryVerdict(outcomes[i] > 0).Reward}
+		}
+		examples = append(examples, example)
 	}
 	return examples, describeRewards(groups), nil
 }

@@ -1,11 +1,15 @@
 package rl
 
 import (
+	"slices"
+
+	"fullstep/internal/lists"
 	"fullstep/train/loop"
 )
 
 // RejectionFineTuning is SFT on the policy's own right samples (arXiv 2308.01825), with fresh samples at
-// every step. A solution that a problem's group repeats counts once.
+// every step. A solution that a problem's group repeats counts once. Where the rewards do not say which
+// samples are right, it takes those with their group's highest reward, as RAFT does (arXiv 2304.06767).
 type RejectionFineTuning struct{}
 
 // Name implements Algorithm.
@@ -19,14 +23,22 @@ func (RejectionFineTuning) Credit(groups [][]Rollout) ([]loop.Example, loop.Metr
 	var examples []loop.Example
 	for _, group := range groups {
 		seen := map[string]bool{}
-		for _, rollout := range group {
-			if text := rollout.Response.Text(); rollout.Correct() && !seen[text] {
+		for _, rollout := range accepted(group) {
+			if text := rollout.Response.Text(); !seen[text] {
 				seen[text] = true
 				examples = append(examples, rollout.Example(nil))
 			}
 		}
 	}
 	return examples, loop.Metrics{"kept_samples": float64(len(examples))}, nil
+}
+
+func accepted(group []Rollout) []Rollout {
+	if slices.ContainsFunc(group, Rollout.Graded) || !rewardsDiffer(group) {
+		return lists.Filter(group, Rollout.Correct)
+	}
+	highest := slices.Max(lists.Map(group, Rollout.Reward))
+	return lists.Filter(group, func(r Rollout) bool { return r.Reward() == highest && r.Response.Finished })
 }
 
 // Objective is the negative log-likelihood.

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"fullstep/data"
+	"fullstep/grade"
 	"fullstep/internal/input"
 	"fullstep/internal/settings"
 	"fullstep/internal/skipped"
@@ -31,6 +32,11 @@ func (t Trainer) Run(ctx context.Context, machine *policy.Machine) error {
 	needs := t.Algorithm.Needs()
 	c.Grading = c.Grading.Resolved()
 	c.Updates.Passes = cmp.Or(c.Updates.Passes, needs.Passes, 1)
+	c.Trainer.Source.Bare = c.Grading.OwnTask()
+	verifier, err := workdir.Watch(c.Grading, machine)
+	if err != nil {
+		return err
+	}
 
 	rewardModel, err := prm.OpenScorer(ctx, machine, c.RewardModel, c.Trainer.Training.MicroBatchTokens)
 	if err != nil {
@@ -41,10 +47,11 @@ func (t Trainer) Run(ctx context.Context, machine *policy.Machine) error {
 	if settings.IsNil(scorer) {
 		scorer = rewardModel.Scorer()
 	}
-	if err := c.RewardConfig.resolve(scorer); err != nil {
+	if err := c.RewardConfig.resolve(scorer, c.Grading); err != nil {
 		return err
 	}
-	if needs.StepRewards && (scorer == nil || !scorer.ScoresSteps()) {
+	mayScoreSteps := scorer != nil && scorer.ScoresSteps() || scorer == nil && grade.IsRewards(verifier)
+	if needs.StepRewards && !mayScoreSteps {
 		return input.Errorf("%s needs a score for each step with these settings; pass --reward-model with a step reward model", t.Algorithm.Name())
 	}
 
@@ -53,7 +60,7 @@ func (t Trainer) Run(ctx context.Context, machine *policy.Machine) error {
 		decoding:     c.Decoding,
 		maxSamples:   c.MaxSamples,
 		forking:      needs.Forking,
-		verifier:     workdir.Watch(c.Grading),
+		verifier:     verifier,
 		scorer:       scorer,
 		shape:        c.RewardConfig.shape(needs),
 		answerWeight: c.RewardConfig.AnswerWeight,
@@ -65,10 +72,20 @@ func (t Trainer) Run(ctx context.Context, machine *policy.Machine) error {
 	if folds := rewardModel.Folds(); folds != nil {
 		job.Memory.RewardModel = folds[0].Checkpoint
 	}
-	job.Setup = func(_ context.Context, session trainer.Session) (loop.Objective, error) {
+	var teacher *policy.Model
+	if needs.Teacher != "" {
+		if teacher, err = addTeacher(ctx, machine, &job, needs.Teacher); err != nil {
+			return err
+		}
+	}
+	job.Setup = func(ctx context.Context, session trainer.Session) (loop.Objective, error) {
 		local := policy.Loaded(job.Start, session.Weights)
 		rewardModel.ShareBase(local)
+		step.completions = newCompletionLog(c.Trainer.Out, session.Settings.Steps(len(job.Examples)))
 		objective, err := step.start(local, session.Weights)
+		if err == nil && teacher != nil {
+			err = step.startTeacher(ctx, teacher, local)
+		}
 		if err == nil && needs.Implicit != nil {
 			objective.Auxiliary, err = step.startImplicit(*needs.Implicit, job.Start.Files, session.Tuning, session.Settings.LearningRate)
 		}
@@ -82,6 +99,7 @@ func (t *Trainer) check() error {
 	if settings.IsNil(t.Algorithm) {
 		return input.Errorf("there is no algorithm; set one, such as rl.DefaultGRPO()")
 	}
+	settings.Each(t.Algorithm, func(v *GRPOVariants) { *v = v.OrDefaults() })
 	if err := settings.Check(t); err != nil {
 		return err
 	}
@@ -119,12 +137,14 @@ func (t *Trainer) newJob(ctx context.Context, step *collector) (trainer.Job, err
 	c := &t.Config
 	needs := t.Algorithm.Needs()
 	scorerID := "none"
-	read := data.ReadProblems
-	if scorer := step.environment.scorer; scorer != nil {
+	scorer := step.environment.scorer
+	if scorer != nil {
 		scorerID = scorer.ID()
-		if c.RewardConfig.AnswerWeight == 0 && !needs.Verdicts {
-			read = readQuestions
-		}
+	}
+	read := c.Grading.ReadProblems
+	answersOptional := needs.Teacher != "" || scorer != nil && c.RewardConfig.AnswerWeight == 0 && !needs.Verdicts
+	if answersOptional && c.Grading.NeedsAnswers() {
+		read = readQuestions
 	}
 	problems, err := trainer.ReadData(ctx, c.Trainer, read)
 	if err != nil {
@@ -146,6 +166,7 @@ func (t *Trainer) newJob(ctx context.Context, step *collector) (trainer.Job, err
 	if job.Examples, err = step.addProblems(job.Start, problems.Training, c.Trainer.Training.MaxLength); err != nil {
 		return job, err
 	}
+	step.training = len(step.requests)
 	for _, request := range step.requests {
 		job.Problems = append(job.Problems, request.Problem.Prompt)
 	}
@@ -153,7 +174,7 @@ func (t *Trainer) newJob(ctx context.Context, step *collector) (trainer.Job, err
 	return job, err
 }
 
-// readQuestions reads problems that need no answer, because a reward model alone rewards them.
+// readQuestions reads problems that need no answer, because a reward model or a teacher is all that they are trained by.
 func readQuestions(ctx context.Context, in data.Input) ([]data.Problem, string, error) {
 	return data.Read(ctx, in, data.ParseQuestion)
 }

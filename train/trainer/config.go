@@ -55,6 +55,7 @@ type Defaults struct {
 type Training struct {
 	LoRARank         *int    `name:"lora-rank" min:"0" max:"10000000" placeholder:"N" help:"The rank of a new adapter (default 16); 0 trains all weights."`
 	LoRAAlpha        float64 `name:"lora-alpha" min:"0" placeholder:"X" help:"LoRA's alpha (default twice the rank)."`
+	LoRADropout      float64 `name:"lora-dropout" hidden:"" free:""` // only to be refused by name
 	MaxLength        int     `min:"0" placeholder:"N" help:"Rows with more tokens are left out and counted, never truncated (default: the model's context)."`
 	LRSchedule       string  `name:"lr-schedule" enum:"linear,cosine,constant" default:"linear" help:"How the learning rate decays: ${enum}."`
 	LRWarmup         float64 `name:"lr-warmup" min:"0" max:"1" default:"0.05" help:"The share of the steps over which the learning rate rises."`
@@ -140,6 +141,8 @@ func (t *Training) resolveAdapter(start *policy.Checkpoint) (rank int, err error
 		rank = *t.LoRARank
 	}
 	switch {
+	case t.LoRADropout != 0:
+		return 0, input.Errorf("--lora-dropout is %v, and adapters are trained without dropout, since samples that share a prefix share its computation; leave it out", t.LoRADropout)
 	case start.Files.Random && chosen && rank != 0:
 		return 0, input.Errorf("--lora-rank %d: a model that starts from a configuration trains all its weights; leave the flag out", rank)
 	case start.Files.Random || rank == 0:

@@ -16,6 +16,7 @@ type Memory struct {
 	Reference   bool               // a frozen copy of the policy
 	Auxiliary   bool               // another copy, which is trained too
 	RewardModel *policy.Checkpoint // may be nil
+	Teacher     *policy.Checkpoint // likewise
 	NewTokens   int                // the most that sampling adds to an example
 }
 
@@ -43,8 +44,10 @@ func (t Training) work(d *device.Device, start *policy.Checkpoint, tokens int, e
 		return w, input.Errorf("--quantize is for frozen weights, and all weights are to be trained; leave it out, or train an adapter on a model that has weights")
 	}
 	// Adapters on one base share its weights.
-	if other := extra.RewardModel; other != nil && (w.LoRARank == 0 || other.Files.Dir != start.Files.Dir) {
-		w.Beside = other.Config.Needs(d, model.Work{Quantize: w.Quantize}).Weights
+	for _, other := range []*policy.Checkpoint{extra.RewardModel, extra.Teacher} {
+		if other != nil && (w.LoRARank == 0 || other.Files.Dir != start.Files.Dir) {
+			w.Beside += other.Config.Needs(d, model.Work{Quantize: w.Quantize}).Weights
+		}
 	}
 	if extra.Auxiliary {
 		w.Beside += start.Config.Needs(d, model.Work{Devices: w.Devices, Trains: true, LoRARank: w.LoRARank}).State

@@ -21,7 +21,10 @@ import (
 type SFT struct {
 	Config        Config               `embed:""`
 	Learn         []string             `enum:"solve,refine,summarize" default:"solve" help:"One or more of: solve, from right samples or reference solutions; refine, which is critique and rewrite, from graded samples; summarize, from a --trace file."`
+	Targets       Targets              `embed:""`
 	RefinePrompts policy.RefinePrompts `embed:"" group:"search"`
+
+	format data.Format // of the prompts, once that is known
 }
 
 // DefaultSFT returns the command's defaults.
@@ -33,15 +36,9 @@ var sftDefaults = Defaults{
 	FromScratch: Schedule{LR: 3e-3, BatchSize: 32},
 }
 
-// Demonstration is a response to imitate, or the reason why a row has none.
-type Demonstration struct {
-	data.Solution
-	Problem data.Prompt // Prompt may be more than this, such as a request for a critique
-	Skipped string
-}
-
 // Run trains, and leaves the model in Config.Out/final.
 func (s SFT) Run(ctx context.Context, machine *policy.Machine) error {
+	s.Targets.AnswerLine = cmp.Or(s.Targets.AnswerLine, "auto")
 	if err := settings.Check(&s); err != nil {
 		return err
 	}
@@ -50,7 +47,9 @@ func (s SFT) Run(ctx context.Context, machine *policy.Machine) error {
 		return err
 	}
 	hasTrajectory := false
-	err = s.eachSolution(ctx, rows.Training, func(d Demonstration) error {
+	asWritten := s
+	asWritten.Targets.AnswerLine = "off" // which asks least of a row, while the prompt is not known
+	err = asWritten.eachSolution(ctx, rows.Training, func(d Demonstration) error {
 		hasTrajectory = hasTrajectory || rag.HasTrajectory(d.Row)
 		return nil
 	})
@@ -61,6 +60,9 @@ func (s SFT) Run(ctx context.Context, machine *policy.Machine) error {
 		s.Config.Source.DefaultTemplate = rag.PromptTemplate
 	}
 
+	if s.Targets.AnswerLine != "off" && beganWithAnswerLines(s.Config.Out) {
+		s.Targets.always = true
+	}
 	var start *policy.Checkpoint
 	if s.Config.Source.FromScratch() {
 		dir, err := os.MkdirTemp("", "fullstep-")
@@ -72,6 +74,10 @@ func (s SFT) Run(ctx context.Context, machine *policy.Machine) error {
 			return err
 		}
 	} else if start, err = s.Config.Resolve(ctx, sftDefaults); err != nil {
+		return err
+	}
+	s.format = start.Format
+	if err := s.warnOfUnstatedAnswers(ctx, rows.Training); err != nil {
 		return err
 	}
 	if err := s.adoptRefinePrompts(start); err != nil {
@@ -93,7 +99,7 @@ func (s SFT) solutionsIn(row data.Row) ([]Demonstration, error) {
 	if !s.learns("solve") {
 		return nil, nil
 	}
-	own, err := ParseDemonstrations(row)
+	own, err := s.Targets.Demonstrations(row, s.format)
 	if err != nil || own[0].Skipped != "" && s.learns("refine") { // which has a use for wrong samples, and counts the rest
 		return nil, err
 	}
@@ -111,67 +117,6 @@ func (s SFT) eachSolution(ctx context.Context, rows []data.Row, visit func(Demon
 		return nil
 	})
 }
-
-// ParseDemonstrations takes a row's completion unless it was graded wrong, or else its reference solution.
-// It gives one demonstration, or one for each step of a trajectory.
-func ParseDemonstrations(row data.Row) ([]Demonstration, error) {
-	parse := parseCompletion
-	if row.Has("answer") && !row.Has("completion") && !row.Has("completions") && !row.Has("messages") {
-		parse = parseReferenceSolution
-	}
-	d, err := parse(row)
-	if err != nil {
-		return nil, err
-	}
-	d.Problem = d.Prompt
-	if d.Skipped != "" || !rag.HasTrajectory(row) {
-		return []Demonstration{d}, nil
-	}
-	trajectory, err := rag.ParseTrajectory(row)
-	if err != nil {
-		return nil, err
-	}
-	if len(trajectory.Steps) == 0 {
-		return nil, row.Errorf("the trajectory has no steps; remove the row")
-	}
-	var steps []Demonstration
-	for _, response := range trajectory.Responses() {
-		d.Response = response
-		steps = append(steps, d)
-	}
-	return steps, nil
-}
-
-func parseCompletion(row data.Row) (Demonstration, error) {
-	solution, err := data.ParseSolution(row)
-	if err != nil {
-		return Demonstration{}, err
-	}
-	d := Demonstration{Solution: solution}
-	if row.IsNull("correct") {
-		d.Skipped = `whose "correct" is null`
-	}
-	if !row.Has("correct") {
-		return d, nil
-	}
-	var correct bool
-	err = row.Get("correct", &correct)
-	if !correct {
-		d.Skipped = "that were graded wrong"
-	}
-	return d, err
-}
-
-func parseReferenceSolution(row data.Row) (Demonstration, error) {
-	problem, err := data.ParseProblem(row)
-	d := Demonstration{Solution: data.Solution{Row: row, Prompt: problem.Prompt, Response: finished(data.SplitSteps(problem.Worked)...)}}
-	if problem.Worked == "" {
-		d.Skipped = `with no reference solution, in "completion", "solution" or a GSM8K-style "answer"`
-	}
-	return d, err
-}
-
-func finished(steps ...string) data.Response { return data.Response{Steps: steps, Finished: true} }
 
 // encoder makes a record of each row's solutions, and after those, of each other thing to be learned from the rows.
 func (s SFT) encoder(start *policy.Checkpoint) fileEncoder {
@@ -226,6 +171,10 @@ func (s *SFT) startFromConfig(ctx context.Context, dir string, rows []data.Row) 
 	if err := os.WriteFile(filepath.Join(dir, model.ConfigFile), text, 0o644); err != nil {
 		return nil, err
 	}
+	s.format = data.Format{System: source.System, PromptTemplate: cmp.Or(source.PromptTemplate, source.DefaultTemplate, data.DefaultPromptTemplate)}
+	if source.Bare {
+		s.format.PromptTemplate = cmp.Or(source.PromptTemplate, data.BarePromptTemplate)
+	}
 	var texts []string
 	err = s.eachSolution(ctx, rows, func(d Demonstration) error {
 		prompt, response := d.Prompt.String(), d.Response.Prefix+d.Response.Text()
@@ -234,7 +183,7 @@ func (s *SFT) startFromConfig(ctx context.Context, dir string, rows []data.Row) 
 		}
 		texts = append(texts, prompt, response)
 		if d.Prompt.Question != "" {
-			texts = append(texts, source.System, cmp.Or(source.PromptTemplate, source.DefaultTemplate, data.DefaultPromptTemplate))
+			texts = append(texts, s.format.System, s.format.PromptTemplate)
 		}
 		return nil
 	})

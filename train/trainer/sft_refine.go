@@ -53,7 +53,7 @@ func (s SFT) refinements(encoder *data.Encoder, rows []data.Row) ([]Demonstratio
 		for _, sample := range group {
 			if text := sample.Response.Text(); !seen[text] {
 				seen[text] = true
-				demonstrations = append(demonstrations, s.refinement(encoder, sample, nearestRight(sample, group))...)
+				demonstrations = append(demonstrations, s.refinement(encoder, sample, s.nearestRight(sample, group))...)
 			}
 		}
 	}
@@ -68,6 +68,8 @@ func (s SFT) refinement(encoder *data.Encoder, sample data.Sample, right []strin
 	switch {
 	case sample.Verdict == nil:
 		return skip(skipped.NoAnswer)
+	case !sample.Graded():
+		return skip(skipped.Ungraded)
 	case !sample.Response.Finished:
 		return skip("that were truncated")
 	case right == nil:
@@ -89,7 +91,7 @@ func (s SFT) refinement(encoder *data.Encoder, sample data.Sample, right []strin
 }
 
 // nearestRight is the steps of the right sample that starts most like this one, or else of the reference solution.
-func nearestRight(sample data.Sample, group []data.Sample) []string {
+func (s SFT) nearestRight(sample data.Sample, group []data.Sample) []string {
 	if sample.Correct() {
 		return sample.Response.Steps
 	}
@@ -107,7 +109,7 @@ func nearestRight(sample data.Sample, group []data.Sample) []string {
 	if err != nil {
 		return nil // a graded row need not have an answer
 	}
-	return data.SplitSteps(problem.Worked)
+	return data.SplitSteps(s.Targets.referenceSolution(problem, s.format))
 }
 
 // summaries demonstrates writing each traced tree's best right solution, or else the reference one, from
@@ -126,7 +128,7 @@ func (s SFT) summaries(rows []data.Row) ([]Demonstration, error) {
 			return Demonstration{}, err
 		}
 		ranked := solve.RankedSolutions(tree)
-		target := problem.Worked
+		target := s.Targets.referenceSolution(problem, s.format)
 		if right := slices.IndexFunc(ranked, func(text string) bool { return grade.Correct(problem.Answer, text) }); right >= 0 {
 			target = ranked[right]
 		}

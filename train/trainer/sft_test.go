@@ -26,15 +26,43 @@ func TestADemonstrationIsARightSampleOrTheReferenceSolution(t *testing.T) {
 		{row: sampleRow("It is 4.").With("correct", false), text: "It is 4.", skipped: "that were graded wrong"},
 		{row: sampleRow("It is 4.").With("correct", nil), text: "It is 4.", skipped: `whose "correct" is null`},
 	} {
-		parsed, err := ParseDemonstrations(c.row)
+		parsed, err := Targets{}.Demonstrations(c.row, data.Format{})
 		require.NoError(t, err)
 		require.Len(t, parsed, 1)
 		assert.Equal(t, c.text, parsed[0].Response.Text())
 		assert.Equal(t, c.skipped, parsed[0].Skipped)
 	}
-	parsed, err := ParseDemonstrations(problem)
+	parsed, err := Targets{}.Demonstrations(problem, data.Format{})
 	require.NoError(t, err)
 	assert.Contains(t, parsed[0].Skipped, "no reference solution")
+}
+
+func TestTheAnswerLineIsAddedOnlyWhereThePromptAsksForIt(t *testing.T) {
+	row := data.NewRow().With("question", "Count the users.").With("solution", "SELECT count(*) FROM users")
+	answered := row.With("answer", "n/a")
+	own := data.Format{PromptTemplate: "Write SQL: {question}"}
+	const written, withLine = "SELECT count(*) FROM users", "SELECT count(*) FROM users\nThe answer is: n/a"
+	for i, c := range []struct {
+		row    data.Row
+		flag   string
+		format data.Format
+		want   string
+	}{
+		{answered, "auto", data.Format{}, withLine},
+		{answered, "off", data.Format{}, written},
+		{answered, "auto", own, written},
+		{answered, "on", own, withLine},
+		{answered, "auto", data.Format{System: `End with "The answer is: …".`, PromptTemplate: "{question}"}, withLine},
+		{answered.Without("question").With("prompt", []data.Message{{Role: "user", Content: "Count."}}), "auto", data.Format{}, written},
+		{row, "auto", own, written},
+		{row.With("answer", []int{1, 2}), "auto", own, written},
+		{row.With("answer", "So 2 <<1+1=2>>\n#### 2"), "auto", own, "So 2\n#### 2"},
+	} {
+		parsed, err := Targets{AnswerLine: c.flag}.Demonstrations(c.row, c.format)
+		require.NoError(t, err, i)
+		assert.Empty(t, parsed[0].Skipped, i)
+		assert.Equal(t, c.want, parsed[0].Response.Text(), i)
+	}
 }
 
 func TestAWrongSampleIsRewrittenAsTheRightOneThatStartsMostLikeIt(t *testing.T) {

@@ -61,7 +61,7 @@ type Session struct {
 }
 
 // trainingFiles is what a training folder holds besides its settings, its checkpoints and its result.
-var trainingFiles = []string{stored.Metrics, stored.Best, stored.Results, stored.Reference, stored.ReferenceLogProbs, tensorboard.FileName}
+var trainingFiles = []string{stored.Metrics, stored.Best, stored.Results, stored.Reference, stored.ReferenceLogProbs, stored.Completions, tensorboard.FileName}
 
 // Train runs a job in c.Out, unless that holds its result already.
 func (c *Config) Train(ctx context.Context, machine *policy.Machine, job Job) error {

@@ -10,12 +10,13 @@ import (
 	"fullstep/grade"
 	"fullstep/policy"
 	"fullstep/prm"
+	"fullstep/train/trainer"
 )
 
 // readSamples takes each pair's sides, with the chosen one's answer for gold, or each problem's reference solution.
 func (s Bench) readSamples(ctx context.Context) ([]data.Sample, error) {
 	byRow, _, err := data.Read(ctx, data.Input{Data: s.Data, Limit: s.Limit}, func(row data.Row) (samples []data.Sample, err error) {
-		parsed, err := parseAnyRow(row)
+		parsed, err := parseAnyRow(row, trainer.Targets{}, data.Format{})
 		if err != nil {
 			return nil, err
 		}

@@ -17,10 +17,11 @@ import (
 
 // Inspect shows what rows would be trained on.
 type Inspect struct {
-	Source    policy.Source `embed:""`
-	Input     data.Input    `embed:""`
-	Show      int           `min:"0" default:"3" help:"How many rows to print in full."`
-	MaxLength int           `min:"0" placeholder:"N" help:"Rows with more tokens would be left out of training (default: the model's context)."`
+	Source    policy.Source   `embed:""`
+	Input     data.Input      `embed:""`
+	Targets   trainer.Targets `embed:""`
+	Show      int             `min:"0" default:"3" help:"How many rows to print in full."`
+	MaxLength int             `min:"0" placeholder:"N" help:"Rows with more tokens would be left out of training (default: the model's context)."`
 }
 
 // anyRow is a row of any kind, as a prompt and its named responses.
@@ -31,7 +32,7 @@ type anyRow struct {
 	responses []data.Response
 }
 
-func parseAnyRow(row data.Row) (anyRow, error) {
+func parseAnyRow(row data.Row, targets trainer.Targets, format data.Format) (anyRow, error) {
 	if row.Has("chosen") || row.Has("rejected") {
 		// The rewards are left aside: a wrong count of them is one of the reasons to be here.
 		pair, err := data.ParsePair(row.Without("chosen_step_rewards", "rejected_step_rewards"))
@@ -43,7 +44,7 @@ func parseAnyRow(row data.Row) (anyRow, error) {
 		shown = shown.Without("trajectory")
 		trajectory = rag.Trajectory{}
 	}
-	demonstrations, err := trainer.ParseDemonstrations(shown)
+	demonstrations, err := targets.Demonstrations(shown, format)
 	if err != nil {
 		return anyRow{}, err
 	}
@@ -118,7 +119,7 @@ func (n *inspection) add(ctx context.Context, rows []data.Row) error {
 		example data.Example
 	}
 	encode := func(i int) (e encodedRow, err error) {
-		if e.anyRow, err = parseAnyRow(rows[i]); err == nil {
+		if e.anyRow, err = parseAnyRow(rows[i], n.flags.Targets, n.checkpoint.Format); err == nil {
 			e.example, err = n.checkpoint.Encode(e.row, e.prompt, e.responses...)
 		}
 		return e, err
@@ -131,8 +132,10 @@ func (n *inspection) add(ctx context.Context, rows []data.Row) error {
 
 // openModel takes the first rows, which say what prompt to use. A fault in them is reported before any download.
 func (n *inspection) openModel(ctx context.Context, rows []data.Row) (err error) {
-	if _, err := lists.MapErr(rows, parseAnyRow); err != nil {
-		return err
+	for _, row := range rows {
+		if _, err := parseAnyRow(row, trainer.Targets{AnswerLine: "off"}, data.Format{}); err != nil {
+			return err
+		}
 	}
 	source := n.flags.Source
 	if rag.HasTrajectory(rows[0]) {

@@ -24,9 +24,13 @@ type Grade struct {
 	Grading grade.Grading `embed:""`
 }
 
-// Run adds "correct" to every row. It is null where the row's answer is empty.
+// Run adds "correct" to every row, and any reward. It is null where the row's answer is empty.
 func (s Grade) Run(ctx context.Context, machine *policy.Machine) error {
-	write := func(w io.Writer) error { return s.write(ctx, w) }
+	verifier, err := s.Grading.Open(machine)
+	if err != nil {
+		return err
+	}
+	write := func(w io.Writer) error { return s.write(ctx, verifier, w) }
 	return ranks.OnRankZero(func() error {
 		if s.Out != "" {
 			return workdir.WriteLines(s.Out, write)
@@ -50,31 +54,33 @@ func writeWhole(stdout io.Writer, write func(io.Writer) error) (err error) {
 }
 
 // write holds only a batch of rows at a time.
-func (s Grade) write(ctx context.Context, w io.Writer) error {
+func (s Grade) write(ctx context.Context, verifier grade.Verifier, w io.Writer) error {
 	const batchSize, mostBytes = 4096, 16 << 20
 	var batch []data.Sample
 	batchBytes := 0
 	otherSolution := slices.ContainsFunc(s.Input.Columns, func(entry string) bool { return strings.HasPrefix(entry, "completion=") })
 	var graded, right, unanswered int
+	var rewards rewardTally
 	flush := func() error {
 		if err := context.Cause(ctx); err != nil {
 			return err
 		}
-		if err := grade.Verify(ctx, s.Grading.Verifier(), batch); err != nil {
+		if err := grade.Verify(ctx, verifier, batch); err != nil {
 			return err
 		}
+		rewards.add(batch)
 		var rows []data.Row
 		for _, sample := range batch {
-			if sample.Answer == "" {
+			if sample.Answer == "" && !sample.Graded() && !s.Grading.OwnTask() {
 				unanswered++
-				rows = append(rows, sample.Row.With("correct", nil))
-				continue
 			}
-			graded++
+			if sample.Graded() {
+				graded++
+			}
 			if sample.Correct() {
 				right++
 			}
-			rows = append(rows, sample.Row.With("correct", sample.Correct()))
+			rows = append(rows, sample.Row.WithVerdict(*sample.Verdict))
 		}
 		batch = nil
 		batchBytes = 0
@@ -84,7 +90,7 @@ func (s Grade) write(ctx context.Context, w io.Writer) error {
 		if otherSolution && row.Has("original_completion") {
 			row = row.WithoutFindings()
 		}
-		sample, err := parseUngraded(row)
+		sample, err := s.parseUngraded(row)
 		if err != nil {
 			return err
 		}
@@ -101,7 +107,10 @@ func (s Grade) write(ctx context.Context, w io.Writer) error {
 	if err := flush(); err != nil {
 		return err
 	}
-	progress.Printf("grade: %d of %d solutions are right", right, graded)
+	if graded > 0 || s.Grading.NeedsAnswers() {
+		progress.Printf("grade: %d of %d solutions are right", right, graded)
+	}
+	rewards.print("grade")
 	if unanswered > 0 {
 		progress.Warnf(`%d rows have an empty "answer", and their "correct" is null`, unanswered)
 	}
@@ -109,9 +118,9 @@ func (s Grade) write(ctx context.Context, w io.Writer) error {
 }
 
 // parseUngraded needs no prompt.
-func parseUngraded(row data.Row) (data.Sample, error) {
+func (s Grade) parseUngraded(row data.Row) (data.Sample, error) {
 	answer, err := data.ParseAnswer(row)
-	if err != nil {
+	if err != nil && !s.Grading.OwnTask() {
 		return data.Sample{}, err
 	}
 	response, err := data.ParseResponse(row)

@@ -116,8 +116,8 @@ func (s Label) manifest(flags any, inputs ...policy.Fingerprint) workdir.Manifes
 
 // parseVerified reads a sample with its verdict, which is nil if it has none, or if roll-outs would lack a gold answer.
 func (s Label) parseVerified(row data.Row) (data.Sample, error) {
-	if s.Grading.Grader != "" && !row.Has("correct") && !row.IsNull("correct") {
-		return data.Sample{}, row.Errorf(`there is no "correct"; add it with "grade --grader" first`)
+	if (s.Grading.Grader != "" || len(s.Grading.Reward) > 0) && !row.Has("correct") && !row.IsNull("correct") {
+		return data.Sample{}, row.Errorf(`there is no "correct"; add it with "grade --grader" or "grade --reward" first`)
 	}
 	sample, err := grade.ParseSample(row)
 	if err != nil || s.Method == "outcome" {
@@ -125,6 +125,9 @@ func (s Label) parseVerified(row data.Row) (data.Sample, error) {
 	}
 	if err := rag.RefuseTrajectory(row, "label it with --judge evidence or teacher"); err != nil {
 		return sample, err
+	}
+	if !s.Grading.NeedsAnswers() {
+		return sample, nil
 	}
 	sample.Answer, err = data.ParseAnswer(row)
 	if sample.Answer == "" {
@@ -134,8 +137,11 @@ func (s Label) parseVerified(row data.Row) (data.Sample, error) {
 }
 
 func withoutVerdict(sample data.Sample) (reason string) {
-	if sample.Verdict == nil {
+	switch {
+	case sample.Verdict == nil:
 		return skipped.NoAnswer
+	case !sample.Graded():
+		return skipped.Ungraded
 	}
 	return ""
 }
@@ -212,6 +218,11 @@ func (s Label) byRollouts(ctx context.Context, machine *policy.Machine, l labell
 	if err != nil {
 		return err
 	}
+	verifier, err := workdir.Watch(s.Grading, machine)
+	if err != nil {
+		return err
+	}
+	s.Source.Bare = s.Grading.OwnTask()
 	p, err := policy.Open(ctx, machine, s.Source, s.Serving)
 	if err != nil {
 		return err
@@ -221,7 +232,7 @@ func (s Label) byRollouts(ctx context.Context, machine *policy.Machine, l labell
 	if err != nil {
 		return err
 	}
-	labeller := prm.RolloutLabeller{Policy: p, Verifier: workdir.Watch(s.Grading), Decoding: s.Decoding, Seed: s.Seed,
+	labeller := prm.RolloutLabeller{Policy: p, Verifier: verifier, Decoding: s.Decoding, Seed: s.Seed,
 		BinarySearch: s.Method == "bisect", Soft: s.Labels == "soft"}
 	rows, problems, prefixes, err := s.keepFitting(ctx, labeller, rows)
 	if err != nil {

@@ -98,8 +98,12 @@ func (s Pairs) groupByProblem(ctx context.Context, rows []data.Row) (kept []data
 	var byProblem lists.Grouping
 	kept, err = keepRows(ctx, rows, s.parse, func(sample data.Sample) (reason string) {
 		switch {
+		case compares && sample.Verdict != nil && sample.StepLabels == nil:
+			return skipped.Ungraded
 		case compares && sample.StepLabels == nil, !compares && sample.Verdict == nil:
 			return skipped.NoAnswer
+		case !compares && sample.Verdict.Unscored:
+			return "that no reward applies to"
 		case compares && sample.Fallback:
 			return "that are reference solutions, which a pairwise reward model would tell by their style"
 		case !compares && anyScored && sample.StepRewards == nil:

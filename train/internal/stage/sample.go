@@ -75,9 +75,11 @@ func (s Sample) Write(ctx context.Context, machine *policy.Machine) (counts poli
 	if err := s.Adaptive.Check(s.Decoding, retrieves); err != nil {
 		return counts, err
 	}
+	var rewards rewardTally
 	count := func(rows []data.Row) error {
 		samples, err := lists.MapErr(rows, grade.ParseSample)
 		counts.Add(samples)
+		rewards.add(samples)
 		return err
 	}
 
@@ -101,8 +103,13 @@ func (s Sample) Write(ctx context.Context, machine *policy.Machine) (counts poli
 		return counts, err
 	}
 
-	progress.Printf("sample: %d of %d solutions are right, %d were truncated, and %d problems fell back to their reference solution",
-		counts.Correct, counts.Solutions, counts.Truncated, counts.Fallbacks)
+	if counts.Ungraded == counts.Solutions {
+		progress.Printf("sample: %d of %d solutions were truncated", counts.Truncated, counts.Solutions)
+	} else {
+		progress.Printf("sample: %d of %d solutions are right, %d were truncated, and %d problems fell back to their reference solution",
+			counts.Correct, counts.Solutions, counts.Truncated, counts.Fallbacks)
+	}
+	rewards.print("sample")
 	if 5*counts.Truncated > counts.Solutions && !retrieves {
 		progress.Warnf("over a fifth of the solutions reached --max-new-tokens %d, and count as wrong; consider raising it", s.Decoding.MaxNewTokens)
 	}
@@ -114,9 +121,14 @@ func (s Sample) writeSolutions(ctx context.Context, machine *policy.Machine, vis
 	if err != nil {
 		return err
 	}
-	if rows, err = keepRows(ctx, rows, data.ParseProblem, withoutAnswer); err != nil {
+	verifier, err := workdir.Watch(s.Grading, machine)
+	if err != nil {
 		return err
 	}
+	if rows, err = keepRows(ctx, rows, s.Grading.ParseProblem, s.unverifiable); err != nil {
+		return err
+	}
+	s.Source.Bare = s.Grading.OwnTask()
 	p, err := policy.Open(ctx, machine, s.Source, s.Serving)
 	if err != nil {
 		return err
@@ -126,7 +138,7 @@ func (s Sample) writeSolutions(ctx context.Context, machine *policy.Machine, vis
 		return err
 	}
 	request := func(row data.Row) (policy.Request, error) {
-		problem, err := data.ParseProblem(row)
+		problem, err := s.Grading.ParseProblem(row)
 		if err != nil {
 			return policy.Request{}, err
 		}
@@ -143,11 +155,12 @@ func (s Sample) writeSolutions(ctx context.Context, machine *policy.Machine, vis
 	sampler := policy.Sampler{
 		Policy:       p,
 		Decoding:     s.Decoding,
-		Verifier:     workdir.Watch(s.Grading),
+		Verifier:     verifier,
 		Steps:        data.StepRule(s.Splitting.Steps),
 		FirstSamples: s.Adaptive.FirstSamples,
 		MaxSamples:   s.Adaptive.MaxSamples,
 		Fallback:     s.StandIn,
+		NoAnswerLine: !s.Grading.UsesMath(),
 	}
 	return workdir.Job[data.Row]{
 		Manifest:  workdir.NewManifest("sample", &s, fingerprint, dataIs(digest)).VerifiedBy(sampler.Verifier),
@@ -170,8 +183,8 @@ func (s Sample) writeSolutions(ctx context.Context, machine *policy.Machine, vis
 	}.Stream(ctx, s.Output, machine.Stdout, visit)
 }
 
-func withoutAnswer(problem data.Problem) (reason string) {
-	if problem.Answer == "" {
+func (s Sample) unverifiable(problem data.Problem) (reason string) {
+	if problem.Answer == "" && s.Grading.NeedsAnswers() {
 		return skipped.NoAnswer
 	}
 	return ""

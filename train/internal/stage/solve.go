@@ -74,6 +74,10 @@ func (r *solveRun) prepare(ctx context.Context, machine *policy.Machine) (err er
 	case s.Candidates != "" && s.Source.Name() != "":
 		progress.Warnf("--candidates takes the place of a policy, so --model is not loaded")
 	}
+	if r.solver.Verifier, err = workdir.Watch(s.Grading, machine); err != nil {
+		return err
+	}
+	s.Source.Bare = s.Grading.OwnTask()
 	if r.rewardModel, err = prm.Open(ctx, machine, s.RewardModel, s.Config.MicroBatchTokens); err != nil {
 		return err
 	}
@@ -89,7 +93,6 @@ func (r *solveRun) prepare(ctx context.Context, machine *policy.Machine) (err er
 	r.solver.Config = s.Config
 	r.solver.Scorer = r.rewardModel.Scorer()
 	r.solver.Comparer = r.rewardModel.Comparer()
-	r.solver.Verifier = workdir.Watch(s.Grading)
 	r.solver.Traces = s.Trace != ""
 	err = r.solver.Prepare(r.problems)
 	s.Config = r.solver.Config // as it will be used
@@ -102,8 +105,8 @@ func (r *solveRun) read(ctx context.Context) (err error) {
 	var problems []data.Problem
 	switch {
 	case s.Data == "":
-	case r.solver.Evaluates:
-		problems, r.inputs["data"], err = data.ReadProblems(ctx, s.input())
+	case r.solver.Evaluates || s.Grading.OwnTask():
+		problems, r.inputs["data"], err = s.Grading.ReadProblems(ctx, s.input())
 	default:
 		problems, r.inputs["data"], err = data.Read(ctx, s.input(), data.ParseQuestion)
 	}
@@ -128,7 +131,7 @@ func (r *solveRun) read(ctx context.Context) (err error) {
 		r.problems = r.problems[:min(s.Limit, len(r.problems))]
 	}
 	r.inputs["data"] = fmt.Sprintf("the first %d problems of --candidates", len(r.problems))
-	if !r.solver.Evaluates {
+	if !r.solver.Evaluates || !s.Grading.NeedsAnswers() {
 		return nil
 	}
 	answered, unanswered := lists.Partition(r.problems, func(p solve.Problem) bool { return p.Answer != "" })

@@ -7,12 +7,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"fullstep/data"
 	"fullstep/grade"
 	"fullstep/internal/disk"
 	"fullstep/internal/progress"
 	"fullstep/internal/stored"
+	"fullstep/policy"
 )
 
 // A --grader can change while its command stays the same. So a folder records the hashes of the programs that
@@ -28,32 +30,39 @@ const (
 // watchedGrader is a grader's command that leaves its record in a folder. Its unexported methods take nil for no command.
 type watchedGrader struct {
 	grade.Verifier
-	command string
+	commands []string
 
 	dir  string // "" until one is claimed
 	kept keptVerdicts
 }
 
 // Watch returns the verifier that grading chooses. Give it to Manifest.VerifiedBy, and use it for the work.
-func Watch(grading grade.Grading) grade.Verifier {
-	if grading.Command() == "" {
-		return grading.Verifier()
+func Watch(grading grade.Grading, machine *policy.Machine) (grade.Verifier, error) {
+	verifier, err := grading.Open(machine)
+	if commands := grade.Commands(verifier); commands != nil {
+		return &watchedGrader{Verifier: verifier, commands: commands}, nil
 	}
-	return &watchedGrader{Verifier: grading.Verifier(), command: grading.Command()}
+	return verifier, err
 }
+
+// Unwrap is for grade.IsRewards.
+func (g *watchedGrader) Unwrap() grade.Verifier { return g.Verifier }
+
+// keepsVerdicts is false for rewards. They may read a sample's tokens, and their numbers may vary a little.
+func (g *watchedGrader) keepsVerdicts() bool { return !grade.IsRewards(g.Verifier) }
 
 // VerifiedBy adds the verifier from Watch to what the work depends on.
 func (m Manifest) VerifiedBy(verifier grade.Verifier) Manifest {
 	if grader, isCommand := verifier.(*watchedGrader); isCommand {
 		m.grader = grader
-		m.Fixed[graderFilesKey] = hashPrograms(grader.command)
+		m.Fixed[graderFilesKey] = hashPrograms(strings.Join(grader.commands, "; "))
 	}
 	return m
 }
 
 func (g *watchedGrader) Verify(ctx context.Context, samples []data.Sample) ([]data.Verdict, error) {
 	verdicts, err := g.verifyFor(ctx, g.dir, samples)
-	if err != nil || g.dir == "" {
+	if err != nil || g.dir == "" || !g.keepsVerdicts() {
 		return verdicts, err
 	}
 	changed := false
@@ -86,13 +95,15 @@ func (g *watchedGrader) writes() []string {
 func (g *watchedGrader) recordIn(dir string) {
 	if g != nil {
 		g.dir = dir
+	}
+	if g != nil && g.keepsVerdicts() {
 		g.kept = readVerdicts(dir)
 	}
 }
 
 // changedVerdicts grades the folder's rows again.
 func (g *watchedGrader) changedVerdicts(ctx context.Context, dir string) ([]string, error) {
-	if g == nil {
+	if g == nil || !g.keepsVerdicts() {
 		return nil, nil
 	}
 	samples := readVerdicts(dir).samples()
@@ -104,7 +115,7 @@ func (g *watchedGrader) changedVerdicts(ctx context.Context, dir string) ([]stri
 	if err != nil {
 		return nil, err
 	}
-	if !slices.Equal(now, again) {
+	if !slices.EqualFunc(now, again, func(a, b data.Verdict) bool { return a.Correct == b.Correct }) {
 		progress.Warnf("--grader's verdicts vary from call to call, so only its command and programs can show whether it has changed since the work in %s", dir)
 		return nil, nil
 	}
@@ -129,7 +140,11 @@ func (g *watchedGrader) adopt(dir string, found, wanted Manifest) error {
 	if g == nil {
 		return nil
 	}
-	if compare(found, wanted) != nil {
+	switch {
+	case compare(found, wanted) == nil:
+	case !g.keepsVerdicts():
+		progress.Warnf("a program of --reward has changed since it failed, and the work in %s goes on with it; if its rules have changed too, remove the folder", dir)
+	default:
 		progress.Warnf("--grader has changed since it failed. It gives the same verdicts on %d rows of %s, so that work is kept; "+
 			"if its rules have changed too, remove the folder", len(readVerdicts(dir).samples()), dir)
 	}

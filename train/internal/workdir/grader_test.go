@@ -50,7 +50,9 @@ func TestAStageThatKeptNoVerdictsHasItsRowsGradedAgain(t *testing.T) {
 	rows := `{"answer": 1, "completion": "a", "correct": true}` + "\n" + `{"answer": 1, "completion": "b", "finish_reason": "length", "correct": false}`
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "rows.jsonl"), []byte(rows), 0o644))
 	claim := func(command string) error {
-		manifest := NewManifest("sample", nil, policy.Fingerprint{}).VerifiedBy(Watch(grade.Grading{Grader: command}))
+		verifier, err := Watch(grade.Grading{Grader: command}, nil)
+		require.NoError(t, err)
+		manifest := NewManifest("sample", nil, policy.Fingerprint{}).VerifiedBy(verifier)
 		_, release, err := Claim(t.Context(), dir, manifest)
 		if err == nil {
 			release()

@@ -65,7 +65,7 @@ func (m *Manifest) add(flag *kong.Flag) {
 		return
 	}
 	text := fmt.Sprint(value)
-	if flag.PlaceHolder == "URL" && strings.Contains(text, "://") || flag.Name == graderKey && text != "" {
+	if flag.PlaceHolder == "URL" && strings.Contains(text, "://") || flag.Name == graderKey && text != "" || flag.Name == "reward" && value.Len() > 0 {
 		m.external = true
 	}
 	if flag.Tag.Has("free") {
@@ -125,7 +125,7 @@ func compare(found, wanted Manifest) (changes []string) {
 		case "verb":
 			label = "the verb"
 		case graderFilesKey:
-			label = "--grader's program"
+			label = "a program of --grader or --reward"
 		}
 		changes = append(changes, fmt.Sprintf("%s was %q and is now %q", label, before, wanted.Fixed[name]))
 	}
