@@ -8,7 +8,7 @@ import (
 	"fullstep/train/loop"
 )
 
-// Distill is on-policy distillation (arXiv 2306.13649, 2306.08543). The student samples, and a teacher scores each token:
+// Distill is on-policy distillation (arXiv 2306.13649). The student samples, and a teacher scores each token:
 //
 //	Aₜ = log π_teacher(yₜ) − log π(yₜ)
 //

@@ -9,7 +9,7 @@ import (
 
 // RejectionFineTuning is SFT on the policy's own right samples (arXiv 2308.01825), with fresh samples at
 // every step. A solution that a problem's group repeats counts once. Where the rewards do not say which
-// samples are right, it takes those with their group's highest reward, as RAFT does (arXiv 2304.06767).
+// samples are right, it takes those with their group's highest reward.
 type RejectionFineTuning struct{}
 
 // Name implements Algorithm.
