@@ -1,47 +1,60 @@
 package grade
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 )
 
-// lastBoxes returns the content of the last \boxed{…} and where it ends, or 0 if there is none.
-// Boxes in one sentence, as in "\boxed{1} and \boxed{2}", make one list.
-func lastBoxes(text string) (answer string, end int) {
+var boxCommands = []string{`\boxed`, `\fbox`, `\framebox`}
+
+// lastBoxes returns the content of the last \boxed{…}. Its end is 0 if there is none.
+// Boxes in one sentence, as in "\boxed{1} and \boxed{2}", or in one list make one list.
+func lastBoxes(text string) (boxes span) {
 	var contents []string
-	compared := false
-	limit, next := len(text), 0 // the search runs backwards, and next is the start of the box after this one
+	compared, respectively := false, false
+	limit := len(text) // the search runs backwards
+search:
 	for range 4 * mostRetries {
-		start := max(strings.LastIndex(text[:limit], `\boxed`), strings.LastIndex(text[:limit], `\fbox`))
+		start := -1
+		for _, command := range boxCommands {
+			start = max(start, lastIndex(text[:limit], command))
+		}
 		if start < 0 {
 			break
 		}
 		content, length, closed := boxContent(text[start:limit])
 		limit = start
 		switch {
-		case !closed && end == 0:
-			return "", len(text)
+		case !closed && boxes.end == 0:
+			return span{end: len(text)}
 		case content == "": // an echo of the prompt's \boxed{}, or a box around the next one
 			continue
-		case end == 0:
-			end = start + length
-		case !joins(text[start+length : next]):
-			return strings.Join(contents, ", "), end
+		case boxes.end == 0:
+			boxes.end = start + length
+			respectively = strings.HasPrefix(strings.TrimLeft(text[boxes.end:], `$\), `), "respectively")
+		case !joins(text[start+length : boxes.start]):
+			break search
 		}
-		next = start
+		boxes.start = start
 		// One value may be boxed in two forms. Only a pair is compared, which bounds the work.
 		repeated := slices.Contains(contents, content) || !compared && len(contents) == 1 && sameNumber(contents[0], content)
-		if !repeated {
+		if !repeated || respectively {
 			contents = slices.Insert(contents, 0, content)
 		}
-		compared = start+length != end
+		compared = start+length != boxes.end
 	}
-	return strings.Join(contents, ", "), end
+	boxes.text = strings.Join(contents, ", ")
+	return boxes
 }
 
 // boxContent reads the box that text begins with, and gives its whole length.
 func boxContent(text string) (content string, length int, closed bool) {
-	rest := strings.TrimLeft(strings.TrimPrefix(strings.TrimPrefix(text, `\boxed`), `\fbox`), " ")
+	rest := text
+	for _, command := range boxCommands {
+		rest = strings.TrimPrefix(rest, command)
+	}
+	rest = strings.TrimLeft(rest, " ")
 	start := len(text) - len(rest)
 	if !strings.HasPrefix(rest, "{") { // \boxed 5
 		length = strings.IndexAny(rest+" ", "$ \n")
@@ -63,8 +76,14 @@ func boxContent(text string) (content string, length int, closed bool) {
 	return "", 0, false
 }
 
-// joins reports whether the text between two boxes keeps them in one short sentence.
+// nextItem is the way from one box to the next in a list, or in lines that have nothing but a box.
+var nextItem = regexp.MustCompile(`^(?:[\s$*,;.]|\\[()\[\]])*\n\s*(?:(?:[-*•]|\d+[.)]) [^\n=]{0,12}=?)?(?:[\s$*]|\\[(\[])*$`)
+
+// joins reports whether the text between two boxes keeps them in one short sentence, or in one list.
 func joins(gap string) bool {
+	if len(gap) <= 60 && nextItem.MatchString(gap) {
+		return true
+	}
 	if len(gap) > 60 || strings.Contains(gap, "\n\n") || strings.Contains(strings.ToLower(gap), "answer") {
 		return false
 	}

@@ -54,7 +54,7 @@ func (c *comparison) equalCollections(collection, other *node) bool {
 	if name, _ := assignment(other); name != nil && other.Args[1].Kind == notation.Set {
 		other = other.Args[1]
 	}
-	a, b := members(collection), members(other)
+	a, b := inCoordinateOrder(members(collection)), inCoordinateOrder(members(other))
 	switch {
 	case other.Is(notation.Tuple, "()") && !isCollection(other) && len(a) > 1:
 		return collection.Kind == notation.List && collection.Text != "or" && c.inOrder(a, other.Args)
@@ -62,6 +62,23 @@ func (c *comparison) equalCollections(collection, other *node) bool {
 		return c.inOrder(a, b) // x = 1, y = 2 is 1, 2 but not 2, 1
 	}
 	return c.inAnyOrder(a, b)
+}
+
+// inCoordinateOrder sorts y = 2, x = 1 by name, if the names are neighbours in the alphabet. Others, such as n and k, have no usual order.
+func inCoordinateOrder(items []*node) []*node {
+	letterOf := func(item *node) int {
+		if name, _ := assignment(simplify(item)); name != nil && name.Kind == notation.Symbol && len(name.Text) == 1 {
+			return int(name.Text[0])
+		}
+		return 0
+	}
+	sorted := slices.SortedFunc(slices.Values(items), func(a, b *node) int { return letterOf(a) - letterOf(b) })
+	for i, item := range sorted {
+		if letterOf(item) == 0 || letterOf(item) == 'w' || letterOf(item) != letterOf(sorted[0])+i { // w may come first or last
+			return items
+		}
+	}
+	return sorted
 }
 
 // namesSeveral reports whether items give values to different unknowns. x₁ and x₂ are one unknown's roots.

@@ -10,58 +10,105 @@ const (
 	mostRetries = 8       // places of each kind that are tried, which bounds the work
 )
 
+// How a completion gives its answer.
+const (
+	byTags      = "answer tags"
+	byBox       = "the last box"
+	byHashes    = "a line after ####"
+	byStatement = "a statement of the answer"
+	byLabel     = "a last line that starts with A:"
+	byChoice    = "an option's letter on the last line"
+	byLastValue = "the last number or formula, or the one in bold"
+)
+
 // Extract finds a completion's final answer. It prefers a marked one (\boxed{x}, <answer>x</answer>,
 // "Final Answer: x", "#### x", "The answer is: x", "A: x") and otherwise takes the last number,
 // with the formula that it is part of. What follows a question that the model invented is ignored.
-// A last box that is never closed gives no answer, for the completion was truncated inside it.
+// A last box or a thought that is never closed gives no answer, for the completion was truncated inside it.
+// A value that its words negate, hedge or change comes as that phrase, in quotes.
 func Extract(completion string) (answer string, ok bool) {
-	text := tail(completion)
+	answer, _ = extract(completion)
+	return answer, answer != ""
+}
+
+func extract(completion string) (answer, foundBy string) {
+	if lastIndex(completion, "<think>") > lastIndex(completion, "</think>") {
+		return "", "a thought that is never closed"
+	}
+	text := plain(tail(completion))
 	if _, after, found := cutLast(text, "</think>"); found && strings.TrimSpace(after) != "" {
 		text = after
 	}
-	text = beforeNewQuestion(text)
-	answer, found := markedAnswer(text)
-	if !found {
-		answer = lastNumber(text)
+	return markedOrLast(beforeNewQuestion(text))
+}
+
+func markedOrLast(text string) (answer, foundBy string) {
+	if answer, foundBy = markedAnswer(text); foundBy != "" {
+		return answer, foundBy
 	}
-	return answer, answer != ""
+	if answer = lastNumber(text); answer == "" {
+		return "", "no marked answer and no number"
+	}
+	return answer, byLastValue
 }
 
 func tail(text string) string { return text[max(0, len(text)-window):] }
 
+// lastIndex is strings.LastIndex, which is ten times slower than Contains at finding nothing.
+func lastIndex(text, part string) int {
+	if !strings.Contains(text, part) {
+		return -1
+	}
+	return strings.LastIndex(text, part)
+}
+
 func cutLast(text, separator string) (before, after string, found bool) {
-	index := strings.LastIndex(text, separator)
+	index := lastIndex(text, separator)
 	if index < 0 {
 		return text, "", false
 	}
 	return text[:index], text[index+len(separator):], true
 }
 
-// markedAnswer returns the answer that the text marks as such. It may be found and yet be empty.
-func markedAnswer(text string) (answer string, found bool) {
+// markedAnswer returns the answer that the text marks as such, or "" for foundBy. It may be found and yet be empty.
+func markedAnswer(text string) (answer, foundBy string) {
 	if _, after, ok := cutLast(text, "<answer>"); ok {
 		if inner, _, closed := strings.Cut(after, "</answer>"); closed {
-			if boxed, end := lastBoxes(inner); end > 0 {
-				return boxed, true
-			}
-			return statedValue(inner), true
+			return taggedAnswer(strings.TrimSpace(inner)), byTags
 		}
 	}
-	if boxed, end := lastBoxes(text); end > 0 {
+	if boxed := lastBoxes(text); boxed.end > 0 {
 		// A box around a result along the way yields to an explicit final answer after it.
-		if later, final := lastStatement(text[end:]); final && hasDigit(later) {
-			return later, true
+		if later, final := lastStatement(text[boxed.end:]); final && hasDigit(later) {
+			return later, byStatement
 		}
-		return boxed, true
+		if boxed.text == "" {
+			return "", "a box that is never closed"
+		}
+		return aroundBox.read(text, boxed), byBox
 	}
-	answer = hashedAnswer(text)
-	if answer == "" {
-		answer, _ = lastStatement(text)
+	if answer = hashedAnswer(text); answer != "" {
+		return answer, byHashes
 	}
-	if answer == "" {
-		answer = labelledLastLine(text)
+	if answer, _ = lastStatement(text); answer != "" {
+		return answer, byStatement
 	}
-	return answer, answer != ""
+	if answer = labelledLastLine(text); answer != "" {
+		return answer, byLabel
+	}
+	if answer = choiceOnLastLine(text); answer != "" {
+		return answer, byChoice
+	}
+	return "", ""
+}
+
+// taggedAnswer reads several sentences as a solution, and one as a statement.
+func taggedAnswer(text string) string {
+	if lastBoxes(text).end == 0 && (len(firstSentence(text)) >= len(text)-1 || isValue(text)) {
+		return statedValue(text)
+	}
+	answer, _ := markedOrLast(text)
+	return answer
 }
 
 var (
@@ -89,7 +136,7 @@ func beforeNewQuestion(text string) string {
 			break
 		}
 		// Numbered and unlabelled questions may be steps, so they count only after a marked answer.
-		if _, answered := markedAnswer(before); answered || label != nil && label[1] == "" && hasDigit(before) {
+		if _, foundBy := markedAnswer(before); foundBy != "" || label != nil && label[1] == "" && hasDigit(before) {
 			return before
 		}
 	}

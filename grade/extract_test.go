@@ -23,7 +23,7 @@ func TestCommasSignsAndDecimalsAreReadAsWritten(t *testing.T) {
 		"#### -3":                          "-3",
 		"He had $5 and now has $10.50.":    "10.50",
 		"The change is -$4":                "-4",
-		"That leaves 10-3":                 "3",
+		"That leaves 10 - x-3":             "3",
 		"So she ate 3/4 of it":             "3/4",
 		"The area is 12 cm^2":              "12",
 		"It costs 2,74 in all":             "2,74",

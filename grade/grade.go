@@ -14,7 +14,10 @@
 //	equations     x = 3 equals 3; y = 2x+1 equals 4x-2y+2 = 0
 //	collections   lists and sets in any order; tuples and matrices in order; 1\pm2 is the list 3, -1
 //	intervals     1 < x \le 2 equals (1,2]; unions in any order
-//	choices       \text{(C)} = C; words, in either case
+//	choices       \text{(C)} = C = (C) 12, and (C) 12 = 12; words, in either case; eight = 8
+//	codes         dates, ranges and telephone numbers only as written: 555-1234 is not 556-1235
+//
+// [Correct] also takes a + b = 57 for 57, and [Explain] gives its reasons.
 //
 // The work on any answer is bounded, and the functions on texts are safe for concurrent use.
 //
@@ -26,6 +29,7 @@
 package grade
 
 import (
+	"regexp"
 	"strings"
 
 	"fullstep/grade/internal/notation"
@@ -33,49 +37,47 @@ import (
 
 // Correct reports whether the completion's final answer equals gold. Gold may itself be a reference
 // solution with a marked answer, as GSM8K's and MATH's are.
-func Correct(gold, completion string) bool {
-	answer, ok := Extract(completion)
-	if !ok {
-		return false
-	}
-	if marked, found := markedAnswer(tail(gold)); found {
-		gold = marked
-	}
-	return Equal(gold, answer)
-}
+func Correct(gold, completion string) bool { return Explain(gold, completion).Correct }
 
 // Equal reports whether two final answers mean the same. An empty answer equals nothing.
 func Equal(gold, answer string) bool {
-	gold = strings.Map(narrowDigit, strings.TrimSpace(gold))
-	answer = strings.Map(narrowDigit, strings.TrimSpace(answer))
+	equal, _ := compare(gold, answer)
+	return equal
+}
+
+// digitGroups is a date, a range or a telephone number, which is not to be worked out as a difference or a quotient.
+var digitGroups = regexp.MustCompile(`^\$?(?:\d+(?:-\d+)+|\d+(?:/\d+){2,})\$?\.?$`)
+
+func compare(gold, answer string) (equal bool, reason string) {
+	gold = strings.TrimSpace(plain(gold))
+	answer = strings.TrimSpace(plain(answer))
 	if len(gold) > notation.Longest || len(answer) > notation.Longest {
-		return gold == answer
+		return gold == answer, "one is too long to parse, so they are compared as text"
 	}
 	if first, ok := plainInteger(gold); ok {
 		if second, ok := plainInteger(answer); ok {
-			return first == second
+			return first == second, "they are compared as whole numbers"
 		}
 	}
 	spelling := notation.Spelling(gold)
-	if spelling == "" {
-		return false
-	}
-	if spelling == notation.Spelling(answer) {
-		return true
-	}
-	if sameChoice(gold, answer) || sameChoice(answer, gold) {
-		return true
+	switch {
+	case spelling == "":
+		return false, "the gold answer is empty"
+	case spelling == notation.Spelling(answer):
+		return true, "they are written alike"
+	case digitGroups.MatchString(gold) || digitGroups.MatchString(answer):
+		return false, "one is a date, a range or a code, and they are not written alike"
+	case sameChoice(gold, answer):
+		return true, "they pick the same option"
 	}
 	first, second := notation.Parse(gold), notation.Parse(answer)
-	return first != nil && second != nil && new(comparison).equal(first, second)
-}
-
-// narrowDigit converts the full-width digits of East Asian keyboards to ASCII.
-func narrowDigit(r rune) rune {
-	if r >= '０' && r <= '９' {
-		return r - '０' + '0'
+	switch {
+	case first == nil:
+		return false, "the gold answer cannot be read as mathematics, and they are not written alike"
+	case second == nil:
+		return false, "the answer cannot be read as mathematics, and they are not written alike"
 	}
-	return r
+	return new(comparison).equal(first, second), "they are compared by value"
 }
 
 // plainInteger recognises the commonest answer, which has one spelling and needs no parser.

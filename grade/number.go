@@ -26,7 +26,8 @@ func lastNumber(text string) string {
 		start = last - notation.Longest
 		start += max(strings.IndexByte(text[start:last], '\n'), 0)
 	}
-	values := findValues(text[start:min(len(text), last+200)])
+	text = text[start:min(len(text), last+200)]
+	values := findValues(text)
 	if len(values) == 0 {
 		return ""
 	}
@@ -35,13 +36,36 @@ func lastNumber(text string) string {
 	for index > 0 && !hasDigit(values[index].text) && len(values[index].text) < 3 {
 		index--
 	}
-	return values[index].text
+	if bold, found := onlyBold(text, values[:index+1]); found {
+		return aroundLastValue.read(text, bold)
+	}
+	return aroundLastValue.read(text, values[index])
+}
+
+// onlyBold finds the one value in bold in the last value's sentence, unless a calculation goes on from it.
+func onlyBold(text string, values []span) (bold span, found bool) {
+	last := values[len(values)-1]
+	for _, value := range slices.Backward(values) {
+		between := text[value.end:max(value.end, last.start)]
+		if strings.ContainsAny(between, "\n=") || strings.Contains(between, ". ") || strings.HasPrefix(between, ".*") {
+			break
+		}
+		opened := strings.HasSuffix(strings.TrimRight(text[:value.start], `$\`), "**") && strings.Count(text[:value.start], "**")%2 == 1
+		if opened && found {
+			return span{}, false
+		}
+		if opened {
+			bold = value
+			found = true
+		}
+	}
+	return bold, found
 }
 
 var (
-	// numberPattern takes a fraction, a power or a time whole, so that its last part cannot pass for the answer.
+	// numberPattern takes a fraction, a power, a time, a date or a range whole, so that its last part cannot pass for the answer.
 	numberPattern = regexp.MustCompile(strings.NewReplacer("DIGITS", `(?:\d{1,3}(?:(?:,|\{,\}|,\\!)\d{3})+\b|\d{1,3}(?: 000)+\b|\d+(?:,\d{1,2}\b)?)`).Replace(
-		`[-−]?\\?[$€£]?(?:\d*\\[dt]?frac\{[\d.]+\}\{[\d.]+\}|\d*(?:\\sqrt\{\d+\}|√\d+)|\d+ \d+/\d+|(?:DIGITS(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?)` +
+		`[-−]?\\?[$€£]?(?:\d*\\[dt]?frac\{[\d.]+\}\{[\d.]+\}|\d*(?:\\sqrt\{\d+\}|√\d+)|\d+ \d+/\d+|\d+(?:-\d+)+\b|\d+(?:[/.]\d+){2,}|(?:DIGITS(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?)` +
 			`(?:[/:]\d+(?:\.\d+)?)?(?: ?(?:×|\\times) ?10\^\{?-?\d+\}?|\^\{?-?\d+\}?)?(?: ?\\?%|π| ?\\pi| (?:thousand|million|billion)\b)?`))
 	proseInFormula = regexp.MustCompile(`\\(?:text[a-z]*|mbox|mathrm|begin|end)\{[^}]*\}|\\[A-Za-z]+`)
 	formulaJoint   = regexp.MustCompile(`^,? ?(?:,|and|or) ?$`)
@@ -138,6 +162,11 @@ func isPrice(between, after string) bool {
 	if after != "" && (hasDigit(after[:1]) || after[0] == '<') || strings.Contains(between, "\n") {
 		return true
 	}
-	words := strings.FieldsFunc(proseInFormula.ReplaceAllString(between, " "), func(r rune) bool { return r|0x20 < 'a' || r|0x20 > 'z' })
-	return hasDigit(between) && strings.Contains(between, " ") && slices.ContainsFunc(words, notation.IsWord)
+	return hasDigit(between) && strings.Contains(between, " ") && hasProse(between)
+}
+
+// hasProse reports whether there are English words outside LaTeX's commands.
+func hasProse(text string) bool {
+	words := strings.FieldsFunc(proseInFormula.ReplaceAllString(text, " "), func(r rune) bool { return r|0x20 < 'a' || r|0x20 > 'z' })
+	return slices.ContainsFunc(words, notation.IsWord)
 }

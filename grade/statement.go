@@ -1,14 +1,21 @@
 package grade
 
 import (
+	"cmp"
+	"encoding/json"
 	"regexp"
 	"strings"
 
 	"fullstep/grade/internal/notation"
 )
 
-// statementLink is what joins the word "answer" to its value.
-var statementLink = regexp.MustCompile(`^s?[*_]*(?:(?: to [a-z ]{1,30}?)? (?:is|are|would be|will be|should be)\b[*_ ]*:?|[ *_]*[:=：]|[ *_]*\r?\n)(?:[*_]+\s)?\s*`)
+// statementLink is what joins a keyword to its value.
+var statementLink = regexp.MustCompile(`^s?[*_]*(?:(?: to [a-z ]{1,30}?)? (?:is|are|would be|will be|should be|must be)\b[*_ ]*:?|[ *_]*[:=：]|[ *_]*\r?\n|[是为][:：]?)(?:[*_]+\s)?\s*`)
+
+// keywords introduce a statement of the answer.
+var keywords = []string{"answer", "correct option", "correct choice", "best option", "best choice", "答案", chineseSoChoose}
+
+const chineseSoChoose = "故选" // which needs no link
 
 // lowerASCII keeps every byte's offset, which strings.ToLower does not.
 func lowerASCII(text string) string {
@@ -22,39 +29,81 @@ func lowerASCII(text string) string {
 }
 
 // lastStatement returns the value of the last "the answer is x" or "Answer: x", and whether that
-// called itself final.
+// called itself final. A remark on the answer yields to an earlier statement of it.
 func lastStatement(text string) (answer string, final bool) {
-	if !strings.Contains(text, "nswer") && !strings.Contains(text, "NSWER") {
-		return "", false
-	}
 	lower := lowerASCII(text)
 	limit := len(text)
 	for range mostRetries {
-		start := strings.LastIndex(lower[:limit], "answer")
+		start, keyword := lastKeyword(lower[:limit])
 		if start < 0 {
 			break
 		}
 		limit = start
-		after := start + len("answer")
+		after := start + len(keyword)
+		if value, isJSON := jsonValue(text, start, after); isJSON {
+			return statedValue(value), false
+		}
 		link := statementLink.FindString(lower[after:min(after+100, len(text))])
-		if link == "" {
+		if link == "" && keyword != chineseSoChoose {
 			continue
 		}
-		final = strings.HasSuffix(lower[:start], "final ")
 		rest := text[after+len(link):]
 		sentence := firstSentence(rest)
+		goesOn := hasDigit(rest[len(sentence):])
+		isFinal := strings.HasSuffix(lower[:start], "final ")
 		// A bare "Answer:" may head a whole solution, whose first sentence is not its result.
-		heading := !final && strings.Trim(link, " *_:\r\n") == ""
-		if heading && hasDigit(rest[len(sentence):]) && !isValue(unwrap(sentence)) {
-			continue
-		}
-		answer = statedValue(sentence)
-		if answer != "" {
-			return answer, final
+		isHeading := !isFinal && link != "" && strings.Trim(link, " *_:\r\n") == "" && goesOn && !isValue(unwrap(sentence))
+		switch words := unwrap(sentence); {
+		case isHeading && !statedChoice.MatchString(words):
+		case retraction.MatchString(words) && goesOn:
+			return "", false
+		case retraction.MatchString(words):
+			return changedMark + words + changedMark, isFinal
+		case remark.MatchString(words):
+			if answer == "" && hasDigit(words) { // in case nothing earlier states one
+				answer = statedValue(sentence)
+			}
+		default:
+			if value := statedValue(sentence); value != "" {
+				return value, isFinal
+			}
 		}
 	}
-	return "", false
+	return answer, false
 }
+
+var (
+	retraction = regexp.MustCompile(`(?i)^(?:wrong|incorrect|not (?:right|correct))\b`)
+	remark     = regexp.MustCompile(`(?i)^(?:indeed |also |clearly |therefore |very )?(?:(?:correct|reasonable|valid|consistent|verified|confirmed|helpful|useful|clear|` +
+		`divisible|an? (?:multiple|factor|divisor)|rounded|expressed|given in|as follows|the same|the following)\b|(?:right|below)$)`)
+)
+
+func lastKeyword(lower string) (start int, keyword string) {
+	start = -1
+	for _, candidate := range keywords {
+		if at := lastIndex(lower[start+1:], candidate); at >= 0 {
+			start += 1 + at
+			keyword = candidate
+		}
+	}
+	return start, keyword
+}
+
+// jsonValue reads the value of a key such as "answer" or "final_answer", which ends at keyEnd.
+func jsonValue(text string, keyword, keyEnd int) (value string, found bool) {
+	rest, isKey := strings.CutPrefix(text[keyEnd:], `":`)
+	var raw json.RawMessage
+	if !isKey || !strings.Contains(text[:keyword], "{") || json.NewDecoder(strings.NewReader(rest)).Decode(&raw) != nil {
+		return "", false
+	}
+	if json.Unmarshal(raw, &value) != nil {
+		value = string(raw)
+	}
+	return value, true
+}
+
+// chineseClauseEnd leaves a comma alone if a value or "or" follows it.
+var chineseClauseEnd = regexp.MustCompile(`。|，[^\P{Han}或也不]`)
 
 // firstSentence ends at a full stop or a line's end, but not inside displayed mathematics.
 func firstSentence(text string) string {
@@ -65,6 +114,9 @@ func firstSentence(text string) string {
 		}
 	}
 	text, _, _ = strings.Cut(text, "\n")
+	if end := chineseClauseEnd.FindStringIndex(text); end != nil {
+		text = text[:end[0]]
+	}
 	for i := 1; i+2 < len(text); i++ {
 		if strings.HasPrefix(text[i:], ".** ") || text[i:i+2] == ". " && text[i+2] != '$' && text[i+2] != '\\' && !strings.HasSuffix(text[:i], "right") {
 			return text[:i]
@@ -73,51 +125,63 @@ func firstSentence(text string) string {
 	return text
 }
 
-var remarks = regexp.MustCompile(`(?i)^(?:(?:in)?correct|right|wrong|as follows|below|not\b.*|the same|the following|reasonable|valid|consistent)$`)
-
 // statedValue takes the value out of the sentence that states it, or returns "" if it has none.
 func statedValue(sentence string) string {
 	sentence = unwrap(sentence)
 	if len(sentence) > notation.Longest {
 		return ""
 	}
-	if isValue(sentence) {
+	if match := statedChoice.FindStringSubmatch(sentence); match != nil {
+		return cmp.Or(match[1], sentence)
+	}
+	if isValue(sentence) || isBareFormula(sentence) {
 		return bare(sentence)
 	}
 	values := findValues(sentence)
-	switch {
-	case len(values) == 0:
-		if len(strings.Fields(sentence)) > 5 || remarks.MatchString(sentence) {
+	if len(values) == 0 {
+		if len(strings.Fields(sentence)) > 5 || strings.HasPrefix(sentence, "not ") {
 			return ""
 		}
 		return sentence
-	case hedges.MatchString(sentence) || choiceLabel.MatchString(sentence):
+	}
+	value, found := mainValue(sentence, values)
+	if !found || hedges.MatchString(sentence) {
 		return sentence
-	case len(values) == 1:
-		return values[0].text
 	}
-	// "3 pens at $2 = $6" ends in its result, and "6, the cost of 3 pens" begins with it.
-	last := values[len(values)-1]
-	gap := sentence[values[0].end:values[1].start]
+	return aroundStated.read(sentence, value)
+}
+
+// mainValue picks among a sentence's values: "3 pens at $2 = $6" ends in its result, and "6, the cost of 3 pens" begins with it.
+func mainValue(sentence string, values []span) (value span, found bool) {
+	first, last := values[0], values[len(values)-1]
+	if len(values) == 1 {
+		return first, true
+	}
+	gap := sentence[first.end:values[1].start]
 	if strings.HasSuffix(strings.TrimRight(sentence[:last.start], `$\ `), "=") && !strings.Contains(gap, "(") {
-		return last.text
+		return last, true
 	}
-	if strings.Trim(sentence[:values[0].start], `$\€£ `) == "" && explanation.MatchString(gap) {
-		return values[0].text
+	if strings.Trim(sentence[:first.start], `$\€£ `) == "" && explanation.MatchString(gap) {
+		return first, true
 	}
 	for _, emphasis := range []string{" is ", " are ", " be ", " total of "} {
 		if before, _, ok := cutLast(sentence[:last.start], emphasis); ok && len(before) >= values[len(values)-2].end {
-			return last.text
+			return last, true
 		}
 	}
-	return sentence
+	return span{}, false
 }
 
 var (
-	hedges      = regexp.MustCompile(`(?i)\b(?:not|or|between|either|(?:more|less|greater|fewer) than [$\d])`)
-	choiceLabel = regexp.MustCompile(`^\(?[A-E][).:] `)
-	explanation = regexp.MustCompile(` \(|\b(?:for|in|after|because|since|which|as|when|per|every|each|over|on|at|from|with)\b`)
+	hedges       = regexp.MustCompile(`(?i)\b(?:not|or|between|either|(?:more|less|greater|fewer) than [$\d])`)
+	explanation  = regexp.MustCompile(` \(|\b(?:for|in|after|because|since|which|as|when|per|every|each|over|on|at|from|with)\b`)
+	latexCommand = regexp.MustCompile(`\\[A-Za-z{]`)
 )
+
+// isBareFormula reports whether the text is LaTeX without delimiters and without prose. It is then one answer, even if it cannot be parsed.
+func isBareFormula(text string) bool {
+	return latexCommand.MatchString(text) && findFormulas(text) == nil && !hasProse(text)
+}
 
 // isValue reports whether the text is mathematics, with at most a unit after it.
 func isValue(text string) bool {

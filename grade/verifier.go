@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"fullstep/data"
@@ -61,13 +62,15 @@ func fullText(s data.Sample) string { return s.Response.Prefix + s.Response.Text
 
 // IsRewards reports whether a verifier is a [Rewards], or wraps one and has an Unwrap method.
 func IsRewards(verifier Verifier) bool {
-	switch v := verifier.(type) {
-	case Rewards:
-		return true
-	case interface{ Unwrap() Verifier }:
-		return IsRewards(v.Unwrap())
+	_, are := unwrapped(verifier).(Rewards)
+	return are
+}
+
+func unwrapped(verifier Verifier) Verifier {
+	if wrapper, wraps := verifier.(interface{ Unwrap() Verifier }); wraps {
+		return unwrapped(wrapper.Unwrap())
 	}
-	return false
+	return verifier
 }
 
 // Verify sets the Verdict of every sample that has none, with one call to the verifier. A nil verifier is Math.
@@ -129,15 +132,22 @@ func checkedVerdicts(ctx context.Context, verifier Verifier, samples []data.Samp
 	return verdicts, nil
 }
 
-// FinalAnswer is what a response votes for, or "" if it is truncated or gives no answer. A task with
-// its own verifier may have no number and no marked answer, and then the whole text is the answer.
+// FinalAnswer is what a response votes for, or "" if it is truncated or gives no answer. In a task with its own
+// verifier, such as code, the last number need not be the answer. There an unmarked response votes for its whole text.
 func FinalAnswer(verifier Verifier, response data.Response) string {
 	if !response.Finished {
 		return ""
 	}
-	answer, found := Extract(response.Text())
-	if !found && verifier != nil && verifier != Math {
+	answer, foundBy := extract(response.Text())
+	if (answer == "" || foundBy == byLastValue) && !includesMath(verifier) {
 		return strings.TrimSpace(response.Text())
 	}
 	return answer
+}
+
+func includesMath(verifier Verifier) bool {
+	if rewards, are := unwrapped(verifier).(Rewards); are {
+		return slices.ContainsFunc(rewards, func(r Reward) bool { return r.Verifier.ID() == accuracyName })
+	}
+	return verifier == nil || unwrapped(verifier) == Math
 }

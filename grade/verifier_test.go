@@ -79,3 +79,9 @@ func TestANilVerifierIsMath(t *testing.T) {
 	assert.True(t, samples[0].Correct())
 	assert.Empty(t, grade.FinalAnswer(nil, sampleOf("", "some words").Response))
 }
+
+func TestUnmarkedCodeVotesForItsTextAndNotItsLastNumber(t *testing.T) {
+	code := sampleOf("", "return x - 1").Response
+	assert.Equal(t, "return x - 1", grade.FinalAnswer(cannedVerifier{}, code))
+	assert.Equal(t, "1", grade.FinalAnswer(open(t, rewarding("accuracy", "repetition")), code))
+}

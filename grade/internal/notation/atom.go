@@ -70,6 +70,9 @@ func (p *parser) symbol(name string) *Node {
 		name += "'"
 	}
 	symbol := &Node{Kind: Symbol, Text: name}
+	if arguments := p.definedFunction(name); arguments != nil {
+		return Call(name+"()", arguments...)
+	}
 	// Brackets multiply, except after a letter that usually names a function or around a lone number: I(0).
 	atNumber := symbol.IsVariable() && p.peek(1).kind == numeral && p.peek(2).text == ")"
 	if !p.at("(") || !atNumber && !strings.Contains("f g h P", strings.TrimRight(name, "'")) {
@@ -80,6 +83,25 @@ func (p *parser) symbol(name string) *Node {
 		return Call("*", symbol, argument)
 	}
 	return Call(name+"()", argument)
+}
+
+// definedFunction reads the (12, 5) of "N(12, 5) = …": other letters or numbers in brackets, before an equals sign.
+func (p *parser) definedFunction(name string) (arguments []*Node) {
+	for i := 0; p.peek(i).text == "(" && i == 0 || p.peek(i).text == "," && i > 0; i += 2 {
+		switch argument := p.peek(i + 1); {
+		case argument.kind == numeral:
+			arguments = append(arguments, number(argument.text))
+		case argument.kind == letter && argument.text != name:
+			arguments = append(arguments, &Node{Kind: Symbol, Text: argument.text})
+		default:
+			return nil
+		}
+		if p.peek(i+2).text == ")" && p.peek(i+3).text == "=" {
+			p.tokens = p.tokens[i+3:]
+			return arguments
+		}
+	}
+	return nil
 }
 
 // subscript reads a label, which is compared as text.

@@ -98,6 +98,8 @@ func (l *lexer) next() {
 	case c == '\\' && len(l.rest) > 1:
 		l.take(1)
 		l.escape()
+	case c >= utf8.RuneSelf && chineseWord.MatchString(l.rest):
+		l.emit(word, l.take(len(chineseWord.FindString(l.rest))))
 	default:
 		r, size := utf8.DecodeRuneInString(l.rest)
 		text := l.take(size)
@@ -133,6 +135,7 @@ var (
 	commaDigits   = regexp.MustCompile(`^[1-9]\d{0,2}(?:,\d{3})+`)
 	exponentPart  = regexp.MustCompile(`^[eE][-+]?\d+`)
 	anotherLetter = regexp.MustCompile(`^ *[a-zA-Z]\b`)
+	chineseWord   = regexp.MustCompile(`^(?:[万亿]|\p{Han}+)`)
 	timeOfDay     = regexp.MustCompile(`^\.[mM]\b\.?`)
 )
 

@@ -25,7 +25,7 @@ func Parse(text string) *Node {
 	if len(text) > Longest {
 		return nil
 	}
-	tokens := lex(text)
+	tokens := lex(spellOut(text))
 	if node := parse(tokens); node != nil {
 		return node
 	}
@@ -33,7 +33,7 @@ func Parse(text string) *Node {
 	for i, t := range slices.Backward(tokens) {
 		if t.kind == mark && t.text == "=" {
 			left := tokens[:i]
-			if slices.ContainsFunc(left, func(t token) bool { return t.kind == word }) && !slices.ContainsFunc(left, isConnective) {
+			if slices.ContainsFunc(left, func(t token) bool { return t.kind == word }) && isOneQuantity(left) {
 				return parse(tokens[i+1:])
 			}
 			break
@@ -42,8 +42,47 @@ func Parse(text string) *Node {
 	return nil
 }
 
-func isConnective(t token) bool {
-	return t.kind == mark && (t.text == "," || t.text == ";" || t.text == "and" || t.text == "or")
+// ParseResult reads what follows the last equals sign, if what precedes it is one quantity, readable or not. Otherwise it returns nil.
+func ParseResult(text string) *Node {
+	if len(text) > Longest {
+		return nil
+	}
+	tokens := lex(text)
+	for i, t := range slices.Backward(tokens) {
+		if t.kind == mark && t.text == "=" && isOneQuantity(tokens[:i]) {
+			return parse(tokens[i+1:])
+		}
+	}
+	return nil
+}
+
+// isOneQuantity is false if the tokens list, compare or negate anything outside their brackets.
+func isOneQuantity(tokens []token) bool {
+	depth := 0
+	for _, t := range tokens {
+		switch t.text {
+		case "(", "[", "{", `\{`:
+			depth++
+		case ")", "]", "}", `\}`:
+			depth--
+		case ",", ";", "and", "or", "not", "≠", "<", "≤", ">", "≥":
+			if depth <= 0 {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// ParseOption reads what follows the label of a multiple-choice answer, such as "(D) 40".
+func ParseOption(text string) *Node {
+	tokens := lex(text)
+	end := slices.IndexFunc(tokens, func(t token) bool { return t.kind == mark && strings.Contains(").:", t.text) })
+	option := tokens[end+1:]
+	if len(option) > 0 && option[0].text == "}" {
+		option = option[1:]
+	}
+	return parse(option)
 }
 
 func parse(tokens []token) *Node {
@@ -175,7 +214,7 @@ func (p *parser) quantity() *Node {
 func (p *parser) unit() (name string) {
 	for count := 0; p.peek(0).kind == word; count++ {
 		text := strings.ToLower(p.advance().text)
-		if qualifiers[text] && (text != "squared" && text != "cubed" || name == "") {
+		if changesAmount(text) && (text != "squared" && text != "cubed" || name == "") {
 			p.fail()
 		}
 		if name == "" && count < 2 && (text != "in" || p.peek(0).kind != word) {

@@ -1,6 +1,11 @@
 package notation
 
-import "strings"
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
 
 func wordSet(words string) map[string]bool {
 	set := map[string]bool{}
@@ -53,12 +58,49 @@ var (
 	units = synonyms(`mm millimeter millimetre; cm centimeter centimetre; m meter metre; km kilometer kilometre;
 		in inch inches; ft foot feet; yd yard; mi mile; mg milligram; g gram; kg kilogram; lb lbs pound; oz ounce; ton;
 		ml milliliter millilitre; l liter litre; gal gallon; s second; min minute; h hr hrs hour; day; week; month; year;
-		dollar usd; cent; euro; ° degree deg; rad radian; % percent pct percentage; am; pm; mph; hz hertz; ev; kj; kw`)
-	scales = map[string]string{"dozen": "12", "hundred": "1e2", "thousand": "1e3", "million": "1e6", "billion": "1e9", "trillion": "1e12"}
+		dollar usd; cent; euro; ° degree deg; rad radian; % percent pct percentage; am; pm; mph; hz hertz; ev; kj; kw;
+		mm 毫米; cm 厘米; m 米; km 千米 公里; g 克; kg 千克 公斤; s 秒; min 分钟; h 小时; day 天; ° 度`)
+	scales = map[string]string{"dozen": "12", "hundred": "1e2", "thousand": "1e3", "million": "1e6", "billion": "1e9", "trillion": "1e12", "万": "1e4", "亿": "1e8"}
 	// qualifiers change the amount that they follow, so they cannot be dropped as a noun is.
 	qualifiers = wordSet(`not or squared cubed factorial plus minus half halves third thirds fourths fifths tenths hundredths
-		root pi negative least most maybe wrong incorrect hundred thousand million billion`)
+		sixths sevenths eighths ninths thousandths root pi negative least most maybe perhaps possibly wrong incorrect hundred thousand million billion`)
+
+	smallNumbers = strings.Fields(`zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen`)
+	tens         = strings.Fields(`twenty thirty forty fifty sixty seventy eighty ninety`)
 )
+
+// changesAmount reports whether a word after a number is more than a noun.
+func changesAmount(word string) bool {
+	if units[word] != "" {
+		return false
+	}
+	return qualifiers[word] || slices.Contains(smallNumbers, word) || slices.Contains(tens, word) || strings.ContainsAny(word, "不或非半十百千万亿负多余几以至之的又")
+}
+
+var (
+	numberInWords = regexp.MustCompile(`(?i)^(\\text\{ ?)?(negative |minus )?(?:(` + strings.Join(tens, "|") + `)(?:[- ](` + strings.Join(smallNumbers[1:10], "|") +
+		`))?|(` + strings.Join(smallNumbers, "|") + `))($|[ .}])`)
+	unitInBrackets = regexp.MustCompile(`^(.*\d) \((\pL[\pL ./]+)\)$`)
+)
+
+// spellOut rewrites two things that data sets have and LaTeX does not: a first number under a hundred in words, and a unit in brackets.
+func spellOut(text string) string {
+	if match := unitInBrackets.FindStringSubmatch(text); match != nil && (IsWord(strings.Fields(match[2])[0]) || unitName(match[2]) != "") {
+		text = match[1] + `\text{ ` + match[2] + `}`
+	}
+	match := numberInWords.FindStringSubmatch(text)
+	if match == nil {
+		return text
+	}
+	value := max(0, slices.Index(smallNumbers, strings.ToLower(match[4]+match[5])))
+	if match[3] != "" {
+		value += 20 + 10*slices.Index(tens, strings.ToLower(match[3]))
+	}
+	if match[2] != "" {
+		value = -value
+	}
+	return fmt.Sprint(match[1], value, match[6], text[len(match[0]):])
+}
 
 // unitName gives a unit's standard name, or "" for any other word.
 func unitName(word string) string {

@@ -11,6 +11,7 @@ import (
 	"fullstep/data"
 	"fullstep/grade"
 	"fullstep/internal/disk"
+	"fullstep/internal/input"
 	"fullstep/internal/progress"
 	"fullstep/internal/ranks"
 	"fullstep/policy"
@@ -22,10 +23,14 @@ type Grade struct {
 	Input   data.Input    `embed:""`
 	Out     string        `placeholder:"FILE" help:"Where to write the rows; standard output without it."`
 	Grading grade.Grading `embed:""`
+	Explain bool          `help:"Add \"explanation\": the answer that the built-in grader extracted, how it found it, and why it matches or not."`
 }
 
 // Run adds "correct" to every row, and any reward. It is null where the row's answer is empty.
 func (s Grade) Run(ctx context.Context, machine *policy.Machine) error {
+	if s.Explain && !s.Grading.UsesMath() {
+		return input.Errorf("--explain gives the built-in grader's reasons, and another takes its place; leave one out")
+	}
 	verifier, err := s.Grading.Open(machine)
 	if err != nil {
 		return err
@@ -80,7 +85,11 @@ func (s Grade) write(ctx context.Context, verifier grade.Verifier, w io.Writer) 
 			if sample.Correct() {
 				right++
 			}
-			rows = append(rows, sample.Row.WithVerdict(*sample.Verdict))
+			row := sample.Row.WithVerdict(*sample.Verdict)
+			if s.Explain {
+				row = row.With("explanation", explain(sample))
+			}
+			rows = append(rows, row)
 		}
 		batch = nil
 		batchBytes = 0
@@ -115,6 +124,14 @@ func (s Grade) write(ctx context.Context, verifier grade.Verifier, w io.Writer) 
 		progress.Warnf(`%d rows have an empty "answer", and their "correct" is null`, unanswered)
 	}
 	return nil
+}
+
+func explain(sample data.Sample) grade.Explanation {
+	explanation := grade.Explain(sample.Answer, sample.Response.Text())
+	if !sample.Response.Finished {
+		explanation.Reason = "the solution was truncated, so it is wrong whatever it says"
+	}
+	return explanation
 }
 
 // parseUngraded needs no prompt.
