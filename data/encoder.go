@@ -21,9 +21,10 @@ const BarePromptTemplate = questionPlaceholder
 
 // Format says how a Question becomes a prompt. The zero value is the default.
 type Format struct {
-	System         string `json:"system"`          // a system message for questions; "" leaves it to the chat template
-	PromptTemplate string `json:"prompt_template"` // the user's turn, with {question} in it
-	ChatTemplate   string `json:"chat_template"`   // Jinja source that replaces the model's, for Messages too
+	System         string `json:"system"`             // a system message for questions; "" leaves it to the chat template
+	PromptTemplate string `json:"prompt_template"`    // the user's turn, with {question} in it
+	ChatTemplate   string `json:"chat_template"`      // Jinja source that replaces the model's, for Messages too
+	Thinking       string `json:"thinking,omitempty"` // "on" or "off" sets the template's enable_thinking; "" leaves it
 }
 
 // Encoder turns prompts and responses into a model's ids. It is safe for concurrent use.
@@ -45,6 +46,9 @@ func NewEncoder(dir string, format Format) (*Encoder, error) {
 	format.PromptTemplate = cmp.Or(format.PromptTemplate, DefaultPromptTemplate)
 	if !strings.Contains(format.PromptTemplate, questionPlaceholder) {
 		return nil, input.Errorf("the prompt template %q lacks %s; put that where the problem goes", excerpt(format.PromptTemplate), questionPlaceholder)
+	}
+	if !slices.Contains([]string{"", "on", "off"}, format.Thinking) {
+		return nil, input.Errorf("--thinking is %q; use on or off", format.Thinking)
 	}
 	files, err := readModelFiles(dir)
 	if err != nil {

@@ -52,6 +52,7 @@ type metadata struct {
 	Format         int           `json:"format"`
 	System         string        `json:"system"`
 	PromptTemplate string        `json:"prompt_template"`
+	Thinking       string        `json:"thinking,omitempty"`
 	BaseWeights    string        `json:"base_weights,omitempty"` // since a folder's name may come to mean another base
 	Reward         *RewardInfo   `json:"reward_model,omitempty"`
 	RefinePrompts  RefinePrompts `json:"refine_prompts,omitzero"`
@@ -104,6 +105,7 @@ func readMetadata(dir string) (metadata, error) {
 func (p Prompting) over(saved metadata) (data.Format, error) {
 	format := data.Format{
 		System:         cmp.Or(p.System, saved.System),
+		Thinking:       cmp.Or(p.Thinking, saved.Thinking),
 		PromptTemplate: cmp.Or(p.PromptTemplate, saved.PromptTemplate, data.DefaultPromptTemplate),
 	}
 	if format.PromptTemplate == data.DefaultPromptTemplate {
@@ -172,6 +174,7 @@ func (c *Checkpoint) Save(dir, settings string) error {
 		Format:         metadataFormat,
 		System:         c.Format.System,
 		PromptTemplate: c.Format.PromptTemplate,
+		Thinking:       c.Format.Thinking,
 		Reward:         c.Reward,
 		RefinePrompts:  c.RefinePrompts,
 	}

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"io"
@@ -19,6 +20,7 @@ type Fingerprint map[string]string
 // promptFingerprint covers all but the weights.
 func (c *Checkpoint) promptFingerprint() Fingerprint {
 	f := Fingerprint{"system": c.Format.System, "prompt-template": c.Format.PromptTemplate, "chat-template": "the model's", "adapter": "none"}
+	f["thinking"] = cmp.Or(c.Format.Thinking, "the model's")
 	if c.Format.ChatTemplate != "" {
 		f["chat-template"] = fmt.Sprintf("sha256 %.8x", sha256.Sum256([]byte(c.Format.ChatTemplate)))
 	}

@@ -30,6 +30,8 @@ type Prompting struct {
 	PromptTemplate string `help:"The user's turn for problems, with {question} in it."`
 	ChatTemplate   string `free:"" placeholder:"FILE" help:"A Jinja file that replaces the model's chat template."`
 
+	Thinking string `free:"" placeholder:"on|off" help:"Whether a thinking model writes a thought before its reply (default: as it was trained here, or as its chat template has it)."`
+
 	// DefaultTemplate replaces data.DefaultPromptTemplate, for a task such as retrieval that has its own.
 	DefaultTemplate string `kong:"-"`
 	// Bare puts a question as it is, unless a template is given or saved with the model.
