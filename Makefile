@@ -70,6 +70,7 @@ check-tokenizers:
 check-peers: fullstep $(TOOLS)/peers/ready
 	$(TOOLS)/peers/bin/python bench/check_peers.py --model $(MODEL) $(firstword $(PAIRS))
 	$(TOOLS)/peers/bin/python bench/check_grpo.py
+	$(TOOLS)/peers/bin/python bench/check_templates.py
 
 # Runs the script in examples/trl and its port, with 4 seeds each.
 check-reward-curves: fullstep $(TOOLS)/peers/ready

@@ -11,6 +11,7 @@ var parallelLists = []struct{ list, column string }{
 	{"finish_reasons", "finish_reason"},
 	{"step_rewards", "step_rewards"},
 	{"rewards_list", "step_rewards"},
+	{"pred_score", "step_rewards"},
 	{"completion_tokens", "completion_tokens"},
 }
 
@@ -58,6 +59,13 @@ func Candidates(row Row) (rows []Row, err error) {
 		}
 		for i, value := range values {
 			rows[i] = rows[i].Without(parallel.list).With(parallel.column, value)
+		}
+	}
+	for i, row := range rows {
+		// One score is an outcome model's, so its solution is one step.
+		var score float64
+		if rewards := onlyElement(row.raw("step_rewards")); rewards != nil && json.Unmarshal(rewards, &score) == nil {
+			rows[i] = row.With("completions", texts[i:i+1]).With("step_rewards", []json.RawMessage{rewards})
 		}
 	}
 	return rows, nil

@@ -2,7 +2,9 @@ package data
 
 import (
 	"bytes"
+	"encoding/json"
 	"slices"
+	"strconv"
 	"strings"
 
 	"fullstep/internal/input"
@@ -69,7 +71,7 @@ func (m Mapping) meaning(name string) string {
 func (m Mapping) warnOfUnused(row Row) {
 	for _, entry := range m {
 		ours, theirs, _ := strings.Cut(entry, "=")
-		if !row.lists(theirs) && row.lists(ours) {
+		if _, found := row.mapped(theirs); !found && row.lists(ours) {
 			progress.Warnf("%s has no %q for --columns, so its own %q is used", row.Place(), theirs, ours)
 		} else if !slices.Contains(knownColumns, ours) {
 			progress.Warnf("--columns makes %q, which is not one of the usual columns; check its spelling", ours)
@@ -86,13 +88,14 @@ func (m Mapping) apply(row Row) (Row, error) {
 		if ours == "" || theirs == "" {
 			return row, input.Errorf("--columns %q is not of the form OURS=THEIRS, such as question=body,answer=result", entry)
 		}
-		if !written.lists(theirs) {
+		value, found := written.mapped(theirs)
+		if !found {
 			if written.lists(ours) {
 				continue
 			}
 			return row, written.missing(theirs)
 		}
-		if written.lists(ours) && bytes.Equal(written.raw(ours), written.raw(theirs)) {
+		if written.lists(ours) && bytes.Equal(written.raw(ours), value) {
 			continue // it was mapped before
 		}
 		conflicting := []string{ours}
@@ -104,7 +107,43 @@ func (m Mapping) apply(row Row) (Row, error) {
 				row = row.Without("original_"+name).renamed(name, "original_"+name)
 			}
 		}
-		row = row.With(ours, written.raw(theirs))
+		row = row.With(ours, value)
 	}
 	return row, nil
+}
+
+// mapped is the value of a column, or else of a path within one. It is nil for null.
+func (r Row) mapped(name string) (value json.RawMessage, found bool) {
+	if r.lists(name) {
+		return r.raw(name), true
+	}
+	value = r.nested(name)
+	if string(value) == "null" {
+		return nil, true
+	}
+	return value, value != nil
+}
+
+// nested follows a path of keys and indexes, such as "reward_model.ground_truth" or "answers.0". It is nil if there is no such value.
+func (r Row) nested(path string) json.RawMessage {
+	column, rest, _ := strings.Cut(path, ".")
+	value := r.raw(column)
+	for key := range strings.SplitSeq(rest, ".") {
+		value = member(value, key)
+	}
+	return value
+}
+
+func member(value json.RawMessage, key string) json.RawMessage {
+	var object map[string]json.RawMessage
+	var list []json.RawMessage
+	index, err := strconv.Atoi(key)
+	switch {
+	case len(value) == 0:
+	case value[0] == '{' && json.Unmarshal(value, &object) == nil:
+		return object[key]
+	case value[0] == '[' && json.Unmarshal(value, &list) == nil && err == nil && index >= 0 && index < len(list):
+		return list[index]
+	}
+	return nil
 }

@@ -20,7 +20,7 @@ func (e *Encoder) Follow(prompt Prompt, turns ...string) Prompt {
 	for i, turn := range turns {
 		messages = append(messages, Message{roles[i%2], turn})
 	}
-	return Prompt{Messages: messages}
+	return Prompt{Messages: messages, Variables: prompt.Variables}
 }
 
 // Verdicts encodes a choice among words, as the reply to a prompt that has begun with prefix. Each word

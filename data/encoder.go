@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"fullstep/internal/input"
+	"fullstep/internal/progress"
 	"fullstep/internal/tokenizer"
 )
 
@@ -66,7 +67,7 @@ func NewEncoder(dir string, format Format) (*Encoder, error) {
 	if !e.chooseEnds(configured) {
 		return nil, input.Errorf(`%s names no end token that its tokenizer has; set "eos_token" in %s`, dir, tokenizerConfigFile)
 	}
-	if _, err := e.template.render(e.conversation(Prompt{Question: "question"}), true); err != nil {
+	if _, err := e.template.render(conversation{messages: e.conversation(Prompt{Question: "question"})}, true); err != nil {
 		return nil, input.Errorf("the chat template for %s takes no system message (%w); move the text of --system into --prompt-template", dir, err)
 	}
 	return e, nil
@@ -89,6 +90,10 @@ func (e *Encoder) loadTemplate() (err error) {
 	source := cmp.Or(e.format.ChatTemplate, e.files.chatTemplate, e.Decode(e.tokenizer.StartIDs())+plainTemplate)
 	if e.template, err = newChatTemplate(source, e.files.tokens, e.tokenizer); err != nil {
 		return err
+	}
+	e.template.thinking = e.format.Thinking
+	if e.format.Thinking == "on" && !strings.Contains(source, thinkingVariable) && !strings.Contains(source, thoughtStart) {
+		progress.Warnf("--thinking is on, and the chat template knows nothing of thoughts, so that changes nothing")
 	}
 	e.lead, e.tail, err = e.template.replyFrame()
 	return err
@@ -139,7 +144,7 @@ func (e *Encoder) encodePrompt(prompt Prompt) (ids []int32, text string, err err
 		return nil, "", err
 	}
 	if messages := e.conversation(prompt); len(messages) > 0 {
-		rendered, err := e.template.render(messages, true)
+		rendered, err := e.template.render(conversation{messages: messages, variables: prompt.Variables}, true)
 		if err != nil {
 			return nil, "", input.Errorf("the chat template refuses the conversation (%w); change its turns, or give another --chat-template", err)
 		}

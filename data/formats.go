@@ -10,11 +10,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"fullstep/data/internal/table"
 	"fullstep/internal/charset"
+	"fullstep/internal/disk"
 	"fullstep/internal/input"
 )
 
@@ -115,10 +117,28 @@ func rowFiles(path string) ([]string, error) {
 			extensions[extensionOf(entry.Name())] = true
 		}
 	}
+	if disk.Exists(filepath.Join(path, "dataset_info.json")) && disk.Exists(filepath.Join(path, "state.json")) || disk.Exists(filepath.Join(path, "dataset_dict.json")) {
+		return nil, input.Errorf("%s was written by save_to_disk, whose Arrow files are not read; load it in Python, and save a split with to_parquet", path)
+	}
+	if splits := splitsAmong(files); len(splits) > 1 {
+		return nil, input.Errorf("%s has files of the splits %s, which would be read as one set; name one file, or put one split's files in a folder of their own", path, quoteAll(splits, " and "))
+	}
 	if len(extensions) != 1 {
 		return nil, input.Errorf("%s is a folder, but not of one format's data files; name the file", path)
 	}
 	return files, nil
+}
+
+var splitName = regexp.MustCompile(`(?:^|[^a-z])(train|test|validation|valid|val|dev)[^a-z]`)
+
+// splitsAmong lists the splits that files' names have in them, as the hub's do.
+func splitsAmong(files []string) (splits []string) {
+	for _, file := range files {
+		if match := splitName.FindStringSubmatch(strings.ToLower(filepath.Base(file))); match != nil && !slices.Contains(splits, match[1]) {
+			splits = append(splits, match[1])
+		}
+	}
+	return splits
 }
 
 func unreadable(path string, err error) error {

@@ -75,7 +75,7 @@ func TestAmbiguousTablesNameTheLineAndTheCause(t *testing.T) {
 
 func TestParquetFromPyArrowKeepsItsListsMessagesAndNulls(t *testing.T) {
 	const wanted = `{"question":"a \"b\", c","answer":7,"score":0.5,"completions":["x\n","y"],"labels":[true,null],"prompt":[{"content":"hi","role":"user"}]}` + "\n"
-	rows, err := ReadRows("testdata", 0)
+	rows, err := ReadRows("testdata/pyarrow.parquet", 0)
 	require.NoError(t, err)
 	require.Len(t, rows, 2)
 	assert.Equal(t, wanted, jsonLines(t, rows[0]))

@@ -9,6 +9,7 @@ import (
 
 	"fullstep/internal/hub"
 	"fullstep/internal/input"
+	"fullstep/internal/progress"
 	"fullstep/internal/ranks"
 	"fullstep/internal/skipped"
 )
@@ -17,7 +18,7 @@ import (
 type Input struct {
 	Data    string   `required:"" free:"" placeholder:"FILE" help:"A file of JSON Lines, JSON, CSV, TSV or Parquet; a hub data set, as OWNER/NAME:SPLIT; or - for standard input."`
 	Limit   int      `free:"" min:"0" placeholder:"N" help:"Read only the first N rows."`
-	Columns []string `free:"" placeholder:"OURS=THEIRS" help:"Take columns from others, as in question=body,answer=result."`
+	Columns []string `free:"" placeholder:"OURS=THEIRS" help:"Take columns from others, as in question=body,answer=reward.truth."`
 
 	Replaced bool `kong:"-"` // the caller will write the rows over the file, so one that is left out would be lost
 }
@@ -48,6 +49,7 @@ func (in Input) Each(ctx context.Context, visit func(Row) error) error {
 		return err
 	}
 	var leftOut skipped.Rows
+	warned := map[string]bool{}
 	to := &sink{limit: in.Limit, mapping: in.Columns}
 	to.visit = func(row Row) error {
 		if err := context.Cause(ctx); err != nil {
@@ -64,6 +66,10 @@ func (in Input) Each(ctx context.Context, visit func(Row) error) error {
 			leftOut.Add(row, "with no steps")
 		}
 		for _, row := range standard {
+			if column := unreadColumn(row); column != "" && !warned[column] {
+				warned[column] = true
+				progress.Warnf("%s: %q is not part of the prompt here; if the model needs it, put its text in the question", row.Place(), column)
+			}
 			if err := visit(row); err != nil {
 				return err
 			}
@@ -87,6 +93,9 @@ func Read[T any](ctx context.Context, in Input, parse func(Row) (T, error)) (rec
 			return err
 		}
 		records = append(records, record)
+		if row.foundAnswer { // so that work on a file that was read without one still resumes
+			row = row.Without("answer")
+		}
 		line, err = row.appendLine(line[:0])
 		hash.Write(line)
 		return err

@@ -20,6 +20,7 @@ const (
 	tokenizerFile        = "tokenizer.json"
 	tokenizerConfigFile  = "tokenizer_config.json"
 	specialTokensFile    = "special_tokens_map.json"
+	addedTokensFile      = "added_tokens.json"
 	chatTemplateFile     = "chat_template.jinja"
 	generationConfigFile = "generation_config.json"
 	modelConfigFile      = "config.json"
@@ -86,7 +87,7 @@ func (l *idList) UnmarshalJSON(content []byte) error {
 // readTextFiles reads those of a model's text files that dir has. Only the tokenizer is required.
 func readTextFiles(dir string) (map[string][]byte, error) {
 	contents := map[string][]byte{}
-	for _, name := range []string{tokenizerFile, tokenizerConfigFile, specialTokensFile, chatTemplateFile, generationConfigFile, modelConfigFile} {
+	for _, name := range []string{tokenizerFile, tokenizerConfigFile, specialTokensFile, addedTokensFile, chatTemplateFile, generationConfigFile, modelConfigFile} {
 		path := filepath.Join(dir, name)
 		stored, err := os.ReadFile(path)
 		switch {
@@ -113,6 +114,9 @@ func readModelFiles(dir string) (*modelFiles, error) {
 	contents, err := readTextFiles(dir)
 	if err != nil {
 		return nil, err
+	}
+	if contents[tokenizerFile], err = withAddedTokens(contents); err != nil {
+		return nil, input.Errorf("%s: the added tokens cannot be read (%w); mend the tokenizer's files, or download them again", dir, err)
 	}
 	files := &modelFiles{contents: contents}
 	var config struct {

@@ -35,6 +35,7 @@ func readParquet(source, buffered io.Reader, name string, to *sink) (err error) 
 	if err != nil {
 		return err
 	}
+	types := typesOf(file)
 	reader := parquet.NewReader(file)
 	defer func() { _ = reader.Close() }() // only read from
 	for number := 1; !to.full(); number++ {
@@ -52,7 +53,7 @@ func readParquet(source, buffered io.Reader, name string, to *sink) (err error) 
 			if hasInvalidText(value) && (!hasNonText(field) || slices.Contains(knownColumns, to.mapping.meaning(field.Name()))) {
 				return row.Errorf("the text in %q is not valid UTF-8; write the file again with that column as UTF-8", field.Name())
 			}
-			row = row.withNew(field.Name(), withoutNaN(value))
+			row = row.withNew(field.Name(), withoutNaN(types.convert(field, value)))
 		}
 		if err := to.take(row); err != nil {
 			return err

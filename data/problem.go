@@ -2,7 +2,9 @@ package data
 
 import (
 	"cmp"
+	"encoding/json"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -42,8 +44,8 @@ func ParseQuestion(row Row) (Problem, error) {
 		return problem, err
 	}
 	_, reference, err := parseAnswerColumn(row)
-	if err == nil && reference == "" && row.Has("solution") {
-		err = row.GetAs("solution", &reference, "a string, or rename the column")
+	if solution := row.raw("solution"); err == nil && reference == "" && solution != nil && json.Unmarshal(firstElement(solution), &reference) != nil {
+		err = row.wrongType("solution", "a string, or rename the column")
 	}
 	if err != nil {
 		return Problem{}, err
@@ -58,16 +60,11 @@ func ParseTask(row Row) (Problem, error) {
 	if err != nil {
 		return Problem{}, err
 	}
-	answer, reference, _ := parseAnswerColumn(row)
-	column := "answer"
-	if reference == "" {
-		column = "solution"
+	answer, written, _ := parseAnswerColumn(row)
+	if written == "" {
+		written, _ = scalarText(firstElement(row.raw("solution")))
 	}
 	problem := Problem{Row: row, Prompt: prompt, Answer: answer}
-	var written string
-	if !row.Has(column) || row.Get(column, &written) != nil {
-		return problem, nil
-	}
 	reference, marked, isMarked := cutMarkedAnswer(written)
 	reference = strings.TrimSpace(reference)
 	if reference == "" {
@@ -110,25 +107,65 @@ func ParseAnswer(row Row) (string, error) {
 	return answer, err
 }
 
-func parseAnswerColumn(row Row) (answer, reference string, err error) {
-	value := row.raw("answer")
-	switch {
-	case !row.lists("answer"):
+// noAnswer is what NuminaMath has for a problem without one.
+var noAnswer = []string{"proof", "notfound"}
+
+// parseAnswerColumn also gives the column's text, if that is a whole reference solution.
+func parseAnswerColumn(row Row) (answer, solution string, err error) {
+	if !row.lists("answer") {
 		return "", "", row.missing("answer")
-	case value == nil:
-		return "", "", nil
-	case value[0] == '-' || unicode.IsDigit(rune(value[0])):
-		// As written: a float would round a long integer.
-		return string(value), "", nil
 	}
-	var text string
-	if err := row.GetAs("answer", &text, "a string or a number"); err != nil {
-		return "", "", err
+	value := onlyElement(row.raw("answer"))
+	if value == nil {
+		return "", "", nil
+	}
+	text, isText := scalarText(value)
+	if !isText {
+		return "", "", row.wrongType("answer", "a string or a number")
 	}
 	if reference, answer, found := cutMarkedAnswer(text); found {
-		return answer, reference, nil
+		if strings.TrimSpace(reference) == "" {
+			return answer, "", nil
+		}
+		return answer, text, nil
 	}
-	return strings.TrimSpace(text), "", nil
+	text = strings.TrimSpace(text)
+	if answer := boxedAnswer(text); answer != "" && prose.MatchString(text) {
+		return answer, text, nil
+	}
+	if slices.Contains(noAnswer, strings.ToLower(text)) {
+		return "", "", nil
+	}
+	return text, "", nil
+}
+
+// prose is two words in a row, outside LaTeX's commands.
+var prose = regexp.MustCompile(`(?:^|\s)\pL{2,} \pL{2,}|\p{Han}{2}`)
+
+// onlyElement takes the value out of a list of one, as OlympiadBench has them. Any other value stays.
+func onlyElement(value json.RawMessage) json.RawMessage {
+	var list []json.RawMessage
+	if len(value) > 0 && value[0] == '[' && json.Unmarshal(value, &list) == nil && len(list) == 1 {
+		return list[0]
+	}
+	return value
+}
+
+// firstElement takes the first of a list, such as OlympiadBench's several solutions. Any other value stays.
+func firstElement(value json.RawMessage) json.RawMessage {
+	if first := member(value, "0"); first != nil && value[0] == '[' {
+		return first
+	}
+	return value
+}
+
+// scalarText reads a string, or a number as it is written, since a float would round a long integer.
+func scalarText(value json.RawMessage) (text string, isScalar bool) {
+	if len(value) > 0 && (value[0] == '-' || unicode.IsDigit(rune(value[0]))) {
+		return string(value), true
+	}
+	err := json.Unmarshal(value, &text)
+	return text, err == nil
 }
 
 // cutMarkedAnswer cuts a text in GSM8K's form at its "####", and drops the calculator's notes.

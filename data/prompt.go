@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -18,15 +19,21 @@ const (
 	roleAssistant = "assistant"
 )
 
-// Prompt is what a response answers. Exactly one field is set.
+// Prompt is what a response answers. Exactly one of its first three fields is set.
 type Prompt struct {
 	Question string    // a problem, to be wrapped by the Format and the chat template
 	Messages []Message // rendered by the chat template as they are
 	Text     string    // already templated by the user, so its special tokens count
+
+	Variables string // for the chat template, such as "tools", as a JSON object; or ""
 }
 
 // Key is equal for equal prompts and for no others.
 func (p Prompt) Key() string {
+	if variables := p.Variables; variables != "" {
+		p.Variables = ""
+		return "variables:" + variables + p.Key()
+	}
 	switch {
 	case p.Question != "":
 		return "question:" + p.Question
@@ -58,8 +65,22 @@ func (p Prompt) String() string {
 
 var promptColumns = []string{"prompt", "question", "problem"}
 
+// IsConversation reports whether the row's prompt is a list of messages.
+func (r Row) IsConversation() bool {
+	value := r.raw(cmp.Or(r.firstOf(promptColumns...), "messages"))
+	return value != nil && value[0] == '['
+}
+
 // parsePrompt takes a string for a Question where isProblem or the row's own columns say that it is one.
 func parsePrompt(row Row, isProblem bool) (Prompt, error) {
+	prompt, err := parsePromptColumn(row, isProblem)
+	if err == nil && prompt.Text == "" {
+		prompt.Variables, err = parseVariables(row)
+	}
+	return prompt, err
+}
+
+func parsePromptColumn(row Row, isProblem bool) (Prompt, error) {
 	name := row.firstOf(promptColumns...)
 	if name == "" {
 		return Prompt{}, row.missing(promptColumns...)
@@ -86,6 +107,7 @@ func parseTextOrMessages(row Row, name string) (text string, messages []Message,
 	var turns []struct {
 		Role      string            `json:"role"`
 		Content   json.RawMessage   `json:"content"`
+		Thought   string            `json:"reasoning_content"`
 		ToolCalls []json.RawMessage `json:"tool_calls"`
 	}
 	if err := row.GetAs(name, &turns, wanted); err != nil {
@@ -99,7 +121,7 @@ func parseTextOrMessages(row Row, name string) (text string, messages []Message,
 		if turn.Role == "" || !isText || len(turn.ToolCalls) > 0 {
 			return "", nil, row.Errorf(`message %d of %q needs a "role" and text as its "content"; images and tool calls are not read`, i+1, name)
 		}
-		messages = append(messages, Message{turn.Role, content})
+		messages = append(messages, Message{turn.Role, withThought(turn.Thought, content)})
 	}
 	return "", messages, nil
 }

@@ -40,6 +40,13 @@ func Standardize(row Row) (_ []Row, err error) {
 	case row.Has("steps") && row.raw("steps")[0] == '[':
 		row, err = fromProcessBench(row)
 	}
+	if err != nil {
+		return nil, err
+	}
+	row = withVerdictOfLabel(row)
+	if row.firstOf(promptColumns...) != "" && !row.Has("problem_id") { // which a row has that was written here, with the prompt that was used
+		row, err = withOptions(withBody(withAnswer(row)))
+	}
 	return []Row{row}, err
 }
 

@@ -173,7 +173,7 @@ func TestCandidatesComeAsAListOrARowEach(t *testing.T) {
 	}
 	rows, err := Candidates(rowFrom(t, `{"completions": ["a", "b"], "finish_reasons": ["stop", "length"], "step_rewards": [[1], [0.5]]}`))
 	require.NoError(t, err)
-	assert.JSONEq(t, `{"completion": "b", "finish_reason": "length", "step_rewards": [0.5]}`, jsonLines(t, rows[1]))
+	assert.JSONEq(t, `{"completion": "b", "completions": ["b"], "finish_reason": "length", "step_rewards": [0.5]}`, jsonLines(t, rows[1]))
 	for row, wanted := range map[string]string{`{"responses": ["a", null]}`: `solution 2 of "responses" is null`,
 		`{"responses": ["a"], "finish_reason": []}`: `"finish_reason" has 0 values but "responses" has 1`} {
 		_, err = Candidates(rowFrom(t, row))

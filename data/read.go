@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"regexp"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -151,6 +152,12 @@ func notAnObject(place Row, value []byte) error {
 	return place.Errorf("%q is not a JSON object; write one {…} a line, or one JSON array of them", excerpt(string(value)))
 }
 
+// pythonsNumber is how the parser reports the start of NaN or Infinity.
+var pythonsNumber = regexp.MustCompile(`invalid character '[NI]' (?:at start of value|in number)`)
+
 func brokenJSON(place Row, cause error) error {
+	if pythonsNumber.MatchString(cause.Error()) {
+		return place.Errorf("broken JSON (%w), probably Python's NaN, Infinity or None; write null in its place", cause)
+	}
 	return place.Errorf("broken JSON (%w); mend or remove the row, and in JSON Lines keep each on one line", cause)
 }

@@ -134,7 +134,7 @@ func TestBadRecordsNameTheLineAndTheCause(t *testing.T) {
 		{problem, `"question": "q", "target": 1`, `no "answer" column (found: "question", "target")`},
 		{problem, `"answer": 1`, `no "prompt" or "question" or "problem" column`},
 		{problem, `"question": "", "answer": 1`, `"question" is empty`},
-		{problem, `"question": "q", "answer": [1]`, `"answer" is [1]; make it a string or a number`},
+		{problem, `"question": "q", "answer": [1, 2]`, `"answer" is [1,2]; make it a string or a number`},
 		{problem, `"prompt": [], "answer": 1`, `"prompt" is []`},
 		{problem, `"prompt": [{"from": "human"}], "answer": 1`, `message 1 of "prompt" needs a "role"`},
 		{problem, `"prompt": [{"role": "user", "content": [{"type": "image"}]}], "answer": 1`, `message 1 of "prompt"`},

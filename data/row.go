@@ -18,6 +18,8 @@ type Row struct {
 	columns packedColumns
 	file    string
 	line    int
+
+	foundAnswer bool // its "answer" was taken from another column, and is no part of its digest
 }
 
 // NewRow returns a row without columns.

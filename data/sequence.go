@@ -37,10 +37,14 @@ func (e *Encoder) Encode(prompt Prompt, response Response) (Sequence, error) {
 	}
 	messages := e.conversation(prompt)
 	templatedByUser := len(messages) == 0 && !response.Chat
+	asGiven := response
+	if len(messages) > 0 && opensThought(promptText) {
+		response = response.afterOpenThought(promptText)
+	}
 	prefix := response.Prefix
 	body := newBody(response.Steps)
 	if response.Chat && len(messages) > 0 {
-		prefix, body = e.asTemplateWrites(messages, promptText, response)
+		prefix, body = e.asTemplateWrites(conversation{messages: messages, variables: prompt.Variables}.with(asGiven), promptText, response)
 	}
 	if body.literal == nil {
 		body.literal = func(int) bool { return !templatedByUser }
@@ -137,28 +141,38 @@ func newBody(steps []string) body {
 // asTemplateWrites returns an assistant's message as the template prints it, which is what TRL trains
 // on: Llama 3 trims it, and Qwen3 opens it with a thought. Where the template would drop some of the
 // message, or the message is only part of a turn, the text stays as it is.
-func (e *Encoder) asTemplateWrites(messages []Message, promptText string, response Response) (prefix string, b body) {
+func (e *Encoder) asTemplateWrites(answered conversation, promptText string, response Response) (prefix string, b body) {
 	b = newBody(response.Steps)
 	if response.Finished && response.Prefix == "" {
-		whole, err := e.template.render(append(slices.Clip(messages), Message{roleAssistant, b.text}), false)
+		whole, err := e.template.render(answered, false)
 		turn, follows := strings.CutPrefix(whole.text, promptText)
 		written, closes := strings.CutSuffix(turn, e.tail)
 		if err == nil && follows && closes {
-			if moved, kept := b.movedTo(written); kept {
+			moved, kept := b.movedTo(written)
+			if !kept && response.ThoughtApart {
+				moved, kept = b.movedToOtherTags(written)
+			}
+			if kept {
 				moved.literal = func(offset int) bool { return whole.literal[len(promptText)+offset] }
 				return "", moved
 			}
 		}
 	}
+	response = e.WithLead(response)
+	return response.Prefix, newBody(response.Steps)
+}
+
+// WithLead starts a response with the white space that the template puts before a reply, as Mistral's does.
+// A model's own samples have it, and a text that a person wrote does not.
+func (e *Encoder) WithLead(response Response) Response {
 	switch {
-	case strings.HasPrefix(response.Prefix+b.text, e.lead):
-		// It has the template's leading white space already.
+	case strings.HasPrefix(response.Prefix+response.Text(), e.lead):
 	case response.Prefix != "":
-		return e.lead + response.Prefix, b
-	case b.text != "":
-		b = newBody(slices.Concat([]string{e.lead + response.Steps[0]}, response.Steps[1:]))
+		response.Prefix = e.lead + response.Prefix
+	case response.Text() != "":
+		response.Steps = slices.Concat([]string{e.lead + response.Steps[0]}, response.Steps[1:])
 	}
-	return response.Prefix, b
+	return response
 }
 
 // movedTo finds the steps again in a text that ends with the body's, apart from white space.

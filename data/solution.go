@@ -1,7 +1,9 @@
 package data
 
 import (
+	"bytes"
 	"encoding/json"
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -14,6 +16,8 @@ type Response struct {
 	Steps    []string // rejoin to the exact text; a separator belongs to the step before it
 	Finished bool     // it gets the end token
 	Chat     bool     // it came as an assistant's message, so the chat template renders and closes it
+
+	ThoughtApart bool // that message had its thought in "reasoning_content", and the template gets it there
 }
 
 // Text is the steps rejoined, without the prefix.
@@ -90,6 +94,8 @@ type reply struct {
 	steps   []string
 	chat    bool
 	context []Message // the turns before it in the same column
+
+	thoughtApart bool
 }
 
 func parseReply(row Row, name string) (reply, error) {
@@ -101,7 +107,15 @@ func parseReply(row Row, name string) (reply, error) {
 	if messages[last].Role != roleAssistant {
 		return reply{}, row.Errorf("%q ends with a turn of %q; end it with the assistant's", name, messages[last].Role)
 	}
-	return reply{text: messages[last].Content, chat: true, context: messages[:last]}, nil
+	return reply{text: messages[last].Content, chat: true, context: messages[:last], thoughtApart: hasThoughtApart(row, name, last)}, nil
+}
+
+func hasThoughtApart(row Row, column string, turn int) bool {
+	if !bytes.Contains(row.raw(column), []byte(`"reasoning_content"`)) { // which is quicker than parsing
+		return false
+	}
+	thought, _ := scalarText(row.nested(fmt.Sprint(column, ".", turn, ".reasoning_content")))
+	return thought != ""
 }
 
 // readSteps takes the steps from their column, or splits the text by rule where there is none.
@@ -141,7 +155,7 @@ func refuseEmptyStep(row Row, name string, steps []string) error {
 }
 
 func (r reply) response(finished bool) Response {
-	response := Response{Finished: finished, Chat: r.chat}
+	response := Response{Finished: finished, Chat: r.chat, ThoughtApart: r.thoughtApart}
 	if r.text != "" {
 		response.Steps = r.steps
 	} else if finished {
@@ -166,7 +180,29 @@ func promptBefore(row Row, context []Message, isProblem bool) (Prompt, error) {
 			return Prompt{}, row.Errorf(`the response has several turns; move all but the last into "prompt"`)
 		}
 	}
-	return Prompt{Messages: context}, nil
+	variables, err := parseVariables(row)
+	return Prompt{Messages: context, Variables: variables}, err
+}
+
+// EarlierTurns gives a solution for each assistant's turn before the last, if the row is a whole conversation in "messages".
+// It leaves out those with "weight": 0, and those that are also in "prompt".
+func (s Solution) EarlierTurns() (turns []Solution) {
+	var written []struct{ Weight *float64 }
+	if s.Row.Has("completion") || s.Row.Get("messages", &written) != nil || len(written) != len(s.Prompt.Messages)+1 {
+		return nil
+	}
+	var given []json.RawMessage
+	_ = s.Row.Get("prompt", &given) // a string there only repeats the question
+	for i, message := range s.Prompt.Messages {
+		if weight := written[i].Weight; message.Role != roleAssistant || i < max(1, len(given)) || weight != nil && *weight == 0 {
+			continue
+		}
+		turn := s
+		turn.Prompt.Messages = s.Prompt.Messages[:i]
+		turn.Response = reply{text: message.Content, steps: SplitSteps(message.Content), chat: true, thoughtApart: hasThoughtApart(s.Row, "messages", i)}.response(true)
+		turns = append(turns, turn)
+	}
+	return turns
 }
 
 func parseFinished(row Row, name string) (bool, error) {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"fullstep/internal/input"
+	"fullstep/internal/lists"
 )
 
 var (
@@ -118,12 +119,23 @@ func (r StepRule) split(text string, growing bool) []string {
 	case r == LineSteps:
 		return cutAt(text, lines)
 	case markers != nil && r != ParagraphSteps:
-		return cutAt(text, append(markers, answers...))
+		return cutAt(text, slices.Concat(markers, answers, inThought(text, paragraphs)))
 	case paragraphs != nil || r == ParagraphSteps || growing:
 		return cutAt(text, append(paragraphs, answers...))
 	}
 	return cutAt(text, lines)
 }
+
+// inThought keeps the cuts up to the start of the reply, which leave something between them besides a thought's tags.
+func inThought(text string, cuts []int) []int {
+	length := thoughtLength(text)
+	firstWord := len(emptyThought.FindString(text))
+	return lists.Filter(cuts, func(cut int) bool {
+		return cut > firstWord && cut <= length && !strings.HasPrefix(text[cut:], thoughtEnd)
+	})
+}
+
+var emptyThought = regexp.MustCompile(`^\s*(?:` + thoughtStart + `)?\s*(?:` + thoughtEnd + `)?\s*`)
 
 // cutAt skips any cut that would end a step of only white space.
 func cutAt(text string, cuts []int) []string {

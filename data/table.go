@@ -85,12 +85,13 @@ var noValue = []string{"NaN", "nan", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NU
 func cellValue(name, cell string) any {
 	trimmed := strings.TrimSpace(cell)
 	word := strings.ToLower(trimmed)
+	isOptions := (name == "options" || name == "choices") && strings.HasPrefix(trimmed, "[")
 	switch {
 	case trimmed == "" || name == "answer" && slices.Contains(noValue, trimmed):
 		return nil
 	case slices.Contains(booleanColumns, name) && slices.Contains([]string{"true", "false", "1", "0"}, word):
 		return word == "true" || word == "1"
-	case (slices.Contains(structuredColumns, name) || name != "answer" && strings.HasPrefix(trimmed, `[{"`)) && json.Valid([]byte(trimmed)):
+	case (slices.Contains(structuredColumns, name) || isOptions || name != "answer" && strings.HasPrefix(trimmed, `[{"`)) && json.Valid([]byte(trimmed)):
 		return json.RawMessage(trimmed)
 	}
 	return cell

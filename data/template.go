@@ -2,6 +2,7 @@ package data
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,6 +30,9 @@ type chatTemplate struct {
 	compiled  *jinja.Template
 	tokens    namedTokens
 	tokenizer *tokenizer.Tokenizer
+
+	thinking   string // see Format.Thinking
+	thoughtKey string // under which it reads a message's thought, or "" if it does not
 }
 
 // rendering is a template's output.
@@ -39,27 +43,47 @@ type rendering struct {
 
 func newChatTemplate(source string, tokens namedTokens, t *tokenizer.Tokenizer) (*chatTemplate, error) {
 	// Python's Jinja reads every line ending as \n and drops the source's last one.
-	compiled, err := jinja.Compile(strings.TrimSuffix(strings.ReplaceAll(source, "\r\n", "\n"), "\n"))
-	return &chatTemplate{source: source, compiled: compiled, tokens: tokens, tokenizer: t}, err
+	read := strings.TrimSuffix(strings.ReplaceAll(source, "\r\n", "\n"), "\n")
+	compiled, err := jinja.Compile(withSpaceTrimmed(withJSONFilters(read)))
+	return &chatTemplate{source: source, compiled: compiled, tokens: tokens, tokenizer: t, thoughtKey: thoughtKeyOf(source)}, err
 }
 
-// render ends with the opening of the assistant's turn if asked to.
-func (c *chatTemplate) render(messages []Message, openReply bool) (rendering, error) {
-	turns := make([]jinja.Value, len(messages))
-	size := 0
-	for i, message := range messages {
+// conversation is what a template renders.
+type conversation struct {
+	messages  []Message
+	variables string // see Prompt.Variables
+	lastAsIs  bool   // any thought in the last message stays in its content
+}
+
+func (c conversation) with(reply Response) conversation {
+	c.messages = append(slices.Clip(c.messages), Message{roleAssistant, reply.Text()})
+	c.lastAsIs = !reply.ThoughtApart
+	return c
+}
+
+// render ends with the opening of the assistant's turn if asked to. With thinking off it closes a thought that this opens.
+func (c *chatTemplate) render(talk conversation, openReply bool) (rendering, error) {
+	turns := make([]jinja.Value, len(talk.messages))
+	size := len(talk.variables)
+	for i, message := range talk.messages {
 		size += len(message.Content)
-		turns[i] = jinja.NewDict()
-		turns[i].AsDict().Set("role", jinja.NewString(c.mark(message.Role)))
-		turns[i].AsDict().Set("content", jinja.NewString(c.mark(message.Content)))
+		turns[i] = c.turn(message, c.thoughtKey != "" && (i < len(talk.messages)-1 || !talk.lastAsIs))
 	}
 	variables := map[string]jinja.Value{
-		"messages":              jinja.NewList(turns),
-		"add_generation_prompt": jinja.NewBool(openReply),
-		"tools":                 jinja.None(),
-		"documents":             jinja.None(),
-		"strftime_now":          jinja.NewCallable("strftime_now", formatPinnedDate),
+		"tools":        jinja.None(),
+		"documents":    jinja.None(),
+		"strftime_now": jinja.NewCallable("strftime_now", formatPinnedDate),
+		"indent_json":  jinja.NewCallable("indent_json", indentJSON),
+		"sort_json":    jinja.NewCallable("sort_json", sortJSON),
 	}
+	if c.thinking != "" {
+		variables[thinkingVariable] = jinja.NewBool(c.thinking == "on")
+	}
+	if err := c.addVariables(variables, talk.variables); err != nil {
+		return rendering{}, err
+	}
+	variables["messages"] = jinja.NewList(turns)
+	variables["add_generation_prompt"] = jinja.NewBool(openReply)
 	for name, token := range map[string]tokenName{
 		"bos_token": c.tokens.Start, "eos_token": c.tokens.End, "pad_token": c.tokens.Padding, "unk_token": c.tokens.Unknown,
 	} {
@@ -68,7 +92,22 @@ func (c *chatTemplate) render(messages []Message, openReply bool) (rendering, er
 		}
 	}
 	marked, err := guarded(size, func() (string, error) { return c.compiled.RenderValues(variables) })
+	if thinks, isSet := variables[thinkingVariable]; isSet && !thinks.IsTruthy() && openReply && opensThought(marked) {
+		marked += closeThought(marked)
+	}
 	return unmark(marked), err
+}
+
+func (c *chatTemplate) turn(message Message, thoughtApart bool) jinja.Value {
+	turn := jinja.NewDict()
+	set := func(key, text string) { turn.AsDict().Set(key, jinja.NewString(c.mark(text))) }
+	set("role", message.Role)
+	set("content", message.Content)
+	if thought, reply, found := cutThought(message.Content); found && message.Role == roleAssistant && thoughtApart {
+		set("content", reply)
+		set(c.thoughtKey, thought)
+	}
+	return turn
 }
 
 func (c *chatTemplate) mark(text string) string {
@@ -109,12 +148,12 @@ func unmark(marked string) rendering {
 // between the prompt and the message, and tail is all that follows it.
 func (c *chatTemplate) replyFrame() (lead, tail string, err error) {
 	const probe = "9f3a7c probe"
-	question := Message{roleUser, "question"}
-	prompt, err := c.render([]Message{question}, true)
+	question := conversation{messages: []Message{{roleUser, "question"}}}
+	prompt, err := c.render(question, true)
 	if err != nil {
 		return "", "", err
 	}
-	whole, err := c.render([]Message{question, {roleAssistant, probe}}, false)
+	whole, err := c.render(question.with(Response{Steps: []string{probe}}), false)
 	if err != nil {
 		return "", "", err
 	}

@@ -3,6 +3,8 @@ package grade
 import (
 	"regexp"
 	"strings"
+
+	"fullstep/internal/boxed"
 )
 
 const (
@@ -77,15 +79,15 @@ func markedAnswer(text string) (answer, foundBy string) {
 			return taggedAnswer(strings.TrimSpace(inner)), byTags
 		}
 	}
-	if boxed := lastBoxes(text); boxed.end > 0 {
+	if box := lastBoxes(text); box.end > 0 {
 		// A box around a result along the way yields to an explicit final answer after it.
-		if later, final := lastStatement(text[boxed.end:]); final && hasDigit(later) {
+		if later, final := lastStatement(text[box.end:]); final && hasDigit(later) {
 			return later, byStatement
 		}
-		if boxed.text == "" {
+		if box.text == "" {
 			return "", "a box that is never closed"
 		}
-		return aroundBox.read(text, boxed), byBox
+		return aroundBox.read(text, box), byBox
 	}
 	if answer = hashedAnswer(text); answer != "" {
 		return answer, byHashes
@@ -144,3 +146,10 @@ func beforeNewQuestion(text string) string {
 }
 
 func hasDigit(text string) bool { return strings.ContainsAny(text, "0123456789") }
+
+func lastBoxes(text string) span {
+	boxes := boxed.Last(text, sameNumber)
+	return span{boxes.Start, boxes.End, boxes.Content}
+}
+
+func sameNumber(a, b string) bool { return len(a)+len(b) < 60 && Equal(a, b) }

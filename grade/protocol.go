@@ -27,12 +27,13 @@ func (p protocol) request(s data.Sample) data.Row {
 	if p.isGrader {
 		return row.With("answer", s.Answer).With("completion", fullText(s))
 	}
-	if s.Answer != "" {
-		row = row.With("answer", s.Answer)
-	}
 	var written json.RawMessage
-	if s.Answer != "" && s.Row.Get("answer", &written) == nil {
-		row = row.With("answer_as_written", written)
+	switch hasColumn := s.Row.Get("answer", &written) == nil; {
+	case s.Answer == "" || hasColumn && written[0] == '[':
+	case hasColumn:
+		row = row.With("answer", s.Answer).With("answer_as_written", written)
+	default:
+		row = row.With("answer", s.Answer)
 	}
 	row = row.With("completion", fullText(s)).With("completions", s.Response.Steps).With("finish_reason", s.Response.FinishReason())
 	if ids, known := generatedIDs(s); known {

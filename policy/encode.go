@@ -3,12 +3,15 @@ package policy
 import (
 	"fmt"
 	"slices"
+	"sync"
 
 	"fullstep/data"
+	"fullstep/internal/progress"
 )
 
 // Encode gives the ids of each response to a prompt. Errors name the row.
 func (c *Checkpoint) Encode(row data.Row, prompt data.Prompt, responses ...data.Response) (data.Example, error) {
+	c.warnOfUnusedSystem(row)
 	var example data.Example
 	for _, response := range responses {
 		sequence, err := c.Encoder.Encode(prompt, response)
@@ -18,6 +21,16 @@ func (c *Checkpoint) Encode(row data.Row, prompt data.Prompt, responses ...data.
 		example = append(example, sequence)
 	}
 	return example, nil
+}
+
+var unusedSystem sync.Once
+
+func (c *Checkpoint) warnOfUnusedSystem(row data.Row) {
+	if c.Format.System != "" && row.IsConversation() {
+		unusedSystem.Do(func() {
+			progress.Warnf("%s is a conversation, which is used as it is, without --system; give it a system message of its own", row.Place())
+		})
+	}
 }
 
 // EncodeForTraining is Encode for one term of a loss. In place of an example that training must leave

@@ -92,6 +92,7 @@ func (c *Checkpoint) Requests(problems []data.Problem, d Decoding, seed uint64) 
 
 // Request is one of Requests, whose Seed is left to the caller.
 func (c *Checkpoint) Request(problem data.Problem, d Decoding) (Request, error) {
+	c.warnOfUnusedSystem(problem.Row)
 	ids, err := c.Encoder.Prompt(problem.Prompt)
 	if err != nil {
 		return Request{}, problem.Row.Errorf("%v", err)

@@ -99,6 +99,9 @@ func (t *Teacher) Ask(ctx context.Context, queries []Query, seed uint64, accept 
 			if replies[n].CutOff { // its last line may be half a word
 				text = text[:max(0, strings.LastIndexByte(text, '\n'))]
 			}
+			if replies[n].CutOff && !strings.Contains(text, "</think>") && t.mayStartInThought() { // then it is all a draft
+				text = ""
+			}
 			if !accept(i, text) {
 				again = append(again, i)
 			}
@@ -108,6 +111,9 @@ func (t *Teacher) Ask(ctx context.Context, queries []Query, seed uint64, accept 
 	}
 	return nil
 }
+
+// mayStartInThought is true of a server, whose chat template cannot be seen.
+func (t *Teacher) mayStartInThought() bool { return t.local == nil || t.local.Encoder.OpensThought() }
 
 func (t *Teacher) reply(ctx context.Context, queries []Query, seed uint64, temperature float64) (_ []server.Reply, err error) {
 	if t.local != nil {

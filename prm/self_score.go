@@ -38,7 +38,7 @@ func (s SelfScorer) Length(sample data.Sample) (tokens, context int, err error) 
 }
 
 func (s SelfScorer) encode(sample data.Sample) (data.Example, error) {
-	asked := s.Policy.Encoder.Follow(sample.Prompt, sample.Response.Text(), s.Prompt)
+	asked := s.Policy.Encoder.Follow(sample.Prompt, sample.Response.Text(), s.Prompt).WithoutThought()
 	return encodeChoice(s.Policy.Checkpoint, sample.Solution, asked, "", strings.Split("0123456789", "")...)
 }
 

@@ -29,7 +29,7 @@ import (
 var firstOutdated = map[string]map[string][]string{
 	"full-step-dpo": {
 		"eval/base-validation": {
-			"--model $model", "--adapter $adapter --model $base", "--system Add.", "--prompt-template {question}?", "--chat-template $template",
+			"--model $model", "--adapter $adapter --model $base", "--system Add.", "--prompt-template {question}?", "--chat-template $template", "--thinking off",
 			"--data $otherProblems", "--limit 50", "--columns answer=index", "--eval-data $testProblems", "--validation-size 5", "--test-size 5",
 			"--max-new-tokens 31", "--stop zzz", "--grader $grader", "--reward accuracy --reward-weights 1", "--dtype $otherType", "--quantize int8",
 		},

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"fullstep/data"
+	"fullstep/internal/lists"
 	"fullstep/internal/progress"
 	"fullstep/rag"
 	"fullstep/train/internal/workdir"
@@ -14,7 +15,7 @@ import (
 type Targets struct {
 	AnswerLine string `enum:"auto,on,off" default:"auto" help:"End each reference solution with the line \"The answer is: …\". auto does if the prompt asks for that line, as the default one does, and no verifier of your own is named."`
 
-	always bool // see beganWithAnswerLines
+	asReleased bool // see beganInRelease1
 }
 
 // Demonstration is a response to imitate, or the reason why a row has none.
@@ -23,11 +24,20 @@ type Demonstration struct {
 	Problem data.Prompt // Prompt may be more than this, such as a request for a critique
 	Skipped string
 
+	isReference    bool // it is a problem's own solution, and no model's
 	unstatedAnswer bool
 }
 
+// ResponseFor starts a reference solution as the model's own would start.
+func (d Demonstration) ResponseFor(encoder *data.Encoder) data.Response {
+	if d.isReference {
+		return encoder.WithLead(d.Response)
+	}
+	return d.Response
+}
+
 // Demonstrations takes a row's completion unless it was graded wrong, or else its reference solution.
-// It gives one demonstration, or one for each step of a trajectory.
+// It gives one demonstration, or one for each step of a trajectory or each assistant's turn of a conversation.
 func (t Targets) Demonstrations(row data.Row, format data.Format) ([]Demonstration, error) {
 	parse := parseCompletion
 	if isProblem(row) {
@@ -38,8 +48,11 @@ func (t Targets) Demonstrations(row data.Row, format data.Format) ([]Demonstrati
 		return nil, err
 	}
 	d.Problem = d.Prompt
-	if d.Skipped != "" || !rag.HasTrajectory(row) {
+	if d.Skipped != "" {
 		return []Demonstration{d}, nil
+	}
+	if !rag.HasTrajectory(row) {
+		return append(t.earlierTurns(d), d), nil
 	}
 	trajectory, err := rag.ParseTrajectory(row)
 	if err != nil {
@@ -76,9 +89,17 @@ func parseCompletion(row data.Row) (Demonstration, error) {
 	return d, err
 }
 
+// earlierTurns share the last one's Problem, and so its prefix tree.
+func (t Targets) earlierTurns(last Demonstration) []Demonstration {
+	if t.asReleased {
+		return nil
+	}
+	return lists.Map(last.EarlierTurns(), func(turn data.Solution) Demonstration { return Demonstration{Solution: turn, Problem: last.Problem} })
+}
+
 // isProblem is true for a row whose only solution is its reference one.
 func isProblem(row data.Row) bool {
-	return (row.Has("answer") || row.Has("solution")) && !row.Has("completion") && !row.Has("completions") && !row.Has("messages")
+	return (row.Has("answer") || row.IsNull("answer") || row.Has("solution")) && !row.Has("completion") && !row.Has("completions") && !row.Has("messages")
 }
 
 func (t Targets) parseReferenceSolution(row data.Row, format data.Format) (Demonstration, error) {
@@ -94,6 +115,7 @@ func (t Targets) parseReferenceSolution(row data.Row, format data.Format) (Demon
 	case solution == "":
 		d.Skipped = `with no "answer" for the solution's last line, which --answer-line off does without`
 	}
+	d.isReference = true
 	d.unstatedAnswer = d.Skipped == "" && !strings.Contains(solution, problem.Answer)
 	return d, err
 }
@@ -103,11 +125,11 @@ func (t Targets) referenceSolution(problem data.Problem, format data.Format) str
 }
 
 func (t Targets) addsAnswerLine(problem data.Problem, format data.Format) bool {
-	return t.always || t.AnswerLine == "on" || t.AnswerLine != "off" && format.AsksForAnswerLine(problem.Prompt)
+	return t.asReleased || t.AnswerLine == "on" || t.AnswerLine != "off" && format.AsksForAnswerLine(problem.Prompt)
 }
 
-// beganWithAnswerLines reports whether a folder is of a release that always added them, and had no flag for it.
-func beganWithAnswerLines(dir string) bool {
+// beganInRelease1 reports whether 5e8d889 began a folder. It always added the answer line, and trained on a conversation's last turn alone.
+func beganInRelease1(dir string) bool {
 	manifest, err := workdir.ReadManifest(dir)
 	_, hasFlag := manifest.Fixed["answer-line"]
 	return err == nil && !hasFlag

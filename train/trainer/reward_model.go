@@ -1,6 +1,7 @@
 package trainer
 
 import (
+	"cmp"
 	"context"
 	"path/filepath"
 
@@ -70,6 +71,8 @@ func (s RewardModel) train(ctx context.Context, machine *policy.Machine) (none p
 		defaults = headDefaults
 	case kind.HasReference:
 		defaults = dpoDefaults
+	default: // its verdict is read where a thinking model would start its thought
+		s.Config.Source.Thinking = cmp.Or(s.Config.Source.Thinking, "off")
 	}
 	start, err := s.Config.Resolve(ctx, defaults)
 	if err != nil {

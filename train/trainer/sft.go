@@ -60,8 +60,8 @@ func (s SFT) Run(ctx context.Context, machine *policy.Machine) error {
 		s.Config.Source.DefaultTemplate = rag.PromptTemplate
 	}
 
-	if s.Targets.AnswerLine != "off" && beganWithAnswerLines(s.Config.Out) {
-		s.Targets.always = true
+	if s.Targets.AnswerLine != "off" && beganInRelease1(s.Config.Out) {
+		s.Targets.asReleased = true
 	}
 	var start *policy.Checkpoint
 	if s.Config.Source.FromScratch() {
@@ -125,7 +125,7 @@ func (s SFT) encoder(start *policy.Checkpoint) fileEncoder {
 		if e.skipped != "" {
 			return e, nil
 		}
-		sequences, reason, err := start.EncodeForTraining(d.Row, s.Config.Training.MaxLength, d.Prompt, d.Response)
+		sequences, reason, err := start.EncodeForTraining(d.Row, s.Config.Training.MaxLength, d.Prompt, d.ResponseFor(start.Encoder))
 		e.skipped = reason
 		if sequences != nil {
 			sequences[0].Group = d.Problem.Key()

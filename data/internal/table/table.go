@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -79,13 +80,16 @@ func NewReader(text *bufio.Reader, names Vocabulary) (*Reader, error) {
 	return r, nil
 }
 
+// endsInBareReturn matches a first record, whose quoted cells may have line breaks of any kind.
+var endsInBareReturn = regexp.MustCompile(`^(?:[^"\r\n]|"[^"]*")*\r+(?:[^\r\n]|$)`)
+
 // checkHead refuses text that cannot be cut into lines and cells.
 func checkHead(head []byte) error {
 	firstLine, _, _ := bytes.Cut(bytes.TrimLeft(head, "\r\n"), []byte("\n"))
 	if bytes.IndexByte(firstLine, 0) >= 0 {
 		return &Error{Line: 1, Err: charset.ErrZeroBytes}
 	}
-	if bytes.Contains(head, []byte("\r")) && !bytes.Contains(head, []byte("\n")) {
+	if endsInBareReturn.Match(bytes.TrimLeft(head, "\r\n")) {
 		return errorAt(1, `its lines end in a bare carriage return, as in "CSV (Macintosh)"; save it as "CSV UTF-8"`)
 	}
 	return nil

@@ -20,14 +20,14 @@ func (s Bench) readSamples(ctx context.Context) ([]data.Sample, error) {
 		if err != nil {
 			return nil, err
 		}
-		problem := data.Problem{Row: row, Prompt: parsed.prompt}
-		problem.Answer, _ = grade.Extract(parsed.responses[0].Text())
+		problem := data.Problem{Row: row, Prompt: parsed.targets[0].Prompt}
+		problem.Answer, _ = grade.Extract(parsed.targets[0].Response.Text())
 		if row.Has("answer") {
 			problem.Answer, err = data.ParseAnswer(row)
 		}
 		problem.Answer = cmp.Or(problem.Answer, "0") // only the speed matters, so any gold answer will do
-		for _, response := range parsed.responses {
-			samples = append(samples, problem.Sample(response))
+		for _, target := range parsed.targets {
+			samples = append(samples, problem.Sample(target.Response))
 		}
 		return samples, err
 	})

@@ -21,51 +21,13 @@ type Inspect struct {
 	Input     data.Input      `embed:""`
 	Targets   trainer.Targets `embed:""`
 	Show      int             `min:"0" default:"3" help:"How many rows to print in full."`
+	IDs       bool            `name:"ids" help:"Print each row's token ids as a line of JSON, and nothing else."`
 	MaxLength int             `min:"0" placeholder:"N" help:"Rows with more tokens would be left out of training (default: the model's context)."`
-}
-
-// anyRow is a row of any kind, as a prompt and its named responses.
-type anyRow struct {
-	row       data.Row
-	prompt    data.Prompt
-	names     []string
-	responses []data.Response
-}
-
-func parseAnyRow(row data.Row, targets trainer.Targets, format data.Format) (anyRow, error) {
-	if row.Has("chosen") || row.Has("rejected") {
-		// The rewards are left aside: a wrong count of them is one of the reasons to be here.
-		pair, err := data.ParsePair(row.Without("chosen_step_rewards", "rejected_step_rewards"))
-		return anyRow{row, pair.Prompt, []string{"chosen", "rejected"}, []data.Response{pair.Chosen, pair.Rejected}}, err
-	}
-	shown := row.Without("correct") // wrong samples are shown too
-	trajectory, err := rag.ParseTrajectory(row)
-	if err != nil || len(trajectory.Steps) == 0 { // a plain solution, which may have a column of that name
-		shown = shown.Without("trajectory")
-		trajectory = rag.Trajectory{}
-	}
-	demonstrations, err := targets.Demonstrations(shown, format)
-	if err != nil {
-		return anyRow{}, err
-	}
-	parsed := anyRow{row: row, prompt: demonstrations[0].Prompt}
-	for i, d := range demonstrations {
-		name := "solution"
-		if i < len(trajectory.Steps) {
-			name = string(trajectory.Steps[i].Action)
-		}
-		if len(d.Response.Steps) == 0 {
-			d.Response = data.Response{}
-		}
-		parsed.names = append(parsed.names, name)
-		parsed.responses = append(parsed.responses, d.Response)
-	}
-	return parsed, nil
 }
 
 // Run prints the first rows a step at a time, and then the whole file's lengths.
 func (s Inspect) Run(ctx context.Context, machine *policy.Machine) error {
-	inspection := inspection{flags: s}
+	inspection := inspection{flags: s, stdout: machine.Stdout}
 	var batch []data.Row
 	batchBytes := 0
 	err := s.Input.Each(ctx, func(row data.Row) error {
@@ -82,7 +44,7 @@ func (s Inspect) Run(ctx context.Context, machine *policy.Machine) error {
 	if err != nil {
 		return err
 	}
-	if err := inspection.add(ctx, batch); err != nil {
+	if err := inspection.add(ctx, batch); err != nil || s.IDs {
 		return err
 	}
 	_, err = io.WriteString(machine.Stdout, inspection.summary())
@@ -97,6 +59,7 @@ const (
 // inspection is what is known of the rows so far.
 type inspection struct {
 	flags      Inspect
+	stdout     io.Writer
 	checkpoint *policy.Checkpoint
 	text       strings.Builder
 
@@ -120,14 +83,27 @@ func (n *inspection) add(ctx context.Context, rows []data.Row) error {
 	}
 	encode := func(i int) (e encodedRow, err error) {
 		if e.anyRow, err = parseAnyRow(rows[i], n.flags.Targets, n.checkpoint.Format); err == nil {
-			e.example, err = n.checkpoint.Encode(e.row, e.prompt, e.responses...)
+			e.example, err = e.encode(n.checkpoint)
 		}
 		return e, err
 	}
 	return lists.InParallel(ctx, len(rows), encode, func(_ int, e encodedRow) error {
+		if n.flags.IDs {
+			return writeIDs(n.stdout, e.example)
+		}
 		n.count(e.anyRow, e.example)
 		return nil
 	})
+}
+
+// writeIDs writes a line for a row, with each of its sequences and where the trained tokens start.
+func writeIDs(w io.Writer, example data.Example) error {
+	type sequence struct {
+		IDs   []int32 `json:"input_ids"`
+		Start int     `json:"trained_from"`
+	}
+	sequences := lists.Map(example, func(s data.Sequence) sequence { return sequence{s.IDs, s.Start} })
+	return data.WriteRows(w, []data.Row{data.NewRow().With("sequences", sequences)})
 }
 
 // openModel takes the first rows, which say what prompt to use. A fault in them is reported before any download.
@@ -152,6 +128,9 @@ func (n *inspection) count(row anyRow, example data.Example) {
 		for side, sequence := range example {
 			showSequence(&n.text, n.checkpoint.Encoder, row.names[side], sequence)
 		}
+		if row.answer != "" {
+			fmt.Fprintf(&n.text, "  answer %q, with no reference solution for sft\n", row.answer)
+		}
 	}
 	for _, sequence := range example {
 		n.lengths = append(n.lengths, len(sequence.IDs))
@@ -163,7 +142,7 @@ func (n *inspection) count(row anyRow, example data.Example) {
 		}
 	}
 
-	reason := policy.Untrainable(example, cmp.Or(n.flags.MaxLength, n.checkpoint.Config.MaxPositions))
+	reason := row.whyLeftOut(example, cmp.Or(n.flags.MaxLength, n.checkpoint.Config.MaxPositions))
 	if reason == "" {
 		return
 	}

@@ -7,6 +7,7 @@ import (
 	"fullstep/data"
 	"fullstep/internal/input"
 	"fullstep/internal/lists"
+	"fullstep/internal/progress"
 	"fullstep/policy"
 	"fullstep/prm"
 	"fullstep/rag"
@@ -54,6 +55,10 @@ func (s Eval) Evaluate(ctx context.Context, machine *policy.Machine) (e solve.Ev
 		return e, err
 	}
 	problems := lists.Map(run.problems, func(p solve.Problem) data.Problem { return p.Problem })
+	if distinct := len(lists.GroupBy(problems, func(p data.Problem) string { return p.Prompt.Key() })); distinct < len(problems) {
+		progress.Warnf("the %d rows are only %d different problems, and the intervals count each row as one, so they are too narrow; "+
+			"keep one row of each, and raise --samples for more samples", len(problems), distinct)
+	}
 	trainedOn := trainingSets(run.rewardModel)
 	if run.solver.Policy != nil {
 		trainedOn = append(trainedOn, run.solver.Policy.TrainedOn)

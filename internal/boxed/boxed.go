@@ -1,4 +1,5 @@
-package grade
+// Package boxed finds the answer that a solution puts in LaTeX's \boxed{…}.
+package boxed
 
 import (
 	"regexp"
@@ -6,19 +7,29 @@ import (
 	"strings"
 )
 
-var boxCommands = []string{`\boxed`, `\fbox`, `\framebox`}
+var commands = []string{`\boxed`, `\fbox`, `\framebox`}
 
-// lastBoxes returns the content of the last \boxed{…}. Its end is 0 if there is none.
-// Boxes in one sentence, as in "\boxed{1} and \boxed{2}", or in one list make one list.
-func lastBoxes(text string) (boxes span) {
+// Boxes is one box or several in a row. End is 0 if there is none, and Content is "" if the last is never closed.
+type Boxes struct {
+	Start, End int
+	Content    string
+}
+
+// Last finds the last \boxed{…}. Boxes in one sentence, as in "\boxed{1} and \boxed{2}", or in one list make one
+// list, in which two that are the same count once.
+func Last(text string, same func(a, b string) bool) (boxes Boxes) {
+	const mostBoxes = 32
+	if !slices.ContainsFunc(commands, func(command string) bool { return strings.Contains(text, command) }) {
+		return boxes
+	}
 	var contents []string
 	compared, respectively := false, false
 	limit := len(text) // the search runs backwards
 search:
-	for range 4 * mostRetries {
+	for range mostBoxes {
 		start := -1
-		for _, command := range boxCommands {
-			start = max(start, lastIndex(text[:limit], command))
+		for _, command := range commands {
+			start = max(start, strings.LastIndex(text[:limit], command))
 		}
 		if start < 0 {
 			break
@@ -26,32 +37,32 @@ search:
 		content, length, closed := boxContent(text[start:limit])
 		limit = start
 		switch {
-		case !closed && boxes.end == 0:
-			return span{end: len(text)}
+		case !closed && boxes.End == 0:
+			return Boxes{End: len(text)}
 		case content == "": // an echo of the prompt's \boxed{}, or a box around the next one
 			continue
-		case boxes.end == 0:
-			boxes.end = start + length
-			respectively = strings.HasPrefix(strings.TrimLeft(text[boxes.end:], `$\), `), "respectively")
-		case !joins(text[start+length : boxes.start]):
+		case boxes.End == 0:
+			boxes.End = start + length
+			respectively = strings.HasPrefix(strings.TrimLeft(text[boxes.End:], `$\), `), "respectively")
+		case !joins(text[start+length : boxes.Start]):
 			break search
 		}
-		boxes.start = start
+		boxes.Start = start
 		// One value may be boxed in two forms. Only a pair is compared, which bounds the work.
-		repeated := slices.Contains(contents, content) || !compared && len(contents) == 1 && sameNumber(contents[0], content)
+		repeated := slices.Contains(contents, content) || !compared && len(contents) == 1 && same(contents[0], content)
 		if !repeated || respectively {
 			contents = slices.Insert(contents, 0, content)
 		}
-		compared = start+length != boxes.end
+		compared = start+length != boxes.End
 	}
-	boxes.text = strings.Join(contents, ", ")
+	boxes.Content = strings.Join(contents, ", ")
 	return boxes
 }
 
 // boxContent reads the box that text begins with, and gives its whole length.
 func boxContent(text string) (content string, length int, closed bool) {
 	rest := text
-	for _, command := range boxCommands {
+	for _, command := range commands {
 		rest = strings.TrimPrefix(rest, command)
 	}
 	rest = strings.TrimLeft(rest, " ")
@@ -93,5 +104,3 @@ func joins(gap string) bool {
 	}
 	return !strings.ContainsAny(gap, ".!?") && !strings.Contains(gap, `\approx`) && strings.Trim(gap, " $") != "="
 }
-
-func sameNumber(a, b string) bool { return len(a)+len(b) < 60 && Equal(a, b) }
