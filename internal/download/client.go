@@ -6,9 +6,13 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
+	"strconv"
 	"time"
 
 	"github.com/hashicorp/go-retryablehttp"
+
+	"fullstep/internal/progress"
 )
 
 // A Client holds the limits on retries and waiting. Start from [Default].
@@ -16,10 +20,14 @@ type Client struct {
 	Attempts int           // tries in a row that may fail without a new byte
 	Backoff  time.Duration // the first pause between tries, doubled each time
 	Stall    time.Duration // the silence after which a connection is dropped
+
+	RateLimitWait time.Duration // the longest pause for the end of a rate limit's window
 }
 
-// Default gives up after 15 seconds of failures.
-func Default() Client { return Client{Attempts: 5, Backoff: time.Second, Stall: time.Minute} }
+// Default gives up after 15 seconds of failures, but waits out a rate limit. The hub's windows are 5 minutes long.
+func Default() Client {
+	return Client{Attempts: 5, Backoff: time.Second, Stall: time.Minute, RateLimitWait: 6 * time.Minute}
+}
 
 // A StatusError is a server's refusal.
 type StatusError struct {
@@ -43,8 +51,8 @@ func retryable(err error) bool {
 	return err != nil && !errors.As(err, new(permanent))
 }
 
-// Head returns the headers of address. It follows redirects only within the host, because the hub
-// describes a large file in the answer that points to its storage.
+// Head returns the headers of address. It follows no redirect that leaves the host or describes the file,
+// because the hub describes a large file in the answer that points to its storage.
 func (c Client) Head(ctx context.Context, address, token string) (http.Header, error) {
 	request, err := newRequest(ctx, http.MethodHead, address, token)
 	if err != nil {
@@ -104,7 +112,7 @@ func (c Client) send(request *retryablehttp.Request, beforeRetry retryablehttp.P
 		RetryMax:     c.Attempts - 1,
 		RetryWaitMin: c.Backoff,
 		RetryWaitMax: c.Backoff << max(c.Attempts-2, 0), // the pause before the last try
-		Backoff:      cappedBackoff,
+		Backoff:      c.pause,
 		CheckRetry: func(ctx context.Context, _ *http.Response, err error) (bool, error) {
 			return retryable(err) && ctx.Err() == nil, nil
 		},
@@ -122,9 +130,24 @@ func (c Client) send(request *retryablehttp.Request, beforeRetry retryablehttp.P
 	return explain(request.Context(), err)
 }
 
-// cappedBackoff follows a server's Retry-After only up to the longest pause, since nothing is shown meanwhile.
-func cappedBackoff(first, longest time.Duration, attempt int, response *http.Response) time.Duration {
-	return min(retryablehttp.DefaultBackoff(first, longest, attempt, response), longest)
+// windowEnd finds the seconds until a spent quota is renewed, in a RateLimit header such as "api";r=0;t=55.
+var windowEnd = regexp.MustCompile(`;\s*r=0\s*;\s*t=(\d{1,6})`)
+
+// pause is the time before the next try. Only a rate limit makes it longer than longest, and that is announced.
+func (c Client) pause(first, longest time.Duration, attempt int, response *http.Response) time.Duration {
+	asked := retryablehttp.DefaultBackoff(first, longest, attempt, response) // which follows Retry-After
+	if response == nil || response.StatusCode != http.StatusTooManyRequests {
+		return min(asked, longest)
+	}
+	if match := windowEnd.FindStringSubmatch(response.Header.Get("RateLimit")); match != nil {
+		seconds, _ := strconv.Atoi(match[1])                     // only digits
+		asked = max(asked, time.Duration(seconds+1)*time.Second) // the header rounds down
+	}
+	pause := min(asked, max(longest, c.RateLimitWait))
+	if pause > longest {
+		progress.Printf("%s has had too many requests; the next try follows in %v", response.Request.URL.Host, pause.Round(time.Second))
+	}
+	return pause
 }
 
 // explain adds the remedy to the error of the last try.
@@ -142,6 +165,9 @@ func explain(ctx context.Context, err error) error {
 func checkRedirect(next *http.Request, earlier []*http.Request) error {
 	if len(earlier) >= 10 {
 		return permanent{errors.New("too many redirects")}
+	}
+	if next.Method == http.MethodHead && next.Response.Header.Get("X-Linked-Etag") != "" {
+		return http.ErrUseLastResponse // the storage's own Etag is no checksum of the file
 	}
 	if first := earlier[0].URL; next.URL.Host == first.Host && next.URL.Scheme == first.Scheme {
 		return nil

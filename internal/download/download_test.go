@@ -173,3 +173,49 @@ func TestALockIsWaitedFor(t *testing.T) {
 	require.NoError(t, err)
 	unlock()
 }
+
+func TestARateLimitIsWaitedOutUntilItsWindowEnds(t *testing.T) {
+	const longest = 8 * time.Second
+	for _, c := range []struct {
+		code          int
+		header, value string
+		want          time.Duration
+	}{
+		{429, "RateLimit", `"resolvers";r=0;t=280`, 281 * time.Second},
+		{429, "RateLimit", `"pages";r=9;t=200, "api";r=0;t=55`, 56 * time.Second},
+		{429, "Retry-After", "120", 2 * time.Minute},
+		{429, "Retry-After", "86400", 6 * time.Minute},
+		{429, "RateLimit", "unreadable", time.Second},
+		{503, "Retry-After", "120", longest},
+	} {
+		response := &http.Response{StatusCode: c.code, Header: http.Header{}, Request: httptest.NewRequest(http.MethodGet, "/", nil)}
+		response.Header.Set(c.header, c.value)
+		assert.Equal(t, c.want, Default().pause(time.Second, longest, 0, response), c.value)
+	}
+
+	file, _ := serve(t, func(request int32, w http.ResponseWriter, r *http.Request) {
+		if request > 1 {
+			sendPayload(w, r)
+			return
+		}
+		w.Header().Set("RateLimit", `"api";r=0;t=55`)
+		w.WriteHeader(http.StatusTooManyRequests)
+	})
+	client := Client{Attempts: 2, Stall: time.Minute, RateLimitWait: 20 * time.Millisecond}
+	start := time.Now()
+	requireFetched(t, client, file)
+	assert.GreaterOrEqual(t, time.Since(start), client.RateLimitWait)
+}
+
+func TestHeadStopsAtTheRedirectThatDescribesTheFile(t *testing.T) {
+	file, requests := serve(t, func(request int32, w http.ResponseWriter, r *http.Request) {
+		if request == 2 {
+			w.Header().Set("X-Linked-Etag", "checksum")
+		}
+		http.Redirect(w, r, fmt.Sprint("/", request), http.StatusFound)
+	})
+	header, err := eager.Head(t.Context(), file.URL, "")
+	require.NoError(t, err)
+	assert.Equal(t, "checksum", header.Get("X-Linked-Etag"))
+	assert.EqualValues(t, 2, requests.Load())
+}
