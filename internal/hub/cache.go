@@ -34,7 +34,26 @@ func (r *repository) lockPath(name string) string {
 
 func (r *repository) snapshot() string { return r.path("snapshots", r.commit) }
 
+// ownRef holds the commit that a revision stood for when it was first used here. Python's client moves only its
+// own ref, and does not prune a snapshot that any ref names. No revision starts with a dot.
+func (r *repository) ownRef() string { return r.path("refs", ".fullstep", r.revision) }
+
+// resolve returns a snapshot with the wanted files, and holds the revision to it from now on.
 func (r *repository) resolve(ctx context.Context) (string, error) {
+	dir, err := r.findOrFetch(ctx)
+	if err == nil && r.commit != r.revision && readRef(r.ownRef()) != r.commit {
+		_ = writeRef(r.ownRef(), r.commit) // a cache that is read-only serves too
+	}
+	return dir, err
+}
+
+// hurry is for a request that the cache can do without.
+func (r *repository) hurry() {
+	r.client.Attempts = min(r.client.Attempts, 2)
+	r.client.RateLimitWait = 0
+}
+
+func (r *repository) findOrFetch(ctx context.Context) (string, error) {
 	r.readCommit()
 	if r.choose(r.cached) == nil {
 		return r.snapshot(), nil
@@ -49,7 +68,7 @@ func (r *repository) resolve(ctx context.Context) (string, error) {
 		return "", input.Errorf("%s is not complete in %s and HF_HUB_OFFLINE is set; unset it, or give a folder", r.name, r.cache)
 	}
 	if usable {
-		r.client.Attempts = min(r.client.Attempts, 2)
+		r.hurry()
 	}
 	if err := r.complete(ctx); err != nil {
 		if !usable || ctx.Err() != nil {
@@ -77,19 +96,30 @@ func (r *repository) complete(ctx context.Context) error {
 }
 
 func (r *repository) readCommit() {
-	commit := r.revision
-	if !commitPattern.MatchString(commit) {
-		text, _ := os.ReadFile(r.path("refs", r.revision)) // without it, the hub is asked
-		commit = strings.TrimSpace(string(text))
+	own := readRef(r.ownRef())
+	switch {
+	case commitPattern.MatchString(r.revision):
+		r.commit = r.revision
+	case own != "" && exists(r.path("snapshots", own)):
+		r.commit = own
+	default:
+		r.commit = readRef(r.path("refs", r.revision)) // without it, the hub is asked
 	}
-	if commitPattern.MatchString(commit) {
-		r.commit = commit
-	}
+}
+
+// readRef returns "" unless the file holds a commit.
+func readRef(path string) string {
+	text, _ := os.ReadFile(path)
+	return commitPattern.FindString(strings.TrimSpace(string(text)))
 }
 
 func (r *repository) saveCommit(commit string) error {
 	r.commit = commit
-	return disk.WriteFile(r.path("refs", r.revision), func(w io.Writer) error {
+	return writeRef(r.path("refs", r.revision), commit)
+}
+
+func writeRef(path, commit string) error {
+	return disk.WriteFile(path, func(w io.Writer) error {
 		_, err := io.WriteString(w, commit)
 		return err
 	})
@@ -112,20 +142,25 @@ func (r *repository) present(file string) (bool, error) {
 }
 
 func (r *repository) noteAbsent(file string) error {
-	if err := os.MkdirAll(r.path(".no_exist", r.commit), 0o777); err != nil {
+	path := r.path(".no_exist", r.commit, file)
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
-	return os.WriteFile(r.path(".no_exist", r.commit, file), nil, 0o666)
+	return os.WriteFile(path, nil, 0o666)
 }
 
 // link makes a blob appear in the snapshot.
 func (r *repository) link(file, blob string) error {
-	if err := os.MkdirAll(r.snapshot(), 0o777); err != nil {
+	path := filepath.Join(r.snapshot(), file)
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
-	path := filepath.Join(r.snapshot(), file)
+	target, err := filepath.Rel(filepath.Dir(path), r.path("blobs", blob))
+	if err != nil {
+		return err
+	}
 	_ = os.Remove(path) // a link whose blob was deleted
-	if os.Symlink(filepath.Join("..", "..", "blobs", blob), path) == nil || exists(path) {
+	if os.Symlink(target, path) == nil || exists(path) {
 		return nil
 	}
 	return os.Rename(r.path("blobs", blob), path) // the file system has no links

@@ -2,21 +2,29 @@ package hub
 
 import (
 	"maps"
+	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
 
 	"fullstep/internal/disk"
 	"fullstep/internal/input"
+	"fullstep/internal/stored"
 )
 
-const shardIndex = "model.safetensors.index.json"
+const (
+	wholeWeights = "model.safetensors"
+	shardIndex   = "model.safetensors.index.json"
+	ownMetadata  = "fullstep.json"
+)
 
 var (
 	optionalFiles = []string{
 		"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
-		"chat_template.jinja", "chat_template.json", "generation_config.json", "fullstep.json",
+		"chat_template.jinja", "chat_template.json", "generation_config.json",
 	}
+	// Only a repository with ownMetadata is asked for these.
+	ownFiles = []string{"reward_head.safetensors", "trained_on.json"}
 	// Repositories without tokenizer.json have its parts instead.
 	tokenizerParts = []string{"vocab.json", "merges.txt", "tokenizer.model"}
 	shardPattern   = regexp.MustCompile(`^\w[\w.-]*\.safetensors$`)
@@ -28,37 +36,69 @@ type getter func(file string) (found bool, err error)
 // choose gets every wanted file, the small ones first so that a wrong name costs little.
 // The cache and the network are asked through this one function, so they agree on what is complete.
 func (r *repository) choose(get getter) error {
-	config := "config.json"
-	if r.want == Adapter {
-		config = "adapter_config.json"
-	}
-	if err := r.require(get, config, "check that it is the right kind of repository: --model takes a transformers model, --adapter a peft adapter"); err != nil {
+	if err := r.chooseIn("", r.want, get); err != nil {
 		return err
 	}
-	files := optionalFiles
-	found, err := get("tokenizer.json")
+	if !exists(filepath.Join(r.snapshot(), ownMetadata)) || r.want == WithoutWeights {
+		return nil
+	}
+	// An implicit reward model has the model that it started from in a folder of its own.
+	for _, want := range []Files{Adapter, WithWeights} {
+		found, err := get(path.Join(stored.Reference, want.config()))
+		if err != nil {
+			return err
+		}
+		if found {
+			return r.chooseIn(stored.Reference, want, get)
+		}
+	}
+	return nil
+}
+
+func (f Files) config() string {
+	if f == Adapter {
+		return "adapter_config.json"
+	}
+	return "config.json"
+}
+
+// chooseIn gets the model or adapter in one folder of the repository, which is "" for its top.
+func (r *repository) chooseIn(folder string, want Files, getFromTop getter) error {
+	get := func(file string) (bool, error) { return getFromTop(path.Join(folder, file)) }
+	if err := r.require(get, want.config(), "check that it is the right kind of repository: --model takes a transformers model or a peft adapter, --adapter only an adapter"); err != nil {
+		return err
+	}
+	hasTokenizer, err := get("tokenizer.json")
 	if err != nil {
 		return err
 	}
-	if !found {
+	trainedHere, err := get(ownMetadata)
+	if err != nil {
+		return err
+	}
+	files := optionalFiles
+	if !hasTokenizer {
 		files = slices.Concat(files, tokenizerParts)
+	}
+	if trainedHere {
+		files = slices.Concat(files, ownFiles)
 	}
 	for _, file := range files {
 		if _, err := get(file); err != nil {
 			return err
 		}
 	}
-	switch r.want {
+	switch want {
 	case Adapter:
 		return r.require(get, "adapter_model.safetensors", "save the adapter again as safetensors")
 	case WithWeights:
-		return r.chooseWeights(get)
+		return r.chooseWeights(folder, get)
 	}
 	return nil
 }
 
-func (r *repository) chooseWeights(get getter) error {
-	if found, err := get("model.safetensors"); found || err != nil {
+func (r *repository) chooseWeights(folder string, get getter) error {
+	if found, err := get(wholeWeights); found || err != nil {
 		return err
 	}
 	if err := r.require(get, shardIndex, "nor has it model.safetensors, so choose a model with safetensors weights"); err != nil {
@@ -67,7 +107,7 @@ func (r *repository) chooseWeights(get getter) error {
 	var index struct {
 		WeightMap map[string]string `json:"weight_map"`
 	}
-	if err := disk.ReadJSON(filepath.Join(r.snapshot(), shardIndex), &index); err != nil {
+	if err := disk.ReadJSON(filepath.Join(r.snapshot(), folder, shardIndex), &index); err != nil {
 		return err
 	}
 	shards := slices.Compact(slices.Sorted(maps.Values(index.WeightMap)))

@@ -51,6 +51,22 @@ func (r *repository) fetch(ctx context.Context, file string) (found bool, err er
 	return true, r.fetchBlob(ctx, file, blob, max(size, 0))
 }
 
+// probe is the getter that asks the hub what the cache does not know, and downloads nothing.
+func (r *repository) probe(ctx context.Context, file string) (found bool, err error) {
+	found, err = r.cached(file)
+	if err == nil || r.offline {
+		return found, nil
+	}
+	_, err = r.client.Head(ctx, r.address(file), r.token)
+	if status, ok := errors.AsType[*download.StatusError](err); !ok || status.Code != http.StatusNotFound {
+		return err == nil, err
+	}
+	if r.commit != "" && r.lacksFile(err) {
+		_ = r.noteAbsent(file) // it only saves a request
+	}
+	return false, nil
+}
+
 // lacksFile reports whether err says that the repository exists and the file does not.
 func (r *repository) lacksFile(err error) bool {
 	status, ok := errors.AsType[*download.StatusError](err)
@@ -90,6 +106,10 @@ func (r *repository) explain(file string, err error) error {
 	switch {
 	case !ok:
 		// The hub did not answer at all.
+	case status.Code == http.StatusUnauthorized && r.anonymous:
+		return input.Errorf("%s does not exist on the hub, or is private or gated (401); check the name, or unset HF_HUB_DISABLE_IMPLICIT_TOKEN so that a token is sent", r.name)
+	case status.Code == http.StatusTooManyRequests:
+		return fmt.Errorf("%s: the hub's rate limit is used up (429); run the command again in five minutes, or set HF_TOKEN for a higher limit", r.name)
 	case status.Code == http.StatusUnauthorized && r.token == "":
 		return input.Errorf("%s does not exist on the hub, or is private or gated (401); check the name, or set HF_TOKEN to a token that can read it", r.name)
 	case status.Code == http.StatusUnauthorized:

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"path"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -38,12 +37,12 @@ func newHub(t *testing.T, files ...string) *fakeHub {
 	}
 	storage := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		assert.Empty(t, r.Header.Get("Authorization"))
-		http.ServeContent(w, r, "", time.Time{}, strings.NewReader(h.files[path.Base(r.URL.Path)]))
+		http.ServeContent(w, r, "", time.Time{}, strings.NewReader(h.files[r.URL.Path[1:]]))
 	}))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { h.answer(w, r, storage.URL) }))
 	t.Cleanup(storage.Close)
 	t.Cleanup(server.Close)
-	for _, name := range []string{"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH", "HF_HUB_OFFLINE"} {
+	for _, name := range []string{"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH", "HF_HUB_OFFLINE", "HF_HUB_DISABLE_IMPLICIT_TOKEN"} {
 		t.Setenv(name, "")
 	}
 	t.Setenv("HF_HOME", h.home)
@@ -195,6 +194,10 @@ func TestTheTokenComesFromTheEnvironmentOrItsFile(t *testing.T) {
 	assert.NotContains(t, err.Error(), "expired")
 	t.Setenv("HF_TOKEN", "")
 	assert.Len(t, h.resolve(t, "owner/model", WithoutWeights), 1)
+
+	t.Setenv("HF_TOKEN", h.token)
+	t.Setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
+	assertRefused(t, "owner/model", "unset HF_HUB_DISABLE_IMPLICIT_TOKEN")
 }
 
 func TestASnapshotOfPythonsServesWithoutTheHub(t *testing.T) {
@@ -222,4 +225,61 @@ func TestConcurrentCallersDownloadOnce(t *testing.T) {
 	}
 	group.Wait()
 	assert.Equal(t, 2, h.downloads)
+}
+
+func TestARewardModelComesWithAllItsFiles(t *testing.T) {
+	for want, model := range map[Files][]string{WithWeights: {"config.json", wholeWeights}, Adapter: {"adapter_config.json", "adapter_model.safetensors"}} {
+		files := append(model, ownMetadata, "tokenizer.json", "added_tokens.json", "reward_head.safetensors", "trained_on.json")
+		files = append(files, "reference-model/"+model[0], "reference-model/"+model[1])
+		h := newHub(t, files...)
+		dir, err := Resolve(t.Context(), "owner/model", want)
+		require.NoError(t, err)
+		for _, file := range files {
+			text, err := os.ReadFile(filepath.Join(dir, file))
+			require.NoError(t, err)
+			assert.Equal(t, h.files[file], string(text))
+		}
+		h.requests = 0
+		_, err = Resolve(t.Context(), "owner/model", want)
+		require.NoError(t, err)
+		assert.Zero(t, h.requests)
+	}
+}
+
+func TestARevisionKeepsItsCommitWhenPythonMovesItsRef(t *testing.T) {
+	h := newHub(t, "config.json", wholeWeights)
+	first, err := Resolve(t.Context(), "owner/model", WithWeights)
+	require.NoError(t, err)
+	assert.Equal(t, "owner/model@"+h.commit, AtCommit("owner/model@main", first))
+	assert.Equal(t, first, AtCommit(first, first))
+
+	h.commit = strings.Repeat("b", 40)
+	require.NoError(t, writeRef(h.cached("refs", "main"), h.commit))
+	again, err := Resolve(t.Context(), "owner/model", WithWeights)
+	require.NoError(t, err)
+	assert.Equal(t, first, again)
+
+	require.NoError(t, os.RemoveAll(first))
+	again, err = Resolve(t.Context(), "owner/model", WithWeights)
+	require.NoError(t, err)
+	assert.Equal(t, h.cached("snapshots", h.commit), again)
+}
+
+func TestARepositoryIsAnAdapterIfItHasOneAndNoWholeModel(t *testing.T) {
+	for files, is := range map[string]bool{
+		"adapter_config.json":                               true,
+		"adapter_config.json config.json":                   true,
+		"adapter_config.json config.json model.safetensors": false,
+		"config.json": false,
+	} {
+		h := newHub(t, strings.Fields(files)...)
+		assert.Equal(t, is, IsAdapter(t.Context(), "owner/model"), files)
+		assert.Zero(t, h.downloads)
+	}
+
+	h := newHub(t, "config.json", wholeWeights)
+	h.resolve(t, "owner/model", WithWeights)
+	h.requests = 0
+	assert.False(t, IsAdapter(t.Context(), "owner/model"))
+	assert.Zero(t, h.requests)
 }

@@ -19,6 +19,7 @@ import (
 type settings struct {
 	cache, endpoint, token string
 	offline                bool
+	anonymous              bool // no token is to be sent
 	client                 download.Client
 }
 
@@ -31,7 +32,7 @@ func readSettings() (settings, error) {
 		cache:    expandHome(cmp.Or(os.Getenv("HF_HUB_CACHE"), os.Getenv("HUGGINGFACE_HUB_CACHE"), filepath.Join(home, "hub"))),
 		endpoint: strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/"),
 		token:    strings.TrimSpace(cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN"))),
-		offline:  slices.Contains([]string{"1", "true", "yes", "on"}, strings.ToLower(os.Getenv("HF_HUB_OFFLINE"))),
+		offline:  isOn("HF_HUB_OFFLINE"),
 		client:   defaultClient,
 	}
 	if strings.HasPrefix(s.cache, "~") {
@@ -40,7 +41,10 @@ func readSettings() (settings, error) {
 	if address, err := url.Parse(s.endpoint); err != nil || address.Host == "" || !strings.HasPrefix(address.Scheme, "http") {
 		return s, input.Errorf("HF_ENDPOINT is not a web address; unset it, or write it like https://huggingface.co")
 	}
-	if s.token == "" {
+	s.anonymous = isOn("HF_HUB_DISABLE_IMPLICIT_TOKEN")
+	if s.anonymous {
+		s.token = ""
+	} else if s.token == "" {
 		path := expandHome(cmp.Or(os.Getenv("HF_TOKEN_PATH"), filepath.Join(home, "token")))
 		stored, _ := os.ReadFile(path) // most users have no such file, and need none
 		text, err := charset.Decode(path, stored)
@@ -53,6 +57,10 @@ func readSettings() (settings, error) {
 		s.client.Stall = time.Duration(min(seconds, 86400)) * time.Second
 	}
 	return s, nil
+}
+
+func isOn(variable string) bool {
+	return slices.Contains([]string{"1", "true", "yes", "on"}, strings.ToLower(os.Getenv(variable)))
 }
 
 func expandHome(path string) string {
