@@ -22,7 +22,7 @@ const adapterConfigFile = "adapter_config.json"
 
 // An AdapterConfig describes a LoRA adapter in peft's format.
 type AdapterConfig struct {
-	Base    string // hub name or folder of the model that it adapts
+	Base    string // the model that it adapts: a folder, or a hub name with any @revision
 	Rank    int
 	Alpha   float64
 	RSLoRA  bool
@@ -41,6 +41,7 @@ type peftConfig struct {
 	PeftType      string          `json:"peft_type"`
 	TaskType      string          `json:"task_type"`
 	Base          string          `json:"base_model_name_or_path"`
+	Revision      string          `json:"revision,omitempty"`
 	Rank          int             `json:"r"`
 	Alpha         float64         `json:"lora_alpha"`
 	Dropout       float64         `json:"lora_dropout"`
@@ -50,14 +51,29 @@ type peftConfig struct {
 	Targets       json.RawMessage `json:"target_modules"` // a list of names, or one pattern
 }
 
+func isFolder(base string) bool { return filepath.IsAbs(base) || disk.Exists(base) }
+
+// base joins the name and the revision, which peft keeps apart.
+func (c peftConfig) base() string {
+	const notARevision = "unsloth" // that library has used the field as its mark
+	if c.Revision == "" || c.Revision == notARevision || c.Base == "" || isFolder(c.Base) || strings.Contains(c.Base, "@") {
+		return c.Base
+	}
+	return c.Base + "@" + c.Revision
+}
+
 // WriteAdapterConfig saves config in dir, as a LoRA adapter of a causal language model.
 func WriteAdapterConfig(dir string, config AdapterConfig) error {
 	targets, err := json.Marshal(config.Targets)
 	if err != nil {
 		return err
 	}
+	base, revision := config.Base, ""
+	if !isFolder(base) {
+		base, revision, _ = strings.Cut(base, "@")
+	}
 	return disk.WriteJSON(filepath.Join(dir, adapterConfigFile), peftConfig{
-		PeftType: "LORA", TaskType: "CAUSAL_LM", Base: config.Base, Rank: config.Rank, Alpha: config.Alpha,
+		PeftType: "LORA", TaskType: "CAUSAL_LM", Base: base, Revision: revision, Rank: config.Rank, Alpha: config.Alpha,
 		RSLoRA: config.RSLoRA, Bias: "none", InferenceMode: true, Targets: targets,
 	})
 }
@@ -88,23 +104,21 @@ func ReadAdapterConfig(dir string) (AdapterConfig, error) {
 	if err != nil {
 		return AdapterConfig{}, input.Errorf(`%s: "target_modules" %w; list the modules by name, such as ["q_proj", "v_proj"]`, path, err)
 	}
-	return AdapterConfig{stored.Base, stored.Rank, stored.Alpha, stored.RSLoRA, targets}, nil
+	return AdapterConfig{stored.base(), stored.Rank, stored.Alpha, stored.RSLoRA, targets}, nil
 }
 
 const mergeAdvice = "merge the adapter with peft's merge_and_unload and give the result as --model"
 
-// isVariant is true of the options that, when set, change what an adapter computes. peft keeps adding
-// them, under names of the forms use_METHOD and METHOD_config.
-func isVariant(option string) bool {
-	switch option {
-	case "use_rslora", "eva_config":
-		return false
-	case "rank_pattern", "alpha_pattern", "bias", "lora_bias", "modules_to_save", "fan_in_fan_out", "layer_replication",
-		"layers_to_transform", "exclude_modules", "trainable_token_indices", "target_parameters", "alora_invocation_tokens":
-		return true
-	}
-	return strings.HasPrefix(option, "use_") || strings.HasSuffix(option, "_config")
-}
+// plainOptions leave an adapter W + s·B·A, whatever their values. peft keeps adding others that do not.
+// Those that choose modules are here because the tensors themselves show which were chosen.
+var plainOptions = strings.Fields(`
+	peft_type peft_version task_type auto_mapping inference_mode base_model_name_or_path revision
+	r lora_alpha lora_dropout use_rslora init_lora_weights eva_config
+	target_modules exclude_modules layers_to_transform layers_pattern
+	megatron_core qalora_group_size runtime_config ensure_weight_tying merge_weights`)
+
+// plainInitializations leave the base's weights alone. Others subtract from them, so the adapter does not fit the published base.
+var plainInitializations = []string{"", "null", "true", "false", "gaussian", "eva", "orthogonal", "mica", "nora"}
 
 func refuseVariants(path string) error {
 	var options map[string]json.RawMessage
@@ -113,16 +127,14 @@ func refuseVariants(path string) error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(options)) {
 		value := string(bytes.Join(bytes.Fields(options[name]), nil))
-		if isVariant(name) && !slices.Contains([]string{"null", "false", "{}", "[]", `"none"`}, value) {
+		unset := slices.Contains([]string{"null", "false", "{}", "[]", `""`, `"none"`}, value)
+		if !unset && !slices.Contains(plainOptions, name) {
 			return input.Errorf("%s: %q is %s, which is not supported; %s", path, name, value, mergeAdvice)
 		}
 	}
-	// These initializations subtract from the base's weights, so the adapter does not fit the published base.
-	initialization := bytes.ToLower(bytes.Trim(options["init_lora_weights"], `"`))
-	for _, method := range []string{"pissa", "olora", "corda", "loftq", "lora_ga"} {
-		if bytes.HasPrefix(initialization, []byte(method)) {
-			return input.Errorf(`%s: "init_lora_weights" is %q, which alters the base model; %s`, path, initialization, mergeAdvice)
-		}
+	initialization := strings.ToLower(strings.Trim(string(options["init_lora_weights"]), `"`))
+	if !slices.Contains(plainInitializations, initialization) {
+		return input.Errorf(`%s: "init_lora_weights" is %q, which may alter the base model; %s`, path, initialization, mergeAdvice)
 	}
 	return nil
 }

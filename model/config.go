@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
+	"maps"
 	"slices"
 	"strings"
 
@@ -44,12 +45,19 @@ type Config struct {
 	Quantization *struct{} `json:"quantization_config"`
 }
 
-var families = []string{"llama", "mistral", "qwen2", "qwen3"}
+// defaultContext has each supported family, with transformers' default for max_position_embeddings.
+var defaultContext = map[string]int{"llama": 2048, "mistral": 131072, "qwen2": 32768, "qwen3": 32768}
+
+// The values of layer_types.
+const (
+	fullAttention    = "full_attention"
+	slidingAttention = "sliding_attention"
+)
 
 // ReadConfig reads and checks a config.json.
 func ReadConfig(path string) (Config, error) {
 	c := Config{NormEpsilon: 1e-6, Activation: "silu", InitializerRange: 0.02, RopeTheta: 10000,
-		MaxPositions: 2048, SlidingWindow: new(4096), FullLayers: 28}
+		SlidingWindow: new(4096), FullLayers: 28}
 	err := disk.ReadJSON(path, &c)
 	if errors.Is(err, fs.ErrNotExist) {
 		return c, input.Errorf("%s does not exist; --model takes a hub name, or a folder that transformers, peft or this program saved", path)
@@ -60,8 +68,8 @@ func ReadConfig(path string) (Config, error) {
 	refuse := func(format string, args ...any) (Config, error) {
 		return c, input.Errorf("%s: "+format, append([]any{path}, args...)...)
 	}
-	if !slices.Contains(families, c.Family) {
-		return refuse(`"model_type" %q is not supported; use a model of one of the types %q`, c.Family, families)
+	if defaultContext[c.Family] == 0 {
+		return refuse(`"model_type" %q is not supported; use a model of one of the types %q`, c.Family, slices.Sorted(maps.Keys(defaultContext)))
 	}
 	for _, field := range []struct {
 		name  string
@@ -72,11 +80,15 @@ func ReadConfig(path string) (Config, error) {
 			return refuse("%q is missing or not positive; set it", field.name)
 		}
 	}
+	c.MaxPositions = cmp.Or(c.MaxPositions, defaultContext[c.Family])
 	c.KeyValueHeads = cmp.Or(c.KeyValueHeads, c.Heads)
 	if c.Family == "qwen3" {
 		c.HeadWidth = cmp.Or(c.HeadWidth, 128)
 	}
 	c.HeadWidth = cmp.Or(c.HeadWidth, c.Width/c.Heads)
+	if c.RopeScaling != nil && *c.RopeScaling == (rope{}) {
+		c.RopeScaling = nil // an empty one does not hide rope_parameters
+	}
 	c.Rope = cmp.Or(c.RopeScaling, c.Rope, &rope{})
 	c.Rope.Theta = cmp.Or(c.Rope.Theta, c.RopeTheta)
 	switch {
@@ -94,7 +106,12 @@ func ReadConfig(path string) (Config, error) {
 	if err := c.Rope.check(); err != nil {
 		return refuse("%w", err)
 	}
-	return c, nil
+	for _, kind := range c.LayerTypes {
+		if kind != fullAttention && kind != slidingAttention && c.Family != "llama" { // Llama does not read them
+			return refuse(`"layer_types" has %q, which is not supported; use a model with %q and %q`, kind, fullAttention, slidingAttention)
+		}
+	}
+	return c, c.checkUnreadKeys(path)
 }
 
 // IsTokenClassifier reports whether the model gives each token a class, as TRL's step reward models do.
@@ -104,11 +121,14 @@ func (c Config) IsTokenClassifier() bool {
 
 // window is a layer's sliding window: how many positions a token sees, or 0 for all.
 func (c Config) window(layer int) int {
-	slides := c.Family == "mistral"
-	if c.Family == "qwen2" || c.Family == "qwen3" {
+	slides := false
+	switch c.Family {
+	case "mistral":
+		slides = c.LayerTypes == nil || c.LayerTypes[layer] == slidingAttention
+	case "qwen2", "qwen3":
 		slides = c.UseSlidingWindow && layer >= c.FullLayers
 		if c.LayerTypes != nil {
-			slides = c.UseSlidingWindow && c.LayerTypes[layer] == "sliding_attention"
+			slides = c.UseSlidingWindow && c.LayerTypes[layer] == slidingAttention
 		}
 	}
 	if !slides || c.SlidingWindow == nil {

@@ -60,8 +60,11 @@ func Export(d *device.Device, source Source, dir string, dtype checkpoints.DType
 		if err := l.head.copyTo(filepath.Join(dir, RewardHeadFile)); err != nil {
 			return 0, err
 		}
+		if err := writeIndex(dir, entries); err != nil {
+			return 0, err
+		}
 	}
-	if err := writeConfig(dir, source.Dir, dtype); err != nil {
+	if err := l.writeConfig(dir, dtype); err != nil {
 		return 0, err
 	}
 	if updateSquares > 0 {

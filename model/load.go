@@ -1,6 +1,7 @@
 package model
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -14,6 +15,7 @@ import (
 
 	"fullstep/checkpoints"
 	"fullstep/device"
+	"fullstep/internal/hub"
 	"fullstep/internal/input"
 	"fullstep/kernels"
 )
@@ -49,7 +51,11 @@ type Tuning struct {
 	Seed      uint64
 }
 
-const weightsFile = "model.safetensors"
+const (
+	weightsFile   = "model.safetensors"
+	embeddingName = "model.embed_tokens.weight"
+	outputName    = "lm_head.weight"
+)
 
 // Load puts a model on a device, and on those opened with it, a tensor at a time.
 // With a nil tuning every weight is frozen.
@@ -108,6 +114,7 @@ func (l *loader) open() (err error) {
 	headDir := l.source.Dir // where a reward head would be
 	if !l.source.Random {
 		l.base = l.openStore(l.source.Dir)
+		l.Config.TiedEmbeddings = l.Config.TiedEmbeddings && !l.hasOwnOutput()
 	}
 	if l.source.Adapter != "" {
 		if l.loraConfig, err = checkpoints.ReadAdapterConfig(l.source.Adapter); err != nil {
@@ -119,7 +126,8 @@ func (l *loader) open() (err error) {
 		l.loraConfig = checkpoints.AdapterConfig{Rank: l.tuning.LoRARank, Alpha: l.tuning.LoRAAlpha}
 	}
 	if l.loraConfig.Rank > 0 && !l.allWeights() {
-		l.adapter = &checkpoints.AdapterConfig{Base: l.source.Name, Rank: l.loraConfig.Rank, Alpha: l.loraConfig.Alpha,
+		base := hub.AtCommit(l.source.Name, l.source.Dir) // since a branch may move
+		l.adapter = &checkpoints.AdapterConfig{Base: base, Rank: l.loraConfig.Rank, Alpha: l.loraConfig.Alpha,
 			RSLoRA: l.loraConfig.RSLoRA, Targets: l.loraConfig.Targets}
 	}
 	if _, err := os.Stat(filepath.Join(headDir, RewardHeadFile)); err == nil {
@@ -132,6 +140,18 @@ func (l *loader) open() (err error) {
 		}
 	}
 	return nil
+}
+
+// hasOwnOutput reports whether the files hold an output matrix that differs from the embedding.
+// transformers then uses it, whatever tie_word_embeddings says.
+func (l *loader) hasOwnOutput() bool {
+	c := l.Config
+	if !l.base.has(outputName) || c.IsTokenClassifier() {
+		return false
+	}
+	output := l.base.read(outputName, c.Vocabulary, c.Width)
+	embedding := l.base.read(embeddingName, c.Vocabulary, c.Width)
+	return !bytes.Equal(output.To(embedding.DType).Data, embedding.Data)
 }
 
 // borrow gives a weight of the base that Source.Beside has loaded already, or nil.
@@ -159,7 +179,7 @@ func (l *loader) close() {
 func (l *loader) checkAllUsed() error {
 	for _, s := range l.openedFiles {
 		for _, name := range s.Names() {
-			redundant := strings.HasSuffix(name, "rotary_emb.inv_freq") || name == "lm_head.weight" && l.Config.TiedEmbeddings
+			redundant := strings.HasSuffix(name, "rotary_emb.inv_freq") || name == outputName && l.Config.TiedEmbeddings
 			if !s.used[name] && !redundant {
 				return input.Errorf("%s holds %q, for which this %s model has no place; check that the weights, the adapter and config.json belong together",
 					s.path, name, l.Config.Family)
@@ -176,7 +196,7 @@ func (l *loader) transformer() {
 	if c.Family == "qwen2" {
 		inputBias, outputBias = true, false
 	}
-	l.embedding = l.matrix("model.embed_tokens.weight", c.Vocabulary, c.Width)
+	l.embedding = l.matrix(embeddingName, c.Vocabulary, c.Width)
 	for index := range c.Layers {
 		prefix := fmt.Sprintf("model.layers.%d.", index)
 		block := layer[*Weight]{
@@ -200,7 +220,7 @@ func (l *loader) transformer() {
 	l.norm = l.vector("model.norm.weight", c.Width, 1)
 	l.output = l.embedding
 	if !c.TiedEmbeddings && !c.IsTokenClassifier() {
-		l.output = l.matrix("lm_head.weight", c.Vocabulary, c.Width)
+		l.output = l.matrix(outputName, c.Vocabulary, c.Width)
 	}
 }
 

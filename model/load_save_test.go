@@ -1,8 +1,10 @@
 package model_test
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -11,6 +13,7 @@ import (
 
 	"fullstep/checkpoints"
 	"fullstep/device"
+	"fullstep/internal/disk"
 	"fullstep/internal/input"
 	"fullstep/internal/testmodel"
 	"fullstep/model"
@@ -25,7 +28,8 @@ func readConfig(t *testing.T, fields string) (model.Config, error) {
 
 func TestLlama3RoPEScalingComesFromTheConfiguration(t *testing.T) {
 	const scaling = `"rope_type": "llama3", "factor": 32, "low_freq_factor": 1, "high_freq_factor": 4, "original_max_position_embeddings": 8192`
-	for _, fields := range []string{`"rope_theta": 500000, "rope_scaling": {` + scaling + `}`, `"rope_parameters": {"rope_theta": 500000, ` + scaling + `}`} {
+	for _, fields := range []string{`"rope_scaling": {}, "rope_parameters": {"rope_theta": 500000, ` + scaling + `}`,
+		`"rope_theta": 500000, "rope_scaling": {` + scaling + `}`, `"rope_parameters": {"rope_theta": 500000, ` + scaling + `}`} {
 		config, err := readConfig(t, fields)
 		require.NoError(t, err)
 		assert.InEpsilon(t, 9.418e-8, config.Frequencies()[31], 1e-4)
@@ -34,7 +38,10 @@ func TestLlama3RoPEScalingComesFromTheConfiguration(t *testing.T) {
 }
 
 func TestAnUnsupportedConfigurationIsRefusedByField(t *testing.T) {
-	for _, fields := range []string{`"model_type": "gpt2"`, `"rope_scaling": {"rope_type": "yarn"}`, `"hidden_act": "gelu"`,
+	for _, fields := range []string{`"model_type": "gpt2"`, `"rope_scaling": {"rope_type": "yarn"}`, `"rope_scaling": {"type": "dynamic", "factor": 2}`,
+		`"hidden_act": "gelu"`, `"layer_types": ["linear_attention"], "model_type": "qwen3"`,
+		`"partial_rotary_factor": 0.5`, `"rope_scaling": {"partial_rotary_factor": 0.5, "type": "default"}`, `"is_causal": false`,
+		`"attn_logit_softcapping": 50`, `"no_rope_layers": [1]`, `"residual_multiplier": 0.2`, `"use_something_new": true`,
 		`"num_key_value_heads": 3`, `"quantization_config": {}`, `"vocab_size": 0`, `"hidden_size": "wide"`} {
 		_, err := readConfig(t, fields)
 		require.Error(t, err, fields)
@@ -89,4 +96,104 @@ func TestExportReportsAnUpdateThatBF16RoundsAway(t *testing.T) {
 	lost, err := model.Export(trained.Device(), source, t.TempDir(), checkpoints.BF16)
 	require.NoError(t, err)
 	assert.Greater(t, lost, 1.0)
+}
+
+func TestSettingsThatChangeNothingAreAccepted(t *testing.T) {
+	for _, fields := range []string{
+		`"_name_or_path": "a/b", "attention_dropout": 0.1, "pad_token_id": 2, "pretraining_tp": 1, "torch_dtype": "bfloat16", "use_cache": true`,
+		`"is_llama_config": true, "rope_interleaved": false, "transformers.js_config": {"kv_cache_dtype": {}}, "transformers_version": "4.42.3"`,
+		`"use_mrope": false, "attn_logit_softcapping": null, "no_rope_layers": [ ], "partial_rotary_factor": 1.0, "is_causal": true`,
+		`"trained_by": "someone"`,
+	} {
+		_, err := readConfig(t, fields)
+		assert.NoError(t, err, fields)
+	}
+}
+
+func TestAnAbsentContextLengthIsTheFamilysDefault(t *testing.T) {
+	for family, positions := range map[string]int{"llama": 2048, "mistral": 131072, "qwen2": 32768, "qwen3": 32768} {
+		config, err := readConfig(t, `"model_type": "`+family+`"`)
+		require.NoError(t, err)
+		assert.Equal(t, positions, config.MaxPositions, family)
+	}
+}
+
+func TestMistralSlidesOnlyInTheLayersThatSaySo(t *testing.T) {
+	config, err := readConfig(t, `"model_type": "mistral", "num_hidden_layers": 2, "sliding_window": 5, "layer_types": ["full_attention", "sliding_attention"]`)
+	require.NoError(t, err)
+	assert.Equal(t, []int{0, 5}, []int{config.Window(0), config.Window(1)})
+}
+
+// editTensors writes a safetensors file again, with the entries that edit returns.
+func editTensors(t *testing.T, path string, edit func([]checkpoints.Entry) []checkpoints.Entry) {
+	reader, err := checkpoints.Open(path)
+	require.NoError(t, err)
+	var entries []checkpoints.Entry
+	for _, name := range reader.Names() {
+		shape, _ := reader.Shape(name)
+		load := func() (checkpoints.Tensor, error) { return reader.Read(name) }
+		entries = append(entries, checkpoints.Entry{Name: name, DType: checkpoints.F32, Shape: shape, Load: load})
+	}
+	require.NoError(t, checkpoints.Write(path, edit(entries)))
+	require.NoError(t, reader.Close())
+}
+
+func TestAnOutputMatrixThatDiffersUntiesTheEmbeddings(t *testing.T) {
+	source := testmodel.Source(t, "mistral")
+	wanted := evaluate(t, testmodel.Load(t, device.F32, source, nil), forkedRows()[0])[0].LogProbs
+	path := filepath.Join(source.Dir, model.ConfigFile)
+	text, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(path, append([]byte(`{"tie_word_embeddings": true,`), text[1:]...), 0o644))
+	assert.Equal(t, wanted, evaluate(t, testmodel.Load(t, device.F32, source, nil), forkedRows()[0])[0].LogProbs)
+
+	saved := t.TempDir()
+	require.NoError(t, testmodel.Load(t, device.F32, source, &model.Tuning{}).Save(saved))
+	config, err := model.ReadConfig(filepath.Join(saved, model.ConfigFile))
+	require.NoError(t, err)
+	assert.False(t, config.TiedEmbeddings)
+
+	editTensors(t, filepath.Join(source.Dir, "model.safetensors"), func(entries []checkpoints.Entry) []checkpoints.Entry {
+		entries[0].Load = entries[1].Load // lm_head becomes a copy of embed_tokens
+		return entries
+	})
+	assert.True(t, testmodel.Load(t, device.F32, source, nil).Config.TiedEmbeddings)
+}
+
+func TestAnAdapterOfSomeLayersGivesTheResultsOfItsMerge(t *testing.T) {
+	source := testmodel.Source(t, "llama")
+	trained := testmodel.Load(t, device.F32, source, &model.Tuning{LoRARank: 2, LoRAAlpha: 3})
+	testmodel.Perturb(trained, 0.1)
+	source.Adapter = t.TempDir()
+	require.NoError(t, trained.Save(source.Adapter))
+	editTensors(t, filepath.Join(source.Adapter, checkpoints.AdapterWeights), func(entries []checkpoints.Entry) []checkpoints.Entry {
+		return slices.DeleteFunc(entries, func(e checkpoints.Entry) bool { return strings.Contains(e.Name, ".layers.0.") })
+	})
+	const config = `{"peft_type": "LORA", "r": 2, "lora_alpha": 3, "target_modules": "all-linear", "layers_to_transform": [1]}`
+	require.NoError(t, os.WriteFile(filepath.Join(source.Adapter, "adapter_config.json"), []byte(config), 0o644))
+
+	merged := testmodel.Load(t, device.F32, source, &model.Tuning{})
+	adapted := testmodel.Load(t, device.F32, source, nil)
+	assert.InDeltaSlice(t, evaluate(t, merged, forkedRows()[0])[0].LogProbs, evaluate(t, adapted, forkedRows()[0])[0].LogProbs, 1e-4)
+}
+
+func TestAnIndexKeepsAHeadApartFromTheLanguageModel(t *testing.T) {
+	for _, head := range []model.Head{model.ValueHead, model.PlainHead} {
+		m := testmodel.Load(t, device.F32, testmodel.Source(t, "llama"), &model.Tuning{Head: head})
+		dirs := []string{t.TempDir()}
+		require.NoError(t, m.Save(dirs[0]))
+		if head == model.PlainHead { // an export leaves a value head out
+			dirs = append(dirs, t.TempDir())
+			_, err := model.Export(m.Device(), model.Source{Dir: dirs[0]}, dirs[1], checkpoints.F32)
+			require.NoError(t, err)
+		}
+		for _, dir := range dirs {
+			var index struct {
+				WeightMap map[string]string `json:"weight_map"`
+			}
+			require.NoError(t, disk.ReadJSON(filepath.Join(dir, "model.safetensors.index.json"), &index))
+			assert.Equal(t, []string{"model.safetensors"}, slices.Compact(slices.Collect(maps.Values(index.WeightMap))))
+			assert.Contains(t, index.WeightMap, "model.norm.weight")
+		}
+	}
 }

@@ -21,17 +21,35 @@ func (m *Model) Save(dir string) error {
 		if err := checkpoints.Write(filepath.Join(dir, file), entries); err != nil {
 			return err
 		}
+		if file == weightsFile && m.scalar != nil {
+			if err := writeIndex(dir, entries); err != nil {
+				return err
+			}
+		}
 	}
 	if m.adapter != nil {
 		return checkpoints.WriteAdapterConfig(dir, *m.adapter)
 	}
-	return writeConfig(dir, m.source.Dir, checkpoints.F32)
+	return m.writeConfig(dir, checkpoints.F32)
+}
+
+// writeIndex says that all of the language model is in one file. Without an index vLLM reads every
+// safetensors file in the folder, and fails on a head's.
+func writeIndex(dir string, entries []checkpoints.Entry) error {
+	index := struct {
+		Metadata  struct{}          `json:"metadata"`
+		WeightMap map[string]string `json:"weight_map"`
+	}{WeightMap: map[string]string{}}
+	for _, entry := range entries {
+		index.WeightMap[entry.Name] = weightsFile
+	}
+	return disk.WriteJSON(filepath.Join(dir, weightsFile+".index.json"), index)
 }
 
 // writeConfig copies the base's config.json, with the weights' type in it.
-func writeConfig(dir, baseDir string, dtype checkpoints.DType) error {
+func (m *Model) writeConfig(dir string, dtype checkpoints.DType) error {
 	var config map[string]json.RawMessage
-	if err := disk.ReadJSON(filepath.Join(baseDir, ConfigFile), &config); err != nil {
+	if err := disk.ReadJSON(filepath.Join(m.source.Dir, ConfigFile), &config); err != nil {
 		return err
 	}
 	name := json.RawMessage(`"float32"`)
@@ -39,6 +57,9 @@ func writeConfig(dir, baseDir string, dtype checkpoints.DType) error {
 		name = json.RawMessage(`"bfloat16"`)
 	}
 	config["dtype"], config["torch_dtype"] = name, name
+	if string(config["tie_word_embeddings"]) == "true" && !m.Config.TiedEmbeddings { // the weights said otherwise
+		config["tie_word_embeddings"] = json.RawMessage("false")
+	}
 	return disk.WriteJSON(filepath.Join(dir, ConfigFile), config)
 }
 
