@@ -3,6 +3,8 @@
 package server
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -45,6 +47,9 @@ type Client struct {
 	}
 	oneChoice   atomic.Bool // the server has ignored or refused "n", so each request asks for one choice
 	manyChoices atomic.Bool // it has honoured "n"
+
+	prefix  atomic.Pointer[string] // what goes between URL and the paths of OpenAI's protocol, once that has worked
+	refuses atomic.Uint32          // the chatFields that the server does not take
 }
 
 // CheckURL refuses an address that could carry a secret, since addresses are shown and saved.
@@ -69,6 +74,7 @@ func New(o Options) (*Client, error) {
 	client := retryablehttp.NewClient()
 	client.Logger = nil
 	client.ErrorHandler = retryablehttp.PassthroughErrorHandler
+	client.CheckRetry = shouldRetry
 	client.RetryMax = o.Retries
 	client.RetryWaitMin = time.Second / 2
 	client.HTTPClient.Timeout = o.Timeout
@@ -76,6 +82,14 @@ func New(o Options) (*Client, error) {
 	c := &Client{Options: o, key: strings.TrimSpace(os.Getenv(o.KeyVariable)), http: client}
 	client.Backoff = c.announcePause
 	return c, nil
+}
+
+// shouldRetry adds a request that timed out to the usual reasons.
+func shouldRetry(ctx context.Context, response *http.Response, err error) (bool, error) {
+	if ctx.Err() == nil && response != nil && response.StatusCode == http.StatusRequestTimeout {
+		return true, nil
+	}
+	return retryablehttp.DefaultRetryPolicy(ctx, response, err)
 }
 
 // announcePause is the usual back-off. Many requests fail together, so it speaks for one now and then.
@@ -131,7 +145,7 @@ func (c *Client) Call(ctx context.Context, path string, request, reply any) erro
 	call.SetResponseHandler(func(response *http.Response) (err error) {
 		text, err = io.ReadAll(io.LimitReader(response.Body, longestReply))
 		if err == nil && response.StatusCode == http.StatusOK {
-			return checkGenerated(text)
+			return cmp.Or(checkWhole(text, response.ContentLength), checkGenerated(text))
 		}
 		return err
 	})
@@ -147,6 +161,15 @@ func (c *Client) Call(ctx context.Context, path string, request, reply any) erro
 		err = c.unexpected(text)
 	}
 	return c.explain(ctx, path, err)
+}
+
+// checkWhole refuses JSON that stops short. HTTP cannot tell when a reply without a length breaks off, or when a proxy passes on half.
+func checkWhole(text []byte, declaredLength int64) error {
+	err := json.NewDecoder(bytes.NewReader(text)).Decode(new(json.RawMessage))
+	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) && declaredLength < 0 {
+		return errors.New("its reply broke off")
+	}
+	return nil
 }
 
 func (c *Client) unexpected(text []byte) error {
@@ -173,7 +196,9 @@ func (c *Client) explain(ctx context.Context, path string, err error) error {
 		return context.Cause(ctx)
 	case refused.code == http.StatusUnauthorized || refused.code == http.StatusForbidden:
 		return input.Errorf("%s: %w; put its key in %s", place, err, c.KeyVariable)
-	case answered && refused.code < 500 && refused.code != http.StatusTooManyRequests:
+	case answered && refusesIDs.MatchString(refused.text):
+		return input.Errorf("%s: %w; it takes no prompt of token ids. Ollama can be a --teacher but no generator, so use vLLM, SGLang or llama.cpp", place, err)
+	case answered && refused.code < 500 && refused.code != http.StatusTooManyRequests && refused.code != http.StatusRequestTimeout:
 		return input.Errorf("%s: %w; check the address, the model's name and the server's context length", place, err)
 	default:
 		return fmt.Errorf("%s gave no answer in %d tries (%w). Check the server, or raise --server-timeout; with --out, the same command goes on from what was saved", place, c.Retries+1, err)

@@ -28,6 +28,17 @@ type Sampling struct {
 	Stop        []string `json:"stop,omitempty"`
 }
 
+// penalties are the settings beyond Sampling that change what a model writes.
+type penalties struct {
+	MinP       float64 `json:"min_p"`
+	Presence   float64 `json:"presence_penalty"`
+	Frequency  float64 `json:"frequency_penalty"`
+	Repetition float64 `json:"repetition_penalty"`
+	Repeat     float64 `json:"repeat_penalty"` // llama.cpp's name
+}
+
+var noPenalties = penalties{Repetition: 1, Repeat: 1}
+
 // Request asks for continuations of a prompt. It goes as ids, so that the server adds no start token and
 // takes none of a user's text for a control token.
 type Request struct {
@@ -37,6 +48,9 @@ type Request struct {
 	TopK    int     `json:"top_k"` // 0 for all
 	StopIDs []int32 `json:"stop_token_ids,omitempty"`
 }
+
+// allTokens is the servers' top_k for no limit.
+const allTokens = -1
 
 // Reply is one continuation.
 type Reply struct {
@@ -59,12 +73,36 @@ type response struct {
 	}
 }
 
-// v1 lets an address be given with or without its "/v1".
-func (c *Client) v1(path string) string {
-	if strings.HasSuffix(c.URL, "/v1") {
-		return path
+// hasVersion matches an address with a version in its path, such as /v1, /api/v4 or /v1beta/openai.
+var hasVersion = regexp.MustCompile(`://[^/]+.*/v\d\w*(/|$)`)
+
+// prefixes lists what may go between the address and a path of the protocol, the likelier first.
+func (c *Client) prefixes() []string {
+	switch known := c.prefix.Load(); {
+	case known != nil:
+		return []string{*known}
+	case strings.HasSuffix(c.URL, "/v1"):
+		return []string{""}
+	case hasVersion.MatchString(c.URL):
+		return []string{"", "/v1"}
 	}
-	return "/v1" + path
+	return []string{"/v1", ""}
+}
+
+// callAPI is Call for OpenAI's protocol. The address may be a base URL as OpenAI's clients take it, or lack its "/v1".
+func (c *Client) callAPI(ctx context.Context, path string, request, reply any) error {
+	var first error
+	for _, prefix := range c.prefixes() {
+		err := c.Call(ctx, prefix+path, request, reply)
+		if err == nil {
+			c.prefix.Store(&prefix)
+		}
+		if refused, _ := errors.AsType[refusal](err); refused.code != http.StatusNotFound {
+			return err
+		}
+		first = cmp.Or(first, err)
+	}
+	return first
 }
 
 var (
@@ -74,6 +112,8 @@ var (
 	contextLength = regexp.MustCompile(`(?i)(?:context[ _](?:length|size)|model length)\D{1,12}(\d+)`)
 	// aboutChoices tells a refusal of "n" from a failure, since llama.cpp answers both with 500.
 	aboutChoices = regexp.MustCompile(`(?i)completion choice|n_cmpl`)
+	// refusesIDs matches Ollama's refusal of a prompt that is not a string.
+	refusesIDs = regexp.MustCompile(`(?i)cannot unmarshal array into .*\.prompt of type string`)
 )
 
 // checkGenerated refuses a generation that the server gave up, so that Call asks again.
@@ -94,7 +134,7 @@ func (c *Client) generate(ctx context.Context, path string, request any, samplin
 	const mostClamps = 2 // some servers keep the last position free
 	for clamps := 0; ; clamps++ {
 		var r response
-		err := c.Call(ctx, c.v1(path), request, &r)
+		err := c.callAPI(ctx, path, request, &r)
 		if err == nil {
 			return c.replies(ctx, path, r)
 		}
@@ -119,7 +159,7 @@ func (c *Client) generate(ctx context.Context, path string, request any, samplin
 
 func (c *Client) replies(ctx context.Context, path string, r response) (replies []Reply, err error) {
 	if len(r.Choices) == 0 {
-		return nil, c.explain(ctx, c.v1(path), c.unexpected([]byte(`it has no "choices"`)))
+		return nil, c.explain(ctx, c.prefixes()[0]+path, c.unexpected([]byte(`it has no "choices"`)))
 	}
 	for _, choice := range r.Choices {
 		replies = append(replies, Reply{Text: choice.Text + choice.Message.Content, CutOff: choice.FinishReason != "stop"})
@@ -130,7 +170,7 @@ func (c *Client) replies(ctx context.Context, path string, r response) (replies 
 // Model names the one model that the server has.
 func (c *Client) Model(ctx context.Context) (string, error) {
 	var listed struct{ Data []struct{ ID string } }
-	if err := c.Call(ctx, c.v1("/models"), nil, &listed); err != nil {
+	if err := c.callAPI(ctx, "/models", nil, &listed); err != nil {
 		return "", err
 	}
 	if len(listed.Data) != 1 {
@@ -142,7 +182,7 @@ func (c *Client) Model(ctx context.Context) (string, error) {
 // CountTokens says how many tokens the server makes of a text, or 0 if it does not say.
 func (c *Client) CountTokens(ctx context.Context, model, text string) (int, error) {
 	var r response
-	err := c.Call(ctx, c.v1("/completions"), struct {
+	err := c.callAPI(ctx, "/completions", struct {
 		Sampling
 		Prompt string `json:"prompt"`
 	}{Sampling{Model: model, MaxTokens: 1, TopP: 1}, text}, &r)
@@ -189,7 +229,7 @@ func (c *Client) remainingCalls(request Request, done int) []Request {
 		call := request
 		call.N = perCall
 		call.Seed = seed(request.Seed + uint64(next))
-		call.TopK = cmp.Or(request.TopK, -1) // the servers' value for all tokens
+		call.TopK = cmp.Or(request.TopK, allTokens)
 		calls = append(calls, call)
 	}
 	return calls
@@ -198,10 +238,8 @@ func (c *Client) remainingCalls(request Request, done int) []Request {
 func (c *Client) complete(ctx context.Context, request Request) ([]Reply, error) {
 	body := struct {
 		Request
-		MinP              float64 `json:"min_p"`
-		RepetitionPenalty float64 `json:"repetition_penalty"`
-		RepeatPenalty     float64 `json:"repeat_penalty"` // llama.cpp's name
-	}{request, 0, 1, 1}
+		penalties
+	}{request, noPenalties}
 	replies, err := c.generate(ctx, "/completions", &body, &body.Sampling, len(request.Prompt))
 	if err == nil && replies[0].NoRoom {
 		return slices.Repeat(replies, request.N), nil
@@ -217,27 +255,6 @@ func (c *Client) complete(ctx context.Context, request Request) ([]Reply, error)
 		c.manyChoices.Store(true)
 	}
 	return replies[:min(len(replies), request.N)], err
-}
-
-// Chat answers each message with the server's own template, for a model whose files are not at hand.
-// It sends only the fields that OpenAI defines.
-func (c *Client) Chat(ctx context.Context, sampling Sampling, messages []string) ([]Reply, error) {
-	type message struct {
-		Role    string `json:"role"`
-		Content string `json:"content"`
-	}
-	sampling.Seed = seed(sampling.Seed)
-	return Each(ctx, c, messages, func(ctx context.Context, text string) (Reply, error) {
-		body := struct {
-			Sampling
-			Messages []message `json:"messages"`
-		}{sampling, []message{{"user", text}}}
-		replies, err := c.generate(ctx, "/chat/completions", &body, &body.Sampling, 0)
-		if err != nil {
-			return Reply{}, err
-		}
-		return replies[0], nil
-	})
 }
 
 // Each does the calls as many at a time as the client allows, and stops at the first failure.

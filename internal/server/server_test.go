@@ -3,6 +3,7 @@ package server
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -102,6 +103,8 @@ func TestLastingFaultsAreNamedAndTheKeyNeverIs(t *testing.T) {
 		{503, "loading %s", "no answer in 4 tries", false},
 		{200, "<html>%s", "not the protocol's JSON", true},
 		{200, `{"error": "%s"}`, "has no", true},
+		{400, "json: cannot unmarshal array into Go struct field CompletionRequest.prompt of type string%.0s", "Ollama can be a --teacher but no generator", true},
+		{408, "%s", "no answer in 4 tries", false},
 		{307, "%s", "307", true},
 	} {
 		_, err := fake(t, func(_ int, w http.ResponseWriter, r *http.Request) {
@@ -182,4 +185,89 @@ func TestALastingFailureIsNotTakenForARefusalOfN(t *testing.T) {
 		_, err := c.Complete(t.Context(), []Request{{N: 2}})
 		assert.Equal(t, refusesN, err == nil, message)
 	}
+}
+
+func TestATimeoutAndHalfAReplyAreTriedAgain(t *testing.T) {
+	replies, err := fake(t, func(call int, w http.ResponseWriter, _ *http.Request) {
+		switch call {
+		case 1:
+			w.WriteHeader(http.StatusRequestTimeout)
+		case 2:
+			say(w, "%s", oneChoice[:20])
+		case 3:
+			w.(http.Flusher).Flush() // headers without a length, and then nothing
+		default:
+			say(w, oneChoice)
+		}
+	}).Complete(t.Context(), []Request{{N: 1}})
+	require.NoError(t, err)
+	assert.Equal(t, [][]Reply{{{Text: "ok"}}}, replies)
+}
+
+func TestAnAddressMayBeAnyBaseURL(t *testing.T) {
+	for _, c := range []struct {
+		given, served string
+		misses        int
+	}{
+		{"", "/v1", 0}, {"/v1", "/v1", 0}, {"/proxy", "/proxy/v1", 0}, {"/v1beta/openai", "/v1beta/openai", 0}, {"/api/v4", "/api/v4", 0},
+		{"/openai", "/openai", 1}, {"/v2/pod", "/v2/pod/v1", 1},
+	} {
+		var misses atomic.Int32
+		client := fake(t, func(_ int, w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path != c.served+"/chat/completions" {
+				misses.Add(1)
+				http.NotFound(w, r)
+				return
+			}
+			say(w, oneChoice)
+		})
+		client.URL += c.given
+		for range 2 {
+			_, err := client.Chat(t.Context(), Sampling{}, []string{"hello"})
+			require.NoError(t, err, c.given)
+		}
+		assert.EqualValues(t, c.misses, misses.Load(), c.given)
+	}
+}
+
+func TestNoPenaltyIsLeftToTheServer(t *testing.T) {
+	c := fake(t, func(_ int, w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		for _, field := range []string{`"temperature":0,`, `"top_k":-1`, `"min_p":0`, `"presence_penalty":0`, `"frequency_penalty":0`, `"repetition_penalty":1`} {
+			assert.Contains(t, string(body), field, r.URL.Path)
+		}
+		say(w, oneChoice)
+	})
+	_, err := c.Complete(t.Context(), []Request{{N: 1}})
+	require.NoError(t, err)
+	_, err = c.Chat(t.Context(), Sampling{}, []string{"hello"})
+	require.NoError(t, err)
+}
+
+func TestAChatDoesWithoutTheFieldsThatAReasoningModelRefuses(t *testing.T) {
+	var refusals atomic.Int32
+	c := fake(t, func(_ int, w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		for field, message := range map[string]string{
+			"_penalty":    "Unknown parameter",
+			"max_tokens":  "'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead.",
+			"temperature": "'temperature' does not support 0 with this model.",
+			"top_p":       "'top_p' is not supported with this model.",
+		} {
+			if strings.Contains(string(body), field) {
+				refusals.Add(1)
+				http.Error(w, message, http.StatusBadRequest)
+				return
+			}
+		}
+		assert.Contains(t, string(body), `"max_completion_tokens":9`)
+		say(w, oneChoice)
+	})
+	for range 2 {
+		refusals.Store(0)
+		replies, err := c.Chat(t.Context(), Sampling{MaxTokens: 9}, []string{"a", "b", "c", "d"})
+		require.NoError(t, err)
+		assert.Equal(t, slices.Repeat([]Reply{{Text: "ok"}}, 4), replies)
+	}
+	assert.Zero(t, refusals.Load(), "what was refused is not sent again")
 }
