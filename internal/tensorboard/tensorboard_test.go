@@ -16,3 +16,13 @@ func TestEventsAreTheBytesThatTensorBoardWrites(t *testing.T) {
 	file := append(Header(), Scalars(time.UnixMilli(1500), 300, map[string]float64{"train/loss": 0.25, "train/epoch": 2})...)
 	assert.Equal(t, written, hex.EncodeToString(file))
 }
+
+func TestATornOrDamagedRecordEndsTheWholePart(t *testing.T) {
+	file := append(Header(), Restart(time.UnixMilli(1500), 3)...)
+	assert.Equal(t, len(file), WholeLength(file))
+	for cut := range 20 {
+		assert.Equal(t, len(Header()), WholeLength(file[:len(Header())+cut]))
+	}
+	file[len(Header())+14]++
+	assert.Equal(t, len(Header()), WholeLength(file))
+}

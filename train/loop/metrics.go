@@ -160,7 +160,6 @@ func eventOf(line map[string]float64) []byte {
 }
 
 // rewindMetrics drops the lines of steps that were taken after the checkpoint, and will be again.
-// TensorBoard's file is made anew from the rest.
 func (t *trainer) rewindMetrics() error {
 	text, err := os.ReadFile(filepath.Join(t.dir, metricsFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -171,7 +170,7 @@ func (t *trainer) rewindMetrics() error {
 		lastLogged--
 	}
 	kept := 0
-	events := tensorboard.Header()
+	var events []byte
 	for line := range bytes.Lines(text) {
 		var logged map[string]float64
 		if json.Unmarshal(line, &logged) != nil || logged["step"] > float64(lastLogged) {
@@ -180,14 +179,36 @@ func (t *trainer) rewindMetrics() error {
 		kept += len(line)
 		events = append(events, eventOf(logged)...)
 	}
-	replace := func(name string, content []byte) error {
-		return disk.WriteFile(filepath.Join(t.dir, name), func(w io.Writer) error {
-			_, err := w.Write(content)
-			return err
-		})
-	}
-	if err := replace(tensorboard.FileName, events); err != nil || text == nil {
+	if err := rewindEvents(filepath.Join(t.dir, tensorboard.FileName), lastLogged, events); err != nil || text == nil {
 		return err
 	}
-	return replace(metricsFile, text[:kept])
+	return disk.WriteFile(filepath.Join(t.dir, metricsFile), func(w io.Writer) error {
+		_, err := w.Write(text[:kept])
+		return err
+	})
+}
+
+// rewindEvents has TensorBoard forget the steps after lastLogged. One that is running holds the file open, so
+// the file is added to, and never replaced. If it is missing or damaged, the kept events are written again.
+func rewindEvents(path string, lastLogged int, kept []byte) error {
+	file, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	whole := tensorboard.WholeLength(file)
+	if whole < len(file) {
+		if err := os.Truncate(path, int64(whole)); err != nil {
+			return err
+		}
+	}
+	switch whole {
+	case 0:
+		return disk.Append(path, append(tensorboard.Header(), kept...))
+	case len(file):
+		return disk.Append(path, tensorboard.Restart(time.Now(), lastLogged+1))
+	}
+	return disk.Append(path, append(tensorboard.Restart(time.Now(), 0), kept...))
 }
