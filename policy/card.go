@@ -42,6 +42,7 @@ type card struct {
 	RewardHead bool
 	Implicit   bool
 	EndID      int32
+	StopIDs    []int32
 }
 
 // writeCard describes the model that is in dir.
@@ -54,6 +55,10 @@ func (c *Checkpoint) writeCard(dir, settings string) error {
 		Reward:     c.Reward,
 		RewardHead: disk.Exists(filepath.Join(dir, model.RewardHeadFile)),
 		Implicit:   c.Reward != nil && c.Reward.Beta > 0,
+		StopIDs:    c.Encoder.StopIDs(),
+	}
+	if content.OnHub {
+		content.Base, _, _ = strings.Cut(content.Base, "@") // the hub takes no revision there
 	}
 	if content.RewardHead || content.Implicit {
 		probe, err := c.Encoder.Encode(data.Prompt{Question: "?"}, data.Response{Steps: []string{"!"}, Finished: true})

@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
@@ -21,6 +22,7 @@ const (
 	metadataFormat    = 1
 	metadataFile      = "fullstep.json"
 	adapterConfigFile = "adapter_config.json"
+	generationFile    = "generation_config.json"
 )
 
 // Checkpoint is a model's files, found and checked, without its weights in memory.
@@ -82,7 +84,7 @@ func ReadCheckpoint(files model.Source, prompting Prompting) (*Checkpoint, error
 	if c.Format, err = prompting.over(saved); err != nil {
 		return nil, err
 	}
-	if c.Encoder, err = data.NewEncoder(folderOf("tokenizer.json"), c.Format); err != nil {
+	if c.Encoder, err = newEncoder(folderOf("tokenizer.json"), files.Dir, c.Format); err != nil {
 		return nil, err
 	}
 	if c.Encoder.VocabSize() > config.Vocabulary {
@@ -90,6 +92,38 @@ func ReadCheckpoint(files model.Source, prompting Prompting) (*Checkpoint, error
 			files.Dir, c.Encoder.VocabSize(), config.Vocabulary)
 	}
 	return c, nil
+}
+
+// newEncoder reads the tokenizer in dir. If that is an adapter's folder without a generation config, as peft
+// saves one, the stop ids are the base's. An encoder reads one folder, so it is given one of links to both.
+func newEncoder(dir, base string, format data.Format) (*data.Encoder, error) {
+	encoder, err := data.NewEncoder(dir, format) // first as it is, so that an error names the user's folder
+	if err != nil || dir == base || disk.Exists(filepath.Join(dir, generationFile)) {
+		return encoder, err
+	}
+	targets := map[string]string{generationFile: base, model.ConfigFile: base}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range entries {
+		targets[entry.Name()] = dir
+	}
+	joined, err := os.MkdirTemp("", "fullstep-tokenizer-")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = os.RemoveAll(joined) }() // only links
+	for name, folder := range targets {
+		target, err := filepath.Abs(filepath.Join(folder, name))
+		if err != nil {
+			return nil, err
+		}
+		if err := os.Symlink(target, filepath.Join(joined, name)); err != nil {
+			return nil, err
+		}
+	}
+	return data.NewEncoder(joined, format)
 }
 
 func readMetadata(dir string) (metadata, error) {
@@ -136,11 +170,11 @@ func (c *Checkpoint) Download(ctx context.Context) error {
 		return err
 	}
 	if c.baseWeights != "" {
-		now, err := hashWeights(dir)
+		same, err := holdsBase(dir, c.baseWeights)
 		if err != nil {
 			return err
 		}
-		if now != c.baseWeights {
+		if !same {
 			return input.Errorf("%s was trained on other weights than %s now holds; name the right base with --model, and the adapter with --adapter",
 				c.Files.Adapter, c.Files.Name)
 		}
@@ -167,6 +201,9 @@ func (c *Checkpoint) Save(dir, settings string) error {
 	if err := c.Encoder.Save(dir); err != nil {
 		return err
 	}
+	if err := dropPenalties(filepath.Join(dir, generationFile)); err != nil {
+		return err
+	}
 	if err := c.TrainedOn.write(dir); err != nil {
 		return err
 	}
@@ -180,7 +217,7 @@ func (c *Checkpoint) Save(dir, settings string) error {
 	}
 	if disk.Exists(filepath.Join(dir, checkpoints.AdapterWeights)) {
 		var err error
-		if saved.BaseWeights, err = hashWeights(c.Files.Dir); err != nil {
+		if saved.BaseWeights, err = hashBase(c.Files.Dir); err != nil {
 			return err
 		}
 	}
@@ -188,4 +225,19 @@ func (c *Checkpoint) Save(dir, settings string) error {
 		return err
 	}
 	return c.writeCard(dir, settings)
+}
+
+// penalties are the settings of a generation config that change even greedy text. Nothing here applies them.
+var penalties = []string{"repetition_penalty", "presence_penalty", "frequency_penalty", "no_repeat_ngram_size"}
+
+// dropPenalties keeps transformers and vLLM from applying the base's penalties to a model that was trained without them.
+func dropPenalties(path string) error {
+	var settings map[string]json.RawMessage
+	if err := disk.ReadJSON(path, &settings); err != nil {
+		return err
+	}
+	for _, name := range penalties {
+		delete(settings, name)
+	}
+	return disk.WriteJSON(path, settings)
 }

@@ -5,11 +5,15 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"fullstep/checkpoints"
+	"fullstep/internal/disk"
+	"fullstep/internal/hub"
 	"fullstep/model"
 )
 
@@ -34,22 +38,81 @@ func SameWeights(a, b string) bool {
 	return errA == nil && errB == nil && first == second
 }
 
-// hashModel hashes a folder's weights, and the other files that the model's results depend on.
-func hashModel(dir string) (string, error) {
-	return hashWeights(dir, model.ConfigFile, adapterConfigFile, "generation_config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
-}
+// textFiles are the files beside the weights that a model's results depend on.
+var textFiles = []string{model.ConfigFile, adapterConfigFile, generationFile, "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"}
 
-func hashWeights(dir string, otherFiles ...string) (string, error) {
-	entries, err := os.ReadDir(dir)
+// hashModel hashes a folder's weights and textFiles. Stored fingerprints cover weights that are not loaded too,
+// so only those that another program has since put into the hub's cache are left out.
+func hashModel(dir string) (string, error) {
+	files, err := listWeights(dir, textFiles...)
 	if err != nil {
 		return "", err
 	}
-	hash := sha256.New()
+	loaded := loadedFiles(dir)
+	late := hub.LateFiles(dir, files)
+	return hashFiles(dir, slices.DeleteFunc(files, func(name string) bool {
+		return slices.Contains(late, name) && !slices.Contains(loaded, name)
+	}))
+}
+
+// hashBase hashes the weights that are loaded from a base model's folder.
+func hashBase(dir string) (string, error) {
+	files, err := listWeights(dir)
+	if err != nil {
+		return "", err
+	}
+	loaded := loadedFiles(dir)
+	return hashFiles(dir, slices.DeleteFunc(files, func(name string) bool { return !slices.Contains(loaded, name) }))
+}
+
+// holdsBase reports whether a folder has the weights that an adapter records. Release 5e8d889 recorded
+// the hash of all the folder's weights, loaded or not.
+func holdsBase(dir, recorded string) (bool, error) {
+	hash, err := hashBase(dir)
+	if err != nil || hash == recorded {
+		return err == nil, err
+	}
+	files, err := listWeights(dir)
+	if err != nil {
+		return false, err
+	}
+	hash, err = hashFiles(dir, files)
+	return hash == recorded, err
+}
+
+// loadedFiles names the files that loading a folder reads, if it has them.
+func loadedFiles(dir string) []string {
+	const whole = "model.safetensors"
+	var index struct {
+		WeightMap map[string]string `json:"weight_map"`
+	}
+	files := append([]string{model.RewardHeadFile}, textFiles...)
+	switch {
+	case disk.Exists(filepath.Join(dir, whole)):
+		files = append(files, whole)
+	case disk.ReadJSON(filepath.Join(dir, whole+".index.json"), &index) == nil:
+		files = slices.AppendSeq(files, maps.Values(index.WeightMap))
+	default:
+		return append(files, checkpoints.AdapterWeights)
+	}
+	return slices.DeleteFunc(files, func(name string) bool { return name == adapterConfigFile })
+}
+
+// listWeights lists a folder's safetensors files and those of otherFiles that it has, in alphabetical order.
+func listWeights(dir string, otherFiles ...string) ([]string, error) {
+	entries, err := os.ReadDir(dir)
+	var names []string
 	for _, entry := range entries {
-		name := entry.Name()
-		if !strings.HasSuffix(name, ".safetensors") && !slices.Contains(otherFiles, name) {
-			continue
+		if name := entry.Name(); strings.HasSuffix(name, ".safetensors") || slices.Contains(otherFiles, name) {
+			names = append(names, name)
 		}
+	}
+	return names, err
+}
+
+func hashFiles(dir string, names []string) (string, error) {
+	hash := sha256.New()
+	for _, name := range names {
 		if err := copyBlocks(hash, filepath.Join(dir, name)); err != nil {
 			return "", err
 		}

@@ -54,7 +54,7 @@ func (s Source) Resolve(ctx context.Context) (*Checkpoint, error) {
 		return nil, input.Errorf("--model %s is a configuration without weights; only sft, run and demo can start from one", s.Model)
 	}
 	base, adapter := trainedModelIn(s.Model), trainedModelIn(s.Adapter)
-	if base != "" && disk.Exists(filepath.Join(base, adapterConfigFile)) {
+	if base != "" && hub.IsAdapter(ctx, base) {
 		if adapter != "" {
 			return nil, input.Errorf("--model %s is itself an adapter; name its base instead, or merge it first with export", s.Model)
 		}

@@ -86,6 +86,9 @@ func Open(ctx context.Context, machine *policy.Machine, source Source, microBatc
 		return nil, input.Errorf("--reward-model %s is of the kind %q, which this release does not know; upgrade fullstep", m.Name, m.info.Kind)
 	}
 	for _, fold := range m.folds {
+		if m.Kind.HasHead && !fold.HasRewardHead() && fold.Files.Signs == nil {
+			return nil, input.Errorf("--reward-model %s is of the %s kind, and lacks %s; copy or download its whole folder", m.Name, m.Kind.Name, model.RewardHeadFile)
+		}
 		m.readers = append(m.readers, m.Kind.newReader(fold.Checkpoint, source.StepMarker))
 	}
 	if m.Kind.HasReference {

@@ -1,6 +1,8 @@
 package prm_test
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -66,4 +68,15 @@ func TestNoRewardModelIsANilOne(t *testing.T) {
 	assert.True(t, m.Scorer() == nil, "the interface itself must be nil")
 	assert.True(t, m.Comparer() == nil, "the interface itself must be nil")
 	assert.Equal(t, policy.Fingerprint{"reward-model": "none"}, m.Fingerprint())
+}
+
+func TestARewardModelThatHasLostItsHeadIsRefused(t *testing.T) {
+	machine := policy.DefaultMachine()
+	machine.Device = "cpu"
+	machine.Kernels = "off"
+	defer machine.Close()
+	dir := savedWithHead(t, machine, "step")
+	require.NoError(t, os.Remove(filepath.Join(dir, model.RewardHeadFile)))
+	_, err := prm.Open(t.Context(), machine, prm.Source{RewardModel: dir}, 0)
+	assert.ErrorContains(t, err, "lacks "+model.RewardHeadFile)
 }
