@@ -127,9 +127,19 @@ func (r Row) mapped(name string) (value json.RawMessage, found bool) {
 // nested follows a path of keys and indexes, such as "reward_model.ground_truth" or "answers.0". It is nil if there is no such value.
 func (r Row) nested(path string) json.RawMessage {
 	column, rest, _ := strings.Cut(path, ".")
-	value := r.raw(column)
+	value := r.embeddedJSON(column)
 	for key := range strings.SplitSeq(rest, ".") {
 		value = member(value, key)
+	}
+	return value
+}
+
+// embeddedJSON is a column's value, or the text of a string, since tables and some data sets hold their JSON so.
+func (r Row) embeddedJSON(column string) json.RawMessage {
+	value := r.raw(column)
+	var text string
+	if value != nil && value[0] == '"' && json.Unmarshal(value, &text) == nil {
+		return json.RawMessage(strings.TrimSpace(text))
 	}
 	return value
 }

@@ -66,9 +66,9 @@ func (in Input) Each(ctx context.Context, visit func(Row) error) error {
 			leftOut.Add(row, "with no steps")
 		}
 		for _, row := range standard {
-			if column := unreadColumn(row); column != "" && !warned[column] {
-				warned[column] = true
-				progress.Warnf("%s: %q is not part of the prompt here; if the model needs it, put its text in the question", row.Place(), column)
+			if warning := unreadColumn(row); warning != "" && !warned[warning] {
+				warned[warning] = true
+				progress.Warnf("%s: %s", row.Place(), warning)
 			}
 			if err := visit(row); err != nil {
 				return err
@@ -93,10 +93,7 @@ func Read[T any](ctx context.Context, in Input, parse func(Row) (T, error)) (rec
 			return err
 		}
 		records = append(records, record)
-		if row.foundAnswer { // so that work on a file that was read without one still resumes
-			row = row.Without("answer")
-		}
-		line, err = row.appendLine(line[:0])
+		line, err = row.withoutDerived().appendLine(line[:0])
 		hash.Write(line)
 		return err
 	})

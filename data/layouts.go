@@ -1,6 +1,9 @@
 package data
 
-import "cmp"
+import (
+	"cmp"
+	"fullstep/internal/lists"
+)
 
 // The layouts of other trainers' files.
 
@@ -81,7 +84,16 @@ func fromAlpaca(row Row) (Row, error) {
 }
 
 // shareGPTTurn has From and Value, or in some data sets Role and Content.
-type shareGPTTurn struct{ From, Value, Role, Content string }
+type shareGPTTurn struct {
+	From, Value, Role, Content string
+	Weight                     *float64
+}
+
+// weightedMessage is a turn that is not trained on if its weight is 0.
+type weightedMessage struct {
+	Message
+	Weight *float64 `json:"weight,omitempty"`
+}
 
 // fromShareGPT gives "messages", or beside a pair's sides their "prompt".
 func fromShareGPT(row Row) (Row, error) {
@@ -100,10 +112,19 @@ func fromShareGPT(row Row) (Row, error) {
 	}
 	messages, err := withSystem(row, messages)
 	row = row.Without("conversations")
-	if err != nil || !row.Has("chosen") {
-		return row.With("messages", messages), err
+	if err != nil {
+		return row, err
 	}
-	return withReplies(row.With("prompt", messages))
+	if row.Has("chosen") {
+		return withReplies(row.With("prompt", messages))
+	}
+	weighted := lists.Map(messages, func(message Message) weightedMessage { return weightedMessage{Message: message} })
+	for i, turn := range turns {
+		if turn.Weight != nil && *turn.Weight == 0 {
+			weighted[len(weighted)-len(turns)+i].Weight = turn.Weight
+		}
+	}
+	return row.With("messages", weighted), nil
 }
 
 // fromFullStepDPO pairs every two of "responses" whose "rewards" differ.

@@ -133,7 +133,7 @@ func parseAnswerColumn(row Row) (answer, solution string, err error) {
 	if answer := boxedAnswer(text); answer != "" && prose.MatchString(text) {
 		return answer, text, nil
 	}
-	if slices.Contains(noAnswer, strings.ToLower(text)) {
+	if slices.Contains(noAnswer, strings.ToLower(text)) && row.firstOf("solution", "question_type") != "" {
 		return "", "", nil
 	}
 	return text, "", nil

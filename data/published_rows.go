@@ -44,10 +44,19 @@ func Standardize(row Row) (_ []Row, err error) {
 		return nil, err
 	}
 	row = withVerdictOfLabel(row)
-	if row.firstOf(promptColumns...) != "" && !row.Has("problem_id") { // which a row has that was written here, with the prompt that was used
-		row, err = withOptions(withBody(withAnswer(row)))
+	if row.firstOf(promptColumns...) == "" || wasSampledHere(row) {
+		return []Row{row}, nil
 	}
-	return []Row{row}, err
+	row = withAnswer(row)
+	if row.lists("answer") && !row.Has("chosen") { // any other row's prompt may be text that has been through a template
+		row = withOptions(withBody(row))
+	}
+	return []Row{row}, nil
+}
+
+// wasSampledHere is true for a row that has the prompt that its response was given.
+func wasSampledHere(row Row) bool {
+	return row.Has("problem_id") && row.firstOf("completion", "chosen", "first", "candidates") != ""
 }
 
 func fromSVAMP(row Row) (Row, error) {

@@ -19,7 +19,26 @@ type Row struct {
 	file    string
 	line    int
 
-	foundAnswer bool // its "answer" was taken from another column, and is no part of its digest
+	derived derivedColumns
+}
+
+// derivedColumns are those that were taken from other columns. They are no part of a file's digest, so that
+// work on a file that was read without them still resumes.
+type derivedColumns uint8
+
+const (
+	derivedAnswer derivedColumns = 1 << iota
+	derivedCorrect
+)
+
+func (r Row) withoutDerived() Row {
+	if r.derived&derivedAnswer != 0 {
+		r = r.Without("answer")
+	}
+	if r.derived&derivedCorrect != 0 {
+		r = r.Without("correct")
+	}
+	return r
 }
 
 // NewRow returns a row without columns.

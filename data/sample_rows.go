@@ -57,6 +57,9 @@ func (s Sample) VerifiedRow() Row {
 // PromptRow is the row without its response and what was measured of it. Pairs are built on it.
 func (s Solution) PromptRow() Row {
 	row := s.Row.WithoutFindings().withoutReward().Without(slices.Concat(responseColumns, measurementColumns)...)
+	if s.Row.HasReward() {
+		row = row.Without("reward")
+	}
 	if s.Prompt.Messages != nil {
 		return row.With("prompt", s.Prompt.Messages)
 	}

@@ -187,14 +187,14 @@ func promptBefore(row Row, context []Message, isProblem bool) (Prompt, error) {
 // EarlierTurns gives a solution for each assistant's turn before the last, if the row is a whole conversation in "messages".
 // It leaves out those with "weight": 0, and those that are also in "prompt".
 func (s Solution) EarlierTurns() (turns []Solution) {
-	var written []struct{ Weight *float64 }
-	if s.Row.Has("completion") || s.Row.Get("messages", &written) != nil || len(written) != len(s.Prompt.Messages)+1 {
+	untrained := s.untrainedTurns()
+	if untrained == nil {
 		return nil
 	}
 	var given []json.RawMessage
 	_ = s.Row.Get("prompt", &given) // a string there only repeats the question
 	for i, message := range s.Prompt.Messages {
-		if weight := written[i].Weight; message.Role != roleAssistant || i < max(1, len(given)) || weight != nil && *weight == 0 {
+		if message.Role != roleAssistant || i < max(1, len(given)) || untrained[i] {
 			continue
 		}
 		turn := s
@@ -203,6 +203,24 @@ func (s Solution) EarlierTurns() (turns []Solution) {
 		turns = append(turns, turn)
 	}
 	return turns
+}
+
+// Untrained reports whether the response is the last turn of "messages", and has "weight": 0.
+func (s Solution) Untrained() bool {
+	untrained := s.untrainedTurns()
+	return untrained != nil && untrained[len(untrained)-1]
+}
+
+// untrainedTurns says which turns have "weight": 0. It is nil unless the row is a whole conversation in "messages".
+func (s Solution) untrainedTurns() (untrained []bool) {
+	var written []struct{ Weight *float64 }
+	if s.Row.Has("completion") || s.Row.Get("messages", &written) != nil || len(written) != len(s.Prompt.Messages)+1 {
+		return nil
+	}
+	for _, turn := range written {
+		untrained = append(untrained, turn.Weight != nil && *turn.Weight == 0)
+	}
+	return untrained
 }
 
 func parseFinished(row Row, name string) (bool, error) {

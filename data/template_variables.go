@@ -16,39 +16,34 @@ import (
 const thinkingVariable = "enable_thinking"
 
 // parseVariables joins a row's "chat_template_kwargs" and "tools" as one JSON object, or gives "" without them.
-// Either may be JSON within a string, as tables and some data sets have it.
 func parseVariables(row Row) (string, error) {
-	unquoted := func(name string) json.RawMessage {
-		var text string
-		if row.Get(name, &text) == nil {
-			return json.RawMessage(strings.TrimSpace(text))
-		}
-		return row.raw(name)
-	}
 	if !row.Has("tools") && !row.Has("chat_template_kwargs") {
 		return "", nil
 	}
 	variables := NewRow()
-	if object := unquoted("chat_template_kwargs"); len(object) > 0 {
+	if object := row.embeddedJSON("chat_template_kwargs"); len(object) > 0 {
 		var err error
 		if variables, err = parseRow(row.PlaceOnly(), object); err != nil {
 			return "", row.wrongType("chat_template_kwargs", "an object of the chat template's variables")
 		}
 	}
-	if tools := unquoted("tools"); len(tools) > 0 {
-		var schemas []map[string]json.RawMessage
-		if json.Unmarshal(tools, &schemas) != nil {
-			return "", row.wrongType("tools", "a list of JSON schemas, or rename the column")
-		}
-		if len(schemas) > 0 {
-			variables = variables.With("tools", tools)
-		}
+	if count, _ := countTools(row); count > 0 {
+		variables = variables.With("tools", row.embeddedJSON("tools"))
 	}
 	if variables.Size() == 0 {
 		return "", nil
 	}
 	line, err := variables.appendLine(nil)
 	return strings.TrimSpace(string(line)), err
+}
+
+// countTools reports too whether "tools" is JSON schemas. A data set may mean something else by that name.
+func countTools(row Row) (count int, areSchemas bool) {
+	var schemas []map[string]json.RawMessage
+	if tools := row.embeddedJSON("tools"); len(tools) > 0 && json.Unmarshal(tools, &schemas) != nil {
+		return 0, false
+	}
+	return len(schemas), true
 }
 
 // addVariables gives a template the members of a JSON object. A null is left out, as Parquet adds one for every key that another row has.

@@ -2,6 +2,7 @@ package grade
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -9,10 +10,13 @@ import (
 var (
 	// endToken is left in the text by some servers and scripts.
 	endToken = regexp.MustCompile(`<[|｜][^<>\s]{1,30}[|｜]>|</s>|<end_of_turn>|<eos>`)
-	// signWord is not the "minus" of a subtraction, which follows a number.
-	signWord = regexp.MustCompile(`(?i)(\bnegative|(?:^|\b(?:is|are|be|equals|get|gives)|[:={] ?|\n) ?minus|负) ?(\$?\d)`)
+	// signWord is not the "minus" of a subtraction, which follows a number. Its groups are what precedes it, what opens the number, and a digit.
+	signWord       = regexp.MustCompile(`(?i)(?:\bnegative ?|负 ?|(^|\b(?:is|are|be|equals|get|gives|(?:comes|equal) to)|[:={\n]) ?minus ?)((?:\$|\\\(|\*\*|\\boxed\{)*)(\d)`)
+	minusBeforeBox = regexp.MustCompile(`((?:^|[=$(\n]|[a-z:] ) ?)-(\\boxed\{)(\d)`)
+	// wrappedOr starts a line with the rest of a hedge.
+	wrappedOr = regexp.MustCompile(`(\d,?) ?\n(or -?\d)`)
 
-	plainSigns = strings.NewReplacer("–", "-", "−", "-", "‒", "-", "‑", "-", "－", "-", "﹣", "-", "isn't", "is not", "isn’t", "is not")
+	plainSigns = strings.NewReplacer("–", "-", "−", "-", "‒", "-", "‑", "-", "－", "-", "﹣", "-", "isn't", "is not", "isn’t", "is not", "don't", "do not", "don’t", "do not")
 )
 
 // plain gives digits and signs one spelling, so that no reader of numbers can pass over a sign.
@@ -20,22 +24,24 @@ func plain(text string) string {
 	if strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf || r == '\'' }) {
 		text = plainSigns.Replace(strings.Map(narrowDigit, text))
 	}
-	if strings.Contains(text, "<|") || strings.Contains(text, "<｜") || strings.Contains(text, "</s>") || strings.Contains(text, "<e") {
+	if containsAny(text, "<|", "<｜", "</s>", "<e") {
 		text = endToken.ReplaceAllString(text, "\n")
 	}
-	if strings.Contains(text, "egative") || strings.Contains(text, "inus") || strings.Contains(text, "负") {
-		text = signWord.ReplaceAllStringFunc(text, writeSign)
+	if containsAny(text, "egative", "EGATIVE", "inus", "INUS", "负") {
+		text = signWord.ReplaceAllString(text, "$1 $2-$3")
+	}
+	if strings.Contains(text, `-\boxed`) {
+		text = minusBeforeBox.ReplaceAllString(text, "$1$2-$3")
+	}
+	if strings.Contains(text, "\nor ") {
+		text = wrappedOr.ReplaceAllString(text, "$1 $2")
 	}
 	return text
 }
 
-func writeSign(match string) string {
-	parts := signWord.FindStringSubmatch(match)
-	lead := ""
-	if word := lowerASCII(parts[1]); strings.HasSuffix(word, "minus") {
-		lead = parts[1][:len(word)-len("minus")]
-	}
-	return lead + "-" + parts[2]
+// containsAny is a quick test that saves running a pattern.
+func containsAny(text string, parts ...string) bool {
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
 }
 
 // narrowDigit converts the full-width digits of East Asian keyboards to ASCII.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"fullstep/data"
+	"fullstep/internal/stored"
 )
 
 // protocol is what a program of the user's is sent for a sample, and how its reply is read.
@@ -25,13 +26,13 @@ func rewardProtocol(name string) protocol { return protocol{flag: "--reward " + 
 func (p protocol) request(s data.Sample) data.Row {
 	row := s.Row.Without("completions", "correct")
 	if p.isGrader {
-		return row.With("answer", s.Answer).With("completion", fullText(s))
+		return row.With("answer", graderAnswer(s)).With("completion", fullText(s))
 	}
 	var written json.RawMessage
 	switch hasColumn := s.Row.Get("answer", &written) == nil; {
 	case s.Answer == "" || hasColumn && written[0] == '[':
-	case hasColumn:
-		row = row.With("answer", s.Answer).With("answer_as_written", written)
+	case hasColumn && !row.Has(stored.WrittenAnswerColumn):
+		row = row.With("answer", s.Answer).With(stored.WrittenAnswerColumn, written)
 	default:
 		row = row.With("answer", s.Answer)
 	}
@@ -40,6 +41,20 @@ func (p protocol) request(s data.Sample) data.Row {
 		row = row.With("completion_ids", ids)
 	}
 	return row
+}
+
+// graderAnswer is the gold answer. It keeps what only the built-in grader has no use for: the words around a box, and an option as it was written.
+func graderAnswer(s data.Sample) string {
+	var option json.RawMessage
+	if s.Row.Get(stored.WrittenAnswerColumn, &option) == nil {
+		asWritten, _ := data.ParseAnswer(data.NewRow().With("answer", option)) // it was read before it was converted
+		return asWritten
+	}
+	var written string
+	if s.Row.Get("answer", &written) == nil && strings.Contains(written, `\boxed`) && !strings.Contains(written, "####") {
+		return strings.TrimSpace(written)
+	}
+	return s.Answer
 }
 
 // reply is the fullest form of an answer. The others stand for one of its fields.

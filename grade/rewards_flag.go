@@ -17,6 +17,8 @@ import (
 var (
 	namedReward = regexp.MustCompile(`(?s)^([a-z][a-z0-9_-]*)=(.*)$`)
 	plainName   = regexp.MustCompile(`^[A-Za-z][\w-]*$`)
+
+	lastRedirections = regexp.MustCompile(`(?: +\d?>>? ?\S+)+$`)
 )
 
 // cutName splits NAME=REWARD. The name is "" if there is none.
@@ -65,6 +67,7 @@ func defaultName(reward string) string {
 	if name, _, _ := strings.Cut(reward, ":"); builtInRewards[name] != nil {
 		return name
 	}
+	reward = lastRedirections.ReplaceAllString(reward, "")
 	lastWord := path.Base(reward[strings.LastIndexByte(reward, ' ')+1:])
 	return plainName.FindString(strings.TrimSuffix(lastWord, path.Ext(lastWord)))
 }

@@ -12,8 +12,11 @@ import (
 // statementLink is what joins a keyword to its value.
 var statementLink = regexp.MustCompile(`^s?[*_]*(?:(?: to [a-z ]{1,30}?)? (?:is|are|would be|will be|should be|must be)\b[*_ ]*:?|[ *_]*[:=：]|[ *_]*\r?\n|[是为][:：]?)(?:[*_]+\s)?\s*`)
 
-// keywords introduce a statement of the answer.
-var keywords = []string{"answer", "correct option", "correct choice", "best option", "best choice", "答案", chineseSoChoose}
+// These introduce a statement of the answer, or of an option.
+var (
+	answerKeywords = []string{"answer", "答案", chineseSoChoose}
+	optionKeywords = []string{" correct option", " correct choice", " best option", " best choice"}
+)
 
 const chineseSoChoose = "故选" // which needs no link
 
@@ -28,13 +31,25 @@ func lowerASCII(text string) string {
 	return string(lower)
 }
 
-// lastStatement returns the value of the last "the answer is x" or "Answer: x", and whether that
-// called itself final. A remark on the answer yields to an earlier statement of it.
+// lastStatement returns the value of the last "the answer is x" or "Answer: x", and whether that called itself final.
+// Without one it takes "the correct option is C", but not "the best option is to buy 3".
 func lastStatement(text string) (answer string, final bool) {
+	if answer, final = lastStatementBy(answerKeywords, text); answer != "" || !containsAny(text, "ption", "hoice") {
+		return answer, final
+	}
+	option, _ := lastStatementBy(optionKeywords, " "+strings.NewReplacer("\n", "\n ", "**", " ").Replace(text))
+	if _, isChoice := parseChoice(option); isChoice || isValue(option) {
+		return option, false
+	}
+	return "", false
+}
+
+// lastStatementBy lets a remark on the answer yield to an earlier statement of it.
+func lastStatementBy(keywords []string, text string) (answer string, final bool) {
 	lower := lowerASCII(text)
 	limit := len(text)
 	for range mostRetries {
-		start, keyword := lastKeyword(lower[:limit])
+		start, keyword := lastKeyword(keywords, lower[:limit])
 		if start < 0 {
 			break
 		}
@@ -49,12 +64,19 @@ func lastStatement(text string) (answer string, final bool) {
 		}
 		rest := text[after+len(link):]
 		sentence := firstSentence(rest)
+		if hedge := hedgeInNextSentence.FindString(rest[len(sentence):]); hedge != "" {
+			return changedMark + sentence + hedge + changedMark, false
+		}
 		goesOn := hasDigit(rest[len(sentence):])
+		lead := lower[max(0, start-30):start]
 		isFinal := strings.HasSuffix(lower[:start], "final ")
 		// A bare "Answer:" may head a whole solution, whose first sentence is not its result.
 		isHeading := !isFinal && link != "" && strings.Trim(link, " *_:\r\n") == "" && goesOn && !isValue(unwrap(sentence))
 		switch words := unwrap(sentence); {
 		case isHeading && !statedChoice.MatchString(words):
+		case retraction.MatchString(words) && condition.MatchString(lead):
+		case disowned.MatchString(lead) && !goesOn:
+			return changedMark + strings.ToValidUTF8(text[start-len(lead):after], "") + link + words + changedMark, false
 		case retraction.MatchString(words) && goesOn:
 			return "", false
 		case retraction.MatchString(words):
@@ -74,11 +96,16 @@ func lastStatement(text string) (answer string, final bool) {
 
 var (
 	retraction = regexp.MustCompile(`(?i)^(?:wrong|incorrect|not (?:right|correct))\b`)
-	remark     = regexp.MustCompile(`(?i)^(?:indeed |also |clearly |therefore |very )?(?:(?:correct|reasonable|valid|consistent|verified|confirmed|helpful|useful|clear|` +
+	condition  = regexp.MustCompile(`\b(?:if|whether|in case) (?:this|that|my|the) $`)
+	disowned   = regexp.MustCompile(`\b(?:not (?:think|believe)(?: that)? the|wrong|incorrect) $`)
+
+	hedgeInNextSentence = regexp.MustCompile(`^\. Or (?:maybe |perhaps )?(?:\(?[A-J]\)?|-?\d+)\.?\s*$`)
+
+	remark = regexp.MustCompile(`(?i)^(?:indeed |also |clearly |therefore |very )?(?:(?:correct|reasonable|valid|consistent|verified|confirmed|helpful|useful|clear|` +
 		`divisible|an? (?:multiple|factor|divisor)|rounded|expressed|given in|as follows|the same|the following)\b|(?:right|below)$)`)
 )
 
-func lastKeyword(lower string) (start int, keyword string) {
+func lastKeyword(keywords []string, lower string) (start int, keyword string) {
 	start = -1
 	for _, candidate := range keywords {
 		if at := lastIndex(lower[start+1:], candidate); at >= 0 {

@@ -57,7 +57,8 @@ type PairCounts struct {
 	Problems    int `json:"problems"` // that gave any
 	NeverSolved int `json:"never_solved"`
 	AlwaysRight int `json:"always_right"`
-	Fallbacks   int `json:"stand_ins"` // problems whose chosen side is their reference solution
+	Fallbacks   int `json:"stand_ins"`      // problems whose chosen side is their reference solution
+	Tied        int `json:"tied,omitempty"` // problems whose samples have real rewards, all alike
 }
 
 // Add counts other problems too.
@@ -67,6 +68,7 @@ func (c *PairCounts) Add(other PairCounts) {
 	c.NeverSolved += other.NeverSolved
 	c.AlwaysRight += other.AlwaysRight
 	c.Fallbacks += other.Fallbacks
+	c.Tied += other.Tied
 }
 
 // countProblem counts a problem by whether it gave pairs, and if not, by whether it was solved.
@@ -83,6 +85,9 @@ func (c *PairCounts) countProblem(paired, solved bool) {
 
 // Unpaired ends a message with the problems that gave no pair, if there were any.
 func (c PairCounts) Unpaired() string {
+	if c.Tied > 0 {
+		return fmt.Sprintf("; in %d problems no sample had a higher reward than another", c.Tied)
+	}
 	if c.NeverSolved+c.AlwaysRight == 0 {
 		return ""
 	}
@@ -96,6 +101,9 @@ var ErrNoPairs = errors.New("no pairs")
 func (c PairCounts) Require(file string) error {
 	if c.Pairs > 0 {
 		return nil
+	}
+	if c.Tied > 0 {
+		return input.Errorf("%s gives %w: no sample has a higher reward than another of its problem. Raise --samples or --temperature", file, ErrNoPairs)
 	}
 	return input.Errorf("%s gives %w: a pair needs a right and a wrong solution to one problem, and %d problems were never solved and %d always. "+
 		"Raise --samples, --temperature or --max-new-tokens, add reference solutions, or use problems that the model solves some of the time",
@@ -157,6 +165,10 @@ func (p Pairing) Pairable(samples []data.Sample) ([]data.Row, PairCounts) {
 func (p Pairing) rows(samples []data.Sample, write func(group []data.Sample, pairs []Pair) []data.Row) (rows []data.Row, counts PairCounts) {
 	for _, group := range data.GroupByProblem(samples) {
 		pairs := p.Pairs(group)
+		if len(pairs) == 0 && hasRealRewards(group) && !slices.ContainsFunc(group, data.Sample.Graded) {
+			counts.Tied++
+			continue
+		}
 		counts.countProblem(len(pairs) > 0, slices.ContainsFunc(group, data.Sample.Correct))
 		if len(pairs) == 0 {
 			continue

@@ -23,7 +23,7 @@ func TestACustomGraderVerifiesForEveryVerb(t *testing.T) {
 	solutions := sampledSolutions(t)
 
 	// awk buffers its output, as most programs do.
-	acceptEven := graderFlag(`awk '{print (/The answer is: [0-9]*[02468]"/ ? "true" : "false")}'`)
+	acceptEven := graderFlag(`awk '{print (/"completion":"[^"]*The answer is: [0-9]*[02468]"/ ? "true" : "false")}'`)
 	even := regexp.MustCompile(`The answer is: \d*[02468]$`)
 	for _, verb := range [][]any{
 		{"sample --limit 8 --model", model, "--data", problems, shortCompletions},

@@ -19,6 +19,9 @@ const (
 	Reference         = "reference-model" // within an implicit reward model's folder, the model that it started from
 )
 
+// WrittenAnswerColumn has a problem's "answer" as its file had it.
+const WrittenAnswerColumn = "answer_as_written"
+
 // Columns that describe a sample.
 const (
 	TokensColumn     = "completion_tokens"

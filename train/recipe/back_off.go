@@ -50,7 +50,7 @@ func (p *Pipeline) trainPolicy(ctx context.Context, name string, size problemCou
 		schedule.LR = used / backOffFactor
 		progress.Printf("%s: %s, so the model is not kept, and the learning rate falls to %.3g", m.Stage, m.Validation.movement(), schedule.LR)
 	}
-	p.note("%s lowered validation accuracy at %d learning rates, so the run went on without it", p.inRound(name), 1+retries)
+	p.note("%s lowered validation %s at %d learning rates, so the run went on without it", p.inRound(name), p.results.meritName(), 1+retries)
 	return nil
 }
 

@@ -58,6 +58,13 @@ func (m *measurement) merit() float64 {
 	return m.Validation.Accuracy.Value
 }
 
+func (r *results) meritName() string {
+	if len(r.Models) > 0 && r.Models[0].Validation.Ungraded {
+		return "reward"
+	}
+	return "accuracy"
+}
+
 func (m *measurement) tested() bool { return m.Test.Problems > 0 }
 
 // baseline is another way of answering the test questions, from the SFT model.

@@ -138,7 +138,7 @@ func (p *Pipeline) reasonToStop(roundsWithoutGain int) string {
 	case p.results.best().Validation.Accuracy.Value == 1:
 		return "every validation problem is solved"
 	case roundsWithoutGain == patience:
-		return fmt.Sprintf("%d rounds in a row did not raise validation accuracy", patience)
+		return fmt.Sprintf("%d rounds in a row did not raise validation %s", patience, p.results.meritName())
 	case p.round == mostRounds && p.Settings.TimeBudget == 0:
 		return fmt.Sprintf("%d rounds are the most without --time-budget", mostRounds)
 	}

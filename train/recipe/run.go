@@ -325,7 +325,7 @@ func (p *Pipeline) initialSFT(ctx context.Context) error {
 	case s.Warmup == "auto" && m.Validation.Gain != nil && !improves(p.results.Models[0].Validation, m.Validation):
 		p.policy = before
 		m.Kept = false
-		p.note("SFT did not improve validation accuracy, so the later stages start without it; --warmup on keeps it")
+		p.note("SFT did not improve validation %s, so the later stages start without it; --warmup on keeps it", p.results.meritName())
 	case s.Generator != "":
 		p.note("--generator has not had the SFT, and generates the samples without it. To sample the tuned model, export %s and serve that, or leave the flag out", p.policy.Model)
 	}

@@ -45,7 +45,7 @@ func (m *monitor) newWarnings(metrics loop.Metrics, signal bool) (warnings []str
 	}
 
 	if !signal {
-		warn("no sample was better than its problem's others, so the step had no signal to learn from. " +
+		warn("no sample that is trained on was better than its problem's others, so the step had no signal to learn from. " +
 			"If that goes on, raise --samples or --temperature, or use problems that the model solves some of the time")
 	}
 	if truncated := metrics["completions/clipped_ratio"]; truncated > 0.499 {

@@ -52,7 +52,7 @@ func (t Targets) Demonstrations(row data.Row, format data.Format) ([]Demonstrati
 		return []Demonstration{d}, nil
 	}
 	if !rag.HasTrajectory(row) {
-		return append(t.earlierTurns(d), d), nil
+		return t.turns(d), nil
 	}
 	trajectory, err := rag.ParseTrajectory(row)
 	if err != nil {
@@ -77,6 +77,9 @@ func parseCompletion(row data.Row) (Demonstration, error) {
 	d := Demonstration{Solution: solution}
 	if row.IsNull("correct") {
 		d.Skipped = `whose "correct" is null`
+		if row.HasReward() {
+			d.Skipped = `with a "reward" but no verdict; the verb rft trains on each problem's best samples`
+		}
 	}
 	if !row.Has("correct") {
 		return d, nil
@@ -89,12 +92,19 @@ func parseCompletion(row data.Row) (Demonstration, error) {
 	return d, err
 }
 
-// earlierTurns share the last one's Problem, and so its prefix tree.
-func (t Targets) earlierTurns(last Demonstration) []Demonstration {
+// turns gives each assistant's turn that is trained on. They share the last one's Problem, and so its prefix tree.
+func (t Targets) turns(last Demonstration) []Demonstration {
 	if t.asReleased {
-		return nil
+		return []Demonstration{last}
 	}
-	return lists.Map(last.EarlierTurns(), func(turn data.Solution) Demonstration { return Demonstration{Solution: turn, Problem: last.Problem} })
+	earlier := lists.Map(last.EarlierTurns(), func(turn data.Solution) Demonstration { return Demonstration{Solution: turn, Problem: last.Problem} })
+	if last.Untrained() {
+		if len(earlier) > 0 {
+			return earlier
+		}
+		last.Skipped = `whose every assistant's turn has "weight": 0`
+	}
+	return append(earlier, last)
 }
 
 // isProblem is true for a row whose only solution is its reference one.

@@ -109,7 +109,12 @@ func (s SFT) nearestRight(sample data.Sample, group []data.Sample) []string {
 	if err != nil {
 		return nil // a graded row need not have an answer
 	}
-	return data.SplitSteps(s.Targets.referenceSolution(problem, s.format))
+	return data.SplitSteps(s.searchTarget(problem))
+}
+
+// searchTarget ends in its answer whatever the prompt asks for, since a search votes by the answers that it reads.
+func (s SFT) searchTarget(problem data.Problem) string {
+	return problem.ReferenceSolution(s.Targets.AnswerLine != "off")
 }
 
 // summaries demonstrates writing each traced tree's best right solution, or else the reference one, from
@@ -128,7 +133,7 @@ func (s SFT) summaries(rows []data.Row) ([]Demonstration, error) {
 			return Demonstration{}, err
 		}
 		ranked := solve.RankedSolutions(tree)
-		target := s.Targets.referenceSolution(problem, s.format)
+		target := s.searchTarget(problem)
 		if right := slices.IndexFunc(ranked, func(text string) bool { return grade.Correct(problem.Answer, text) }); right >= 0 {
 			target = ranked[right]
 		}
