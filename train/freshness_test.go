@@ -205,7 +205,7 @@ func quickRunFlags(t *testing.T, out string) []any {
 func TestAnEditedGraderRedoesWhatRestsOnItAndUndoingTheEditBringsThatBack(t *testing.T) {
 	t.Parallel()
 	pattern := write(t, "pattern.txt", `[02468]"`)
-	script := write(t, "grade.sh", `awk -v p="is: [0-9]*$(cat `+pattern+`)" '{print ($0 ~ p)}'`)
+	script := write(t, "grade.sh", `awk -v p=".completion.:.[^\"]*is: [0-9]*$(cat `+pattern+`)" '{print ($0 ~ p)}'`)
 	out := tempPath(t, "run")
 	flags := []any{quickRunFlags(t, out), graderFlag("sh " + script)}
 	succeed(t, flags)
@@ -224,12 +224,12 @@ func TestAnEditedGraderRedoesWhatRestsOnItAndUndoingTheEditBringsThatBack(t *tes
 	assert.Equal(t, even, read(t, out, "sample/rows.jsonl"))
 
 	writeAt(t, script, read(t, script)+"# a remark\n")
-	assert.Contains(t, stderrOf(t, flags), "sample: --grader's program was")
+	assert.Contains(t, stderrOf(t, flags), "sample: a program of --grader or --reward was")
 }
 
 func TestAFailedGraderLosesNoStepAndCanBeMended(t *testing.T) {
 	t.Parallel()
-	const parity = `awk '{print /is: [0-9]*[02468]"/}'`
+	const parity = `awk '{print /"completion":"[^"]*is: [0-9]*[02468]"/}'`
 	flags := func(out, grader string) []any {
 		return []any{"grpo --max-steps 4 --batch-size 2 --save-steps 0 --model", tinyModel(t), "--data", sumProblems(t), shortCompletions, "--out", out, graderFlag(grader)}
 	}
