@@ -41,7 +41,7 @@ func sameChoice(a, b string) bool {
 	switch {
 	case firstIsChoice && secondIsChoice && first.label != second.label:
 		return false
-	case firstIsChoice && secondIsChoice && !(first.hasOption && second.hasOption):
+	case firstIsChoice && secondIsChoice && (!first.hasOption || !second.hasOption):
 		return true
 	case !first.hasOption && !second.hasOption:
 		return false

@@ -131,7 +131,7 @@ func TestEachRewardGetsANameOfItsOwn(t *testing.T) {
 
 func TestBadRewardsAreRefusedBeforeAnyWork(t *testing.T) {
 	for want, grading := range map[string]grade.Grading{
-		"neither a built-in reward":  rewarding("acuracy"),
+		"neither a built-in reward":  rewarding("exactness"),
 		`--reward ""`:                rewarding(""),
 		"no pattern":                 rewarding("format"),
 		"no look-ahead":              rewarding("format:(?!a)"),

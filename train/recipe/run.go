@@ -110,7 +110,7 @@ func newPipeline(r Run, machine *policy.Machine) (*Pipeline, error) {
 	if err := r.check(recipe); err != nil {
 		return nil, err
 	}
-	if _, err := r.Grading.Open(machine); err != nil {
+	if _, err := r.Open(machine); err != nil {
 		return nil, err
 	}
 	if err := r.Variants.Check(); err != nil {
