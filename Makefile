@@ -7,7 +7,7 @@ GOLANGCI_LINT := v2.15.0
 # An example that uses fullstep as another module would. After changing go.mod, run "go mod tidy" there too.
 OUTSIDE_MODULE := examples/algorithm
 
-.PHONY: fullstep install dist test lint check-release pin-release check-tokenizers check-peers check-reward-curves llama-server check-server bench bench-ablations bench-scale bench-limits reproduce kernels check-kernels check-gpu-compile check-gpu-cost check-cuda-install check-gpu gpu-kit
+.PHONY: fullstep install dist test lint check-release pin-release check-tokenizers check-peers check-reward-curves llama-server check-server bench bench-ablations bench-scale bench-families bench-limits reproduce kernels check-kernels check-gpu-compile check-gpu-cost check-cuda-install check-gpu gpu-kit
 
 fullstep:
 	go build -o $@ ./train
@@ -115,6 +115,10 @@ reproduce:
 # Needs Open MPI, 24 GiB of memory and 15 GB of temporary disk.
 bench-scale: fullstep
 	python3 bench/scale.py $(firstword $(PAIRS))
+
+# Needs 16 GiB of memory.
+bench-families: fullstep $(TOOLS)/peers/ready
+	$(TOOLS)/peers/bin/python bench/families.py $(firstword $(PAIRS))
 
 # Needs 3 GB of temporary disk. OTHER names another build, to be measured beside this one.
 bench-limits: fullstep

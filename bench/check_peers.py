@@ -1,10 +1,13 @@
 """Holds fullstep to transformers, peft and TRL in float32, and fails at the first disagreement."""
 
 import argparse
+import copy
+import functools
 import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,48 +16,34 @@ import transformers
 from datasets import Dataset
 from peft import AutoPeftModelForCausalLM, LoraConfig, get_peft_model
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForTokenClassification, AutoTokenizer
+from tiny_models import FAMILIES, SIZES, load, save_tiny
+from transformers import AutoConfig, AutoModelForSequenceClassification, AutoModelForTokenClassification, AutoTokenizer
 from trl import DPOConfig, DPOTrainer
 
+PARTS = ["model", "families", "reward-models", "training"]
 TOLERANCE = 1e-3
+TINY_TOLERANCE = 1e-4
 DPO_STEPS = 20
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 QUESTION = "Ana has 12 pens, sells 5 and finds 2. How many are left?"
 STEPS = ["Step 1: She keeps 12 - 5 = 7.", "Step 2: Then she has\n7 + 2 = 9.", "The answer is: 9"]
 
-LLAMA3_ROPE = {"rope_type": "llama3", "rope_theta": 5e5, "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4, "original_max_position_embeddings": 64}
-FAMILIES: dict[str, dict[str, Any]] = {
-    "llama": {"rope_parameters": LLAMA3_ROPE, "attention_bias": True, "mlp_bias": True},
-    "mistral": {"sliding_window": 24},
-    "qwen2": {"tie_word_embeddings": True, "use_sliding_window": True, "sliding_window": 24, "max_window_layers": 1},
-    "qwen3": {"head_dim": 24},
-}
-
 
 def read_rows(path: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in path.read_text("utf-8").splitlines()]
 
 
-def report(name: str, difference: float) -> None:
+def report(name: str, difference: float, tolerance: float = TOLERANCE) -> None:
     print(f"{name}: the largest difference is {difference:.1e}", flush=True)
-    if not difference <= TOLERANCE:
-        sys.exit(f"that is over {TOLERANCE}")
+    if not difference <= tolerance:
+        sys.exit(f"that is over {tolerance}")
 
 
-def load(path: object) -> Any:
-    return AutoModelForCausalLM.from_pretrained(str(path), dtype=torch.float32)
-
-
-def save_tiny(kind: Any, family: str, tokenizer: Any, folder: Path) -> Any:
-    sizes = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2}
-    model = kind.from_config(AutoConfig.for_model(family, vocab_size=len(tokenizer), initializer_range=0.2, **sizes, **FAMILIES[family]))
-    with torch.no_grad():
-        for weight in model.parameters():  # biases start at zero and gains at one, where faults would hide
-            weight += 0.1 * torch.randn_like(weight)
-    model.save_pretrained(folder, max_shard_size="1MB")
+def save_with_tokenizer(family: str, tokenizer: Any, folder: Path, kind: Any = None, **more: Any) -> Any:
+    model = save_tiny(family, len(tokenizer), folder, kind, **more)
     tokenizer.save_pretrained(folder)
-    return model.eval()
+    return model
 
 
 def sentencepiece_like(texts: list[str]) -> Any:
@@ -88,26 +77,40 @@ class Checker:
         if done.returncode:
             sys.exit(done.stderr)
 
-    def log_probs(self, name: str, ours: object, theirs: Any) -> None:
+    def log_probs(self, name: str, ours: object, theirs: Callable[[], Any], tolerance: float = TOLERANCE) -> None:
+        """Asks for their model anew for each sequence, since dynamic RoPE remembers the longest."""
         out, worst = self.work / "logprobs.jsonl", 0.0
         self.fullstep("logprobs", "--model", ours, "--data", self.pairs, "--limit", 4, "--per-token", "--out", out)
-        theirs.to(DEVICE).eval()
         for row in read_rows(out):
             for side in "chosen", "rejected":
                 prompt, response = row[f"{side}_prompt_ids"], row[f"{side}_ids"]
                 with torch.no_grad():
-                    logits = theirs(torch.tensor([prompt + response], device=DEVICE)).logits[0, len(prompt) - 1 : -1].cpu()
+                    logits = theirs().to(DEVICE).eval()(torch.tensor([prompt + response], device=DEVICE)).logits[0, len(prompt) - 1 : -1].cpu()
                 wanted = logits.log_softmax(-1)[range(len(response)), response]
                 worst = max((wanted - torch.tensor(row[f"{side}_token_logps"])).abs().max().item(), worst)
-        report(f"a token's log-probability, {name}", worst)
+        report(f"a token's log-probability, {name}", worst, tolerance)
 
     def family(self, name: str, tokenizer: Any) -> None:
-        """Checks a tiny sharded model with every feature that the family has, and then our training of all its weights."""
-        folder, run = self.work / name, self.work / f"{name}-dpo"
-        model = save_tiny(AutoModelForCausalLM, name, tokenizer, folder)
-        self.log_probs(f"tiny {name}", folder, model)
-        self.fullstep("dpo", "--model", folder, "--data", self.pairs, "--limit", 2, "--lora-rank", 0, "--lr", 0.01, "--out", run)
-        self.log_probs(f"tiny {name} trained by us and loaded by transformers", run, load(run / "final"))
+        """Checks a tiny sharded model with every feature that the family has, and then all that we make of it."""
+        folder, start = self.work / name, self.work / f"{name}-adapter"
+        save_with_tokenizer(name, tokenizer, folder)
+
+        def check(what: str, ours: Path, theirs: Callable[[], Any]) -> None:
+            self.log_probs(f"tiny {name}{what}", ours, theirs, TINY_TOLERANCE)
+
+        check("", folder, lambda: load(folder))
+        whole, adapter, merged = (self.work / f"{name}-{part}" for part in ("whole", "lora", "merged"))
+        for run, rank in (whole, 0), (adapter, 4):
+            self.fullstep("dpo", "--model", folder, "--data", self.pairs, "--limit", 2, "--lora-rank", rank, "--lr", 0.01, "--out", run)
+        self.fullstep("export", "--model", adapter, "--out", merged)
+        check(", all trained by us and loaded by transformers", whole, lambda: load(whole / "final"))
+        check(", our adapter loaded by peft", adapter, lambda: AutoPeftModelForCausalLM.from_pretrained(adapter / "final", dtype=torch.float32))
+        check(", our export loaded by transformers", adapter, lambda: load(merged))
+
+        as_saved = getattr(transformers, AutoConfig.from_pretrained(folder).architectures[0])  # as TRL loads it, with any vision tower
+        theirs = get_peft_model(as_saved.from_pretrained(folder, dtype=torch.float32), LoraConfig(target_modules="all-linear", init_lora_weights=False))
+        theirs.save_pretrained(str(start))
+        check(", peft's adapter loaded by us", start, lambda: copy.deepcopy(theirs))
 
     def step_rewards(self, name: str, folder: Path, wanted: torch.Tensor, *flags: str) -> None:
         rows, out = self.work / "steps.jsonl", self.work / "scored.jsonl"
@@ -118,7 +121,7 @@ class Checker:
     def classifier(self, family: str, tokenizer: Any) -> None:
         """Lays the steps out as TRL's PRMTrainer did, up to its removal from TRL."""
         folder = self.work / f"{family}-classifier"
-        model = save_tiny(AutoModelForTokenClassification, family, tokenizer, folder)
+        model = save_with_tokenizer(family, tokenizer, folder, AutoModelForTokenClassification)
         ids, ends = [tokenizer.bos_token_id, *tokenizer.encode(QUESTION, add_special_tokens=False)], []
         for step in STEPS:
             ids += tokenizer.encode(step, add_special_tokens=False) + tokenizer.encode("\n", add_special_tokens=False)
@@ -128,10 +131,66 @@ class Checker:
     def plus_minus(self, tokenizer: Any) -> None:
         """Reads the signs' logits wherever the tag's id is, as Math-Shepherd's authors do."""
         folder = self.work / "plus-minus"
-        model = save_tiny(AutoModelForCausalLM, "mistral", tokenizer, folder)
+        model = save_with_tokenizer("mistral-dynamic-rope", tokenizer, folder)
         ids = torch.tensor([tokenizer.encode(QUESTION + " " + "\n".join(f"{step} ки" for step in STEPS))])
         logits = model(ids).logits[ids == tokenizer.encode("ки")[-1]][:, tokenizer.encode("+ -")[1:]]
         self.step_rewards("tiny mistral of Math-Shepherd's kind", folder, logits.softmax(-1)[:, 0], "--reward-format", "plus-minus")
+
+    def rlhflow(self, tokenizer: Any) -> None:
+        """Asks once for each step, and reads the logits before the reply "+", as RLHFlow's prm_evaluate.py does."""
+        folder = self.work / "rlhflow"
+        model = save_with_tokenizer("llama", tokenizer, folder)
+        signs = [tokenizer.encode(sign)[-1] for sign in "+-"]
+        turns, rewards = [], []
+        for step in [f"{QUESTION} {STEPS[0]}", *STEPS[1:]]:
+            turns += [{"role": "user", "content": step}, {"role": "assistant", "content": "+"}]
+            ids = tokenizer.apply_chat_template(turns, return_tensors="pt")["input_ids"]
+            reply = (ids[0] == signs[0]).nonzero().max()
+            rewards.append(model(ids).logits[0, reply - 1, signs].softmax(-1)[0])
+        self.step_rewards("tiny llama of RLHFlow's kind", folder, torch.stack(rewards), "--reward-format", "plus-minus-chat")
+
+    def with_head(self, tokenizer: Any, architecture: str, head: torch.nn.Module) -> tuple[Path, Any]:
+        """Saves a head beside a language model's own tensors, as the publishers' classes do."""
+        folder = self.work / architecture
+        model = save_with_tokenizer("qwen2", tokenizer, folder, tie_word_embeddings=False)
+        for name, module in head.named_children():
+            model.add_module(name, module)
+        model.save_pretrained(folder)
+        config = json.loads((folder / "config.json").read_text("utf-8"))
+        (folder / "config.json").write_text(json.dumps({**config, "architectures": [architecture]}), "utf-8")
+        return folder, lambda ids: model.model(torch.tensor([ids])).last_hidden_state[0]
+
+    def qwen_prm(self, tokenizer: Any) -> None:
+        """Follows the model card of Qwen2.5-Math-PRM-7B."""
+        tokenizer.add_tokens(["<extra_0>"], special_tokens=True)
+        width = SIZES["hidden_size"]
+        score = torch.nn.Sequential(torch.nn.Linear(width, width), torch.nn.ReLU(), torch.nn.Linear(width, 2))
+        folder, states = self.with_head(tokenizer, "Qwen2ForProcessRewardModel", torch.nn.ModuleDict({"score": score}))
+        texts = {"system": r"Please reason step by step, and put your final answer within \boxed{}.", "user": QUESTION}
+        texts["assistant"] = "".join(f"{step}<extra_0>" for step in STEPS)
+        ids = tokenizer.apply_chat_template([{"role": role, "content": text} for role, text in texts.items()])["input_ids"]
+        marked = torch.tensor(ids) == tokenizer.convert_tokens_to_ids("<extra_0>")
+        self.step_rewards("tiny qwen2 of Qwen2.5-Math-PRM's kind", folder, score(states(ids)[marked]).softmax(-1)[:, 1])
+
+    def skywork(self, tokenizer: Any) -> None:
+        """Follows prepare_input in skywork-o1-prm-inference, which gives each line a reward. A step has its last line's."""
+        summary = torch.nn.Linear(SIZES["hidden_size"], 1)
+        folder, states = self.with_head(tokenizer, "Qwen2ForPrmModel", torch.nn.ModuleDict({"v_head": torch.nn.ModuleDict({"summary": summary})}))
+        ids, ends = tokenizer.encode(f"{tokenizer.bos_token}{QUESTION}\n"), []
+        for step in STEPS:
+            for line in step.split("\n"):
+                ids += tokenizer.encode(line) + tokenizer.encode("\n")[-1:]
+            ends.append(len(ids) - 1)
+        self.step_rewards("tiny qwen2 of Skywork's kind", folder, summary(states(ids)[ends])[:, 0].sigmoid())
+
+    def outcome(self, family: str, tokenizer: Any, classes: int, padding: str) -> None:
+        folder = self.work / f"{family}-outcome"
+        pad_token_id = tokenizer.encode(padding)[-1]
+        model = save_with_tokenizer(family, tokenizer, folder, AutoModelForSequenceClassification, num_labels=classes, pad_token_id=pad_token_id)
+        turns = [{"role": "user", "content": QUESTION}, {"role": "assistant", "content": "\n".join(STEPS)}]
+        logits = model(**tokenizer.apply_chat_template(turns, return_tensors="pt")).logits[0]
+        reward = logits.sigmoid() if classes == 1 else logits.softmax(-1)[1:]
+        self.step_rewards(f"tiny {family} sequence classifier", folder, reward.repeat(len(STEPS)))
 
     def cards(self, base: str) -> None:
         """Runs the code in our model cards."""
@@ -183,10 +242,10 @@ class Checker:
         report("grad_norm, relative", max(abs(a["grad_norm"] / b["grad_norm"] - 1) for a, b in zip(ours, theirs, strict=True)))
 
         policy.save_pretrained(str(self.work / "trained"), selected_adapters=["default"])
-        self.log_probs("an adapter that TRL trained, loaded by us", self.work / "trained", policy)
-        self.log_probs("our adapter loaded by peft", run, AutoPeftModelForCausalLM.from_pretrained(run / "final", dtype=torch.float32))
+        self.log_probs("an adapter that TRL trained, loaded by us", self.work / "trained", lambda: policy)
+        self.log_probs("our adapter loaded by peft", run, lambda: AutoPeftModelForCausalLM.from_pretrained(run / "final", dtype=torch.float32))
         self.fullstep("export", "--model", run, "--out", merged)
-        self.log_probs("our export loaded by transformers", run, load(merged))
+        self.log_probs("our export loaded by transformers", run, lambda: load(merged))
 
 
 def main() -> None:
@@ -194,20 +253,34 @@ def main() -> None:
     parser.add_argument("pairs", nargs="?", type=Path, help="a file of pairs; without one, generated pairs")
     parser.add_argument("--fullstep", default="./fullstep")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--only", action="append", choices=PARTS, help="check just this part; may be repeated")
     flags = parser.parse_args()
+    parts = flags.only or PARTS
     torch.manual_seed(0)
     transformers.logging.disable_progress_bar()
+
+    def tokenizer() -> Any:
+        return AutoTokenizer.from_pretrained(flags.model)
+
     with tempfile.TemporaryDirectory() as work:
         checker = Checker(flags.fullstep, Path(work), flags.pairs)
-        checker.log_probs(flags.model, flags.model, load(flags.model))
-        for name in FAMILIES:
-            checker.family(name, AutoTokenizer.from_pretrained(flags.model))
-        learned = sentencepiece_like([QUESTION, *STEPS])
-        checker.classifier("llama", AutoTokenizer.from_pretrained(flags.model))
-        checker.classifier("mistral", learned)
-        checker.plus_minus(learned)
-        checker.cards(flags.model)
-        checker.dpo(flags.model)
+        if "model" in parts:
+            checker.log_probs(flags.model, flags.model, functools.cache(lambda: load(flags.model)))
+        for name in FAMILIES if "families" in parts else ():
+            checker.family(name, tokenizer())
+        if "reward-models" in parts:
+            learned = sentencepiece_like([QUESTION, *STEPS])
+            checker.classifier("llama", tokenizer())
+            checker.classifier("mistral-dynamic-rope", learned)
+            checker.plus_minus(learned)
+            checker.rlhflow(tokenizer())
+            checker.qwen_prm(tokenizer())
+            checker.skywork(tokenizer())
+            checker.outcome("qwen3-yarn", tokenizer(), 1, "?")
+            checker.outcome("gemma3", tokenizer(), 2, "\n")
+        if "training" in parts:
+            checker.cards(flags.model)
+            checker.dpo(flags.model)
 
 
 if __name__ == "__main__":

@@ -9,10 +9,11 @@ import (
 	"strings"
 )
 
-// linearLayers are the adaptable modules of a decoder layer, the same in every supported family.
-var linearLayers = []string{
-	"self_attn/q_proj", "self_attn/k_proj", "self_attn/v_proj", "self_attn/o_proj",
-	"mlp/gate_proj", "mlp/up_proj", "mlp/down_proj",
+// linearLayers are the adaptable modules of a decoder layer: the usual ones, and then those that only some families have.
+var linearLayers = [][]string{
+	{"self_attn/q_proj", "self_attn/k_proj", "self_attn/v_proj", "self_attn/o_proj", "mlp/gate_proj", "mlp/up_proj", "mlp/down_proj"},
+	{"self_attn/qkv_proj", "mlp/gate_up_proj", "shared_mlp/input_linear", "shared_mlp/output_linear",
+		"linear_attn/in_proj_qkv", "linear_attn/in_proj_z", "linear_attn/in_proj_b", "linear_attn/in_proj_a", "linear_attn/out_proj"},
 }
 
 // deepestModel bounds the layer numbers that a pattern is tried on.
@@ -39,16 +40,26 @@ func readTargets(raw json.RawMessage) ([]string, error) {
 	if err != nil {
 		return nil, fmt.Errorf("is a pattern that cannot be read (%w)", err)
 	}
-	for _, module := range linearLayers {
-		for layer := range deepestModel {
-			if pattern.MatchString(fmt.Sprintf("model.layers.%d.%s", layer, strings.ReplaceAll(module, "/", "."))) {
+	for _, modules := range linearLayers {
+		for _, module := range modules {
+			if selects(pattern, module) {
 				names = append(names, path.Base(module))
-				break
+			}
+		}
+		if len(names) > 0 { // loading adds any others, from the adapter's tensors
+			return names, nil
+		}
+	}
+	return nil, fmt.Errorf("is %q, which selects no linear layer", text)
+}
+
+func selects(pattern *regexp.Regexp, module string) bool {
+	for layer := range deepestModel {
+		for _, prefix := range []string{"model", "model.language_model"} {
+			if pattern.MatchString(fmt.Sprintf("%s.layers.%d.%s", prefix, layer, strings.ReplaceAll(module, "/", "."))) {
+				return true
 			}
 		}
 	}
-	if len(names) == 0 {
-		return nil, fmt.Errorf("is %q, which selects no linear layer", text)
-	}
-	return names, nil
+	return false
 }

@@ -205,6 +205,17 @@ func (e *Encoder) StopIDs() []int32 { return slices.Clone(e.stopIDs) }
 // VocabSize is one more than the highest id. A model's embedding may have more rows.
 func (e *Encoder) VocabSize() int { return e.tokenizer.Size() }
 
+// WritesTextWithin reports whether all ordinary text and every end token have ids below count.
+// Gemma 3's text models lack a row for the tokenizer's last id, which stands for an image.
+func (e *Encoder) WritesTextWithin(count int) bool {
+	for id := count; id < e.VocabSize(); id++ {
+		if !e.tokenizer.IsAdded(int32(id)) {
+			return false
+		}
+	}
+	return int(slices.Max(e.stopIDs)) < count
+}
+
 func appendIDs(ids []int32, tokens []tokenizer.Token) []int32 {
 	ids = slices.Grow(ids, len(tokens))
 	for _, token := range tokens {

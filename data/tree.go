@@ -41,6 +41,17 @@ func NewTree(rows [][]int32) Tree {
 	return tree
 }
 
+// Parents gives each node's parent, or −1 for a root.
+func (t Tree) Parents() []int32 {
+	parents := make([]int32, len(t.Depths))
+	path := []int32{-1}
+	for node, depth := range t.Depths {
+		parents[node] = path[depth]
+		path = append(path[:depth+1], int32(node))
+	}
+	return parents
+}
+
 // treeSize is the number of nodes in the rows' tree. It reorders rows.
 func treeSize(rows [][]int32) (size int) {
 	slices.SortFunc(rows, slices.Compare)

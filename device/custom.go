@@ -31,7 +31,7 @@ type CustomCall struct {
 	Target     string
 	Attributes string // a dictionary's entries, in MLIR's syntax
 	Results    []shapes.Shape
-	InPlace    bool // the only result may take the memory of the last operand
+	InPlace    bool // the last result may take the memory of the last operand
 }
 
 // Apply adds the call to the operands' graph. It has no gradient.
@@ -78,7 +78,12 @@ func (c CustomCall) function(operands []*graph.Node) string {
 	}
 	alias := ""
 	if c.InPlace {
-		alias = fmt.Sprintf(", output_operand_aliases = [#stablehlo.output_operand_alias<output_tuple_indices = [], operand_index = %d, operand_tuple_indices = []>]", len(operands)-1)
+		result := "" // a lone result is no tuple
+		if len(results) > 1 {
+			result = fmt.Sprint(len(results) - 1)
+		}
+		alias = fmt.Sprintf(", output_operand_aliases = [#stablehlo.output_operand_alias<output_tuple_indices = [%s], operand_index = %d, operand_tuple_indices = []>]",
+			result, len(operands)-1)
 	}
 	list := func(items []string) string { return strings.Join(items, ", ") }
 	return fmt.Sprintf(`(%[1]s) -> (%[2]s) {

@@ -22,6 +22,7 @@ const (
 	decodeAttentionName = "decode-attention"
 	sampleName          = "sample"
 	rowwiseName         = "rowwise"
+	deltaNetName        = "delta-net"
 )
 
 // kernelSet names one implementation for the four operations that every one has, and for the given ones.
@@ -45,7 +46,7 @@ func Available(d *device.Device) (sets []device.Kernels, err error) {
 		if err := cpu.Register(d.PluginPath()); err != nil {
 			return nil, err
 		}
-		sets = append(sets, kernelSet(instructions, matmulName, rowwiseName))
+		sets = append(sets, kernelSet(instructions, matmulName, rowwiseName, deltaNetName))
 	}
 	return sets, nil
 }

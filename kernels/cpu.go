@@ -165,9 +165,9 @@ func cpuSample(s Sampling, logits, uniform *Node) *Node {
 }
 
 // cpuRowwise calls a kernel of rowwise.h. Nil operands are left out.
-func cpuRowwise(kernel cpu.Kernel, result shapes.Shape, setting float64, operands ...*Node) *Node {
+func cpuRowwise(kernel cpu.Kernel, result shapes.Shape, settings []float64, operands ...*Node) *Node {
 	operands = slices.DeleteFunc(operands, func(x *Node) bool { return x == nil })
-	return cpuCall(operands[0], rowwiseName, kernel, []shapes.Shape{result}, setting).Apply(operands...)[0]
+	return cpuCall(operands[0], rowwiseName, kernel, []shapes.Shape{result}, settings...).Apply(operands...)[0]
 }
 
 func cpuInPlace(kernel cpu.Kernel, values, places, target *Node) *Node {
@@ -176,7 +176,42 @@ func cpuInPlace(kernel cpu.Kernel, values, places, target *Node) *Node {
 	return call.Apply(values, places, target)[0]
 }
 
-func cpuSwiGLUBackward(gate, up, dy *Node) (dGate, dUp, y *Node) {
-	results := cpuCall(gate, rowwiseName, cpu.SwiGLUBackward, slices.Repeat([]shapes.Shape{operandLike(gate)}, 3)).Apply(gate, up, dy)
+func cpuGateBackward(f Gate, gate, up, dy *Node) (dGate, dUp, y *Node) {
+	results := cpuCall(gate, rowwiseName, cpu.GateBackward, slices.Repeat([]shapes.Shape{operandLike(gate)}, 3), f.cpuSettings()...).Apply(gate, up, dy)
 	return results[0], results[1], results[2]
+}
+
+func (in Delta) operands(more ...*Node) []*Node {
+	return append([]*Node{in.Query, in.Key, in.Value, in.LogDecay, in.LogRate}, more...)
+}
+
+func cpuTreeDelta(tree Tree, in Delta, stateNodes *Node) DeltaResult {
+	size := in.Value.Shape().Dimensions
+	wanted := []shapes.Shape{operandLike(in.Value), floats(size...)}
+	operands := in.operands(tree.Depths, tree.Ends)
+	if stateNodes != nil {
+		wanted = append(wanted, floats(stateNodes.Shape().Size(), size[1], in.Key.Shape().Dim(2), size[2]))
+		operands = append(operands, stateNodes)
+	}
+	results := cpuCall(in.Key, deltaNetName, cpu.TreeDelta, wanted).Apply(operands...)
+	result := DeltaResult{Output: results[0], Updates: results[1]}
+	if stateNodes != nil {
+		result.States = results[2]
+	}
+	return result
+}
+
+func cpuTreeDeltaBackward(tree Tree, in Delta, updates, dOutput *Node) Delta {
+	size := in.Value.Shape().Dimensions
+	keys := floats(size[0], size[1], in.Key.Shape().Dim(2))
+	wanted := []shapes.Shape{keys, keys, floats(size...), in.LogDecay.Shape(), in.LogRate.Shape()}
+	d := cpuCall(in.Key, deltaNetName, cpu.TreeDeltaBackward, wanted).Apply(in.operands(tree.Depths, tree.Ends, updates, dOutput)...)
+	return Delta{d[0], d[1], d[2], d[3], d[4]}
+}
+
+func cpuDeltaStep(in Delta, states *Node) (output, nextStates *Node) {
+	call := cpuCall(states, deltaNetName, cpu.DeltaStep, []shapes.Shape{operandLike(in.Value), states.Shape()})
+	call.InPlace = true
+	results := call.Apply(in.operands(states)...)
+	return results[0], results[1]
 }

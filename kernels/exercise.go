@@ -33,6 +33,7 @@ var exercises = map[string]func(maker) exercise{
 	decodeAttentionName: maker.decodeAttention,
 	sampleName:          maker.sample,
 	rowwiseName:         maker.rowwise,
+	deltaNetName:        maker.deltaNet,
 }
 
 // maker generates an exercise's inputs.
@@ -90,8 +91,8 @@ func (m maker) matmul() exercise {
 		}}
 }
 
-// treeAttention's rows branch off one another at random places, or start new trees.
-func (m maker) treeAttention() exercise {
+// tree's rows branch off one another at random places, or start new trees.
+func (m maker) tree() data.Tree {
 	rows := [][]int32{nil}
 	for id := int32(0); int(id) < m.tokens; {
 		row := rows[len(rows)-1]
@@ -103,7 +104,11 @@ func (m maker) treeAttention() exercise {
 		}
 		rows = append(rows, row)
 	}
-	tree := data.NewTree(rows)
+	return data.NewTree(rows)
+}
+
+func (m maker) treeAttention() exercise {
+	tree := m.tree()
 	t := m.tokens
 	query := []int{t, m.keyHeads, m.group, m.headDim}
 	return exercise{[]*device.Buffer{m.device.Ints(tree.Depths, t), m.device.Ints(tree.Ends, t), m.operands(query...),
@@ -113,6 +118,30 @@ func (m maker) treeAttention() exercise {
 			attended, logSum := TreeAttention(tree, in[2], in[3], in[4])
 			dQuery, dKey, dValue := TreeAttentionBackward(tree, in[2], in[3], in[4], attended, logSum, in[5])
 			return []*Node{attended, Exp(logSum), dQuery, dKey, dValue}
+		}}
+}
+
+// deltaNet has values of another size than keys. It asks for the states at an inner node and at none, and takes a step from those.
+func (m maker) deltaNet() exercise {
+	const taps = 4
+	tree := m.tree()
+	t, heads, valueDim := m.tokens, m.keyHeads*m.group, m.headDim/2+2
+	stateNodes := []int32{int32(t / 2), -1}
+	chunks := UploadChunks(m.device, tree, t, stateNodes)
+	ints := m.device.Ints
+	return exercise{[]*device.Buffer{ints(tree.Depths, t), ints(tree.Ends, t), ints(tree.Parents(), t), ints(stateNodes, 2), chunks.Nodes, chunks.Parents, chunks.Places,
+		m.operands(t, m.keyHeads, m.headDim), m.operands(t, m.keyHeads, m.headDim), m.operands(t, heads, valueDim), m.floats(0.3, t, heads), m.floats(1, t, heads),
+		m.operands(t, heads, valueDim), m.operands(t, m.width), m.floats(0.5, taps, m.width), m.operands(t, m.width)},
+		func(in []*Node) []*Node {
+			tree, parents, chunks := Tree{Depths: in[0], Ends: in[1]}, in[2], Chunks[*Node]{in[4], in[5], in[6]}
+			unit := func(x *Node) *Node { return device.Narrow(DivScalar(Normalized(x, 0), math.Sqrt(float64(m.headDim)))) }
+			inputs := Delta{unit(in[7]), unit(in[8]), in[9], Neg(Square(in[10])), Neg(Abs(in[11]))}
+			result := TreeDelta(tree, chunks, inputs, in[3])
+			d := TreeDeltaBackward(tree, chunks, inputs, result.Updates, in[12])
+			two := func(x *Node) *Node { return Slice(x, AxisRange(0, 2)) }
+			output, states := DeltaStep(Delta{two(inputs.Query), two(inputs.Key), two(inputs.Value), two(inputs.LogDecay), two(inputs.LogRate)}, result.States)
+			dx, dWeight := TreeConvolutionBackward(parents, in[13], in[14], in[15])
+			return append(d.operands(), result.Output, result.States, output, states, TreeConvolution(parents, in[13], in[14]), dx, dWeight)
 		}}
 }
 
@@ -186,7 +215,13 @@ func (m maker) rowwise() exercise {
 			x, gain, a, b, indexes, heads := in[0], in[1], in[2], in[3], in[4], in[5]
 			rotation := Rotation{in[6], in[7]}
 			dGate, dUp, y := SwiGLUBackward(x, a, b)
-			return []*Node{NarrowScaled(x, 0.3), TakeRows(a, indexes), AddRows(x, indexes, Neg(x)), SetColumn(in[8], in[9], heads),
+			dGELU, _, _ := GELUGate.Backward(x, a, b)
+			dSigmoid, dGated, _ := SigmoidGate.Backward(x, a, b)
+			shifted := Norm{epsilon, 1}
+			partial := Rotation{SliceAxis(in[6], 1, AxisRange(0, half/3)), SliceAxis(in[7], 1, AxisRange(0, half/3))}
+			return []*Node{GELUGate.Apply(x, a), SigmoidGate.Apply(x, a), dGELU, dSigmoid, dGated,
+				shifted.AddTo(x, a, gain), shifted.Backward(nil, x, gain, a), partial.ApplyScaled(heads, 0.3),
+				NarrowScaled(x, 0.3), TakeScaledRows(a, indexes, 3), AddRows(x, indexes, Neg(x)), SetColumn(in[8], in[9], heads),
 				RMSNorm(x, gain, epsilon), RMSNormBackward(x, x, gain, epsilon, a), RMSNormBackward(nil, a, gain, epsilon, x),
 				rotation.Apply(heads), rotation.Undo(heads), SwiGLU(x, a), dGate, dUp, y}
 		}}

@@ -21,17 +21,27 @@ func Narrow(x *Node) *Node {
 // NarrowScaled is scale·x, in the matmul operand type.
 func NarrowScaled(x *Node, scale float64) *Node {
 	if onCPU(x, rowwiseName) {
-		return cpuRowwise(cpu.Convert, operandLike(x), scale, x)
+		return cpuRowwise(cpu.Convert, operandLike(x), []float64{scale}, x)
 	}
 	return device.Narrow(MulScalar(device.Widen(x), scale))
 }
 
 // TakeRows gathers rows of a matrix, in f32.
-func TakeRows(matrix, indexes *Node) *Node {
+func TakeRows(matrix, indexes *Node) *Node { return TakeScaledRows(matrix, indexes, 1) }
+
+// TakeScaledRows is TakeRows times scale.
+func TakeScaledRows(matrix, indexes *Node, scale float64) *Node {
 	if onCPU(matrix, rowwiseName) {
-		return cpuRowwise(cpu.TakeRows, floats(indexes.Shape().Size(), matrix.Shape().Dim(1)), 0, matrix, indexes)
+		return cpuRowwise(cpu.TakeRows, floats(indexes.Shape().Size(), matrix.Shape().Dim(1)), []float64{scale}, matrix, indexes)
 	}
-	return device.Widen(Gather(matrix, InsertAxes(indexes, -1)))
+	return scaled(device.Widen(Gather(matrix, InsertAxes(indexes, -1))), scale)
+}
+
+func scaled(x *Node, scale float64) *Node {
+	if scale == 1 {
+		return x
+	}
+	return MulScalar(x, scale)
 }
 
 // AddRows is TakeRows' backward pass: it adds rows to a matrix.
@@ -62,69 +72,82 @@ func inverseRMS(x *Node, epsilon float64) *Node {
 	return Reciprocal(Sqrt(AddScalar(ReduceAndKeep(Square(x), ReduceMean, -1), epsilon)))
 }
 
-// RMSNorm is Normalized times gain.
-func RMSNorm(x, gain *Node, epsilon float64) *Node {
-	if onCPU(x, rowwiseName) {
-		return cpuRowwise(cpu.RMSNorm, operandLike(x), epsilon, x, gain)
+// Norm is Normalized times Offset + gain. Most models have an Offset of 0, and Gemma's is 1.
+type Norm struct{ Epsilon, Offset float64 }
+
+// Gain adds the offset to a gain as it is stored.
+func (n Norm) Gain(stored *Node) *Node {
+	if n.Offset == 0 {
+		return stored
 	}
-	return device.Narrow(Mul(Normalized(x, epsilon), ExpandLeftToRank(gain, x.Rank())))
+	return AddScalar(stored, n.Offset)
 }
 
-// RMSNormBackward gives x's gradient in f32, plus base unless that is nil.
+// Apply gives the result in the operand type.
+func (n Norm) Apply(x, gain *Node) *Node {
+	if onCPU(x, rowwiseName) {
+		return cpuRowwise(cpu.RMSNorm, operandLike(x), []float64{n.Epsilon, n.Offset}, x, gain)
+	}
+	return device.Narrow(Mul(Normalized(x, n.Epsilon), ExpandLeftToRank(n.Gain(gain), x.Rank())))
+}
+
+// AddTo gives base plus the result, in f32.
+func (n Norm) AddTo(base, x, gain *Node) *Node {
+	if onCPU(x, rowwiseName) {
+		return cpuRowwise(cpu.RMSNorm, base.Shape(), []float64{n.Epsilon, n.Offset}, x, gain, base)
+	}
+	return Add(base, Mul(Normalized(x, n.Epsilon), ExpandLeftToRank(n.Gain(gain), x.Rank())))
+}
+
+// Backward gives x's gradient in f32, plus base unless that is nil.
 // With n = x / rms(x) and dn = dy·gain, it is (dn − n·mean(dn·n)) / rms(x).
-func RMSNormBackward(base, x, gain *Node, epsilon float64, dy *Node) *Node {
+func (n Norm) Backward(base, x, gain, dy *Node) *Node {
 	if onCPU(x, rowwiseName) {
-		return cpuRowwise(cpu.RMSNormBackward, floats(x.Shape().Dimensions...), epsilon, x, gain, dy, base)
+		return cpuRowwise(cpu.RMSNormBackward, floats(x.Shape().Dimensions...), []float64{n.Epsilon, n.Offset}, x, gain, dy, base)
 	}
-	normed := Normalized(x, epsilon)
-	dNormed := Mul(device.Widen(dy), ExpandLeftToRank(gain, x.Rank()))
-	return addTo(base, Mul(inverseRMS(device.Widen(x), epsilon), Sub(dNormed, Mul(normed, ReduceAndKeep(Mul(dNormed, normed), ReduceMean, -1)))))
+	normed := Normalized(x, n.Epsilon)
+	dNormed := Mul(device.Widen(dy), ExpandLeftToRank(n.Gain(gain), x.Rank()))
+	return addTo(base, Mul(inverseRMS(device.Widen(x), n.Epsilon), Sub(dNormed, Mul(normed, ReduceAndKeep(Mul(dNormed, normed), ReduceMean, -1)))))
 }
 
-// Rotation is RoPE's tables: the cosines and sines of tokens' angles, each [t, d/2].
+// RMSNorm is [Norm.Apply] with no offset.
+func RMSNorm(x, gain *Node, epsilon float64) *Node { return Norm{Epsilon: epsilon}.Apply(x, gain) }
+
+// RMSNormBackward is [Norm.Backward] with no offset.
+func RMSNormBackward(base, x, gain *Node, epsilon float64, dy *Node) *Node {
+	return Norm{Epsilon: epsilon}.Backward(base, x, gain, dy)
+}
+
+// Rotation is RoPE's tables: the cosines and sines of tokens' angles, each [t, n]. A head has at least 2n dimensions.
 type Rotation struct{ Cos, Sin *Node }
 
-// Apply rotates each pair (x[i], x[i + d/2]) of x [t, heads, d] by its angle.
-func (r Rotation) Apply(x *Node) *Node { return r.rotate(x, 1) }
+// Apply rotates each pair (x[i], x[i + n]) of x [t, heads, d] by its angle. Dimensions from 2n on stay as they are.
+func (r Rotation) Apply(x *Node) *Node { return r.rotate(x, 1, 1) }
 
 // Undo rotates x back. That is also Apply's transpose, and so its backward pass.
-func (r Rotation) Undo(x *Node) *Node { return r.rotate(x, -1) }
+func (r Rotation) Undo(x *Node) *Node { return r.rotate(x, -1, 1) }
 
-func (r Rotation) rotate(x *Node, direction float64) *Node {
+// ApplyScaled is Apply times scale.
+func (r Rotation) ApplyScaled(x *Node, scale float64) *Node { return r.rotate(x, 1, scale) }
+
+// UndoScaled is ApplyScaled's backward pass.
+func (r Rotation) UndoScaled(x *Node, scale float64) *Node { return r.rotate(x, -1, scale) }
+
+func (r Rotation) rotate(x *Node, direction, scale float64) *Node {
 	if onCPU(x, rowwiseName) {
-		return cpuRowwise(cpu.Rotate, operandLike(x), direction, x, r.Cos, r.Sin)
+		return cpuRowwise(cpu.Rotate, operandLike(x), []float64{direction, scale}, x, r.Cos, r.Sin)
 	}
 	cos := InsertAxes(r.Cos, 1)
 	sin := InsertAxes(MulScalar(r.Sin, direction), 1)
-	halves := Split(device.Widen(x), 2, 2)
-	return device.Narrow(Concatenate([]*Node{
-		Sub(Mul(halves[0], cos), Mul(halves[1], sin)),
-		Add(Mul(halves[1], cos), Mul(halves[0], sin)),
-	}, 2))
-}
-
-// SwiGLU is gate·σ(gate)·up.
-func SwiGLU(gate, up *Node) *Node {
-	if onCPU(gate, rowwiseName) {
-		return cpuRowwise(cpu.SwiGLU, operandLike(gate), 0, gate, up)
+	x = scaled(device.Widen(x), scale)
+	pairs := r.Cos.Shape().Dim(1)
+	first := SliceAxis(x, 2, AxisRange(0, pairs))
+	second := SliceAxis(x, 2, AxisRange(pairs, 2*pairs))
+	parts := []*Node{Sub(Mul(first, cos), Mul(second, sin)), Add(Mul(second, cos), Mul(first, sin))}
+	if x.Shape().Dim(2) > 2*pairs {
+		parts = append(parts, SliceAxis(x, 2, AxisRangeToEnd(2*pairs)))
 	}
-	gate = device.Widen(gate)
-	return device.Narrow(Mul(Mul(gate, Sigmoid(gate)), device.Widen(up)))
-}
-
-// SwiGLUBackward uses that the derivative of g·σ(g) is σ(g)·(1 + g·(1 − σ(g))). It also gives SwiGLU's
-// result again, which is cheaper than keeping it.
-func SwiGLUBackward(gate, up, dy *Node) (dGate, dUp, y *Node) {
-	if onCPU(gate, rowwiseName) {
-		return cpuSwiGLUBackward(gate, up, dy)
-	}
-	y = SwiGLU(gate, up)
-	gate, up, dy = device.Widen(gate), device.Widen(up), device.Widen(dy)
-	sigmoid := Sigmoid(gate)
-	derivative := Mul(sigmoid, OnePlus(Mul(gate, OneMinus(sigmoid))))
-	dGate = device.Narrow(Mul(Mul(dy, up), derivative))
-	dUp = device.Narrow(Mul(dy, Mul(gate, sigmoid)))
-	return dGate, dUp, y
+	return device.Narrow(Concatenate(parts, 2))
 }
 
 func addTo(base, x *Node) *Node {

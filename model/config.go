@@ -8,8 +8,10 @@ import (
 	"slices"
 	"strings"
 
+	"fullstep/device"
 	"fullstep/internal/disk"
 	"fullstep/internal/input"
+	"fullstep/kernels"
 )
 
 // ConfigFile is the name of the file that describes a model's architecture.
@@ -42,97 +44,97 @@ type Config struct {
 	FullLayers       int      `json:"max_window_layers"`
 	LayerTypes       []string `json:"layer_types"`
 
-	Quantization *struct{} `json:"quantization_config"`
+	OriginalPositions int       `json:"original_max_position_embeddings"` // the context before RoPE was scaled
+	Quantization      *struct{} `json:"quantization_config"`
+
+	slidingRope *rope // if the file gives sliding layers their own
+	described   *architecture
 }
 
-// defaultContext has each supported family, with transformers' default for max_position_embeddings.
-var defaultContext = map[string]int{"llama": 2048, "mistral": 131072, "qwen2": 32768, "qwen3": 32768}
+// activationGates has the supported values of hidden_act.
+var activationGates = map[string]kernels.Gate{"silu": kernels.SiLUGate, "gelu_pytorch_tanh": kernels.GELUGate}
 
-// The values of layer_types.
-const (
-	fullAttention    = "full_attention"
-	slidingAttention = "sliding_attention"
-)
-
-// ReadConfig reads and checks a config.json.
-func ReadConfig(path string) (Config, error) {
-	c := Config{NormEpsilon: 1e-6, Activation: "silu", InitializerRange: 0.02, RopeTheta: 10000,
-		SlidingWindow: new(4096), FullLayers: 28}
-	err := disk.ReadJSON(path, &c)
+// ReadConfig reads and checks a config.json. Of a multimodal model's, it reads the text model.
+func ReadConfig(path string) (c Config, err error) {
+	var top struct {
+		Family        string    `json:"model_type"`
+		Architectures []string  `json:"architectures"`
+		Text          *struct{} `json:"text_config"`
+		Quantization  *struct{} `json:"quantization_config"`
+	}
+	err = disk.ReadJSON(path, &top)
 	if errors.Is(err, fs.ErrNotExist) {
 		return c, input.Errorf("%s does not exist; --model takes a hub name, or a folder that transformers, peft or this program saved", path)
 	}
 	if err != nil {
 		return c, err
 	}
-	refuse := func(format string, args ...any) (Config, error) {
-		return c, input.Errorf("%s: "+format, append([]any{path}, args...)...)
+	defer device.Recover(&err)
+	file := &configFile{path: path, multimodal: top.Text != nil, keys: map[string]bool{}}
+	family, supported := families[top.Family]
+	if !supported {
+		file.refuse(`"model_type" %q is not supported; use a model of one of the types %q`, top.Family, slices.Sorted(maps.Keys(families)))
 	}
-	if defaultContext[c.Family] == 0 {
-		return refuse(`"model_type" %q is not supported; use a model of one of the types %q`, c.Family, slices.Sorted(maps.Keys(defaultContext)))
+
+	c = Config{MaxPositions: 2048, NormEpsilon: 1e-6, Activation: "silu", InitializerRange: 0.02, RopeTheta: 10000, SlidingWindow: new(4096), FullLayers: 28}
+	if family.defaults != nil {
+		family.defaults(&c)
 	}
+	file.read(&c)
+	c.Family = top.Family
+	c.Architectures = top.Architectures
+	c.Quantization = cmp.Or(top.Quantization, c.Quantization)
+	c.checkSizes(file)
+	c.chooseRope()
+
+	described := family.describe(&c, file)
+	if _, supported := activationGates[c.Activation]; !supported {
+		file.refuse(`"hidden_act" %q is not supported; use a model with one of %q`, c.Activation, slices.Sorted(maps.Keys(activationGates)))
+	}
+	if err := described.complete(c); err != nil {
+		file.refuse("%w", err)
+	}
+	c.described = &described
+	c.MaxPositions = c.Rope.context(c.MaxPositions)
+	return c, file.checkUnreadKeys(c)
+}
+
+// checkSizes also fills in those that follow from others.
+func (c *Config) checkSizes(file *configFile) {
+	const mostLayers = 10000
 	for _, field := range []struct {
 		name  string
 		value int
 	}{{"vocab_size", c.Vocabulary}, {"hidden_size", c.Width}, {"intermediate_size", c.MLPWidth},
-		{"num_hidden_layers", c.Layers}, {"num_attention_heads", c.Heads}} {
+		{"num_hidden_layers", c.Layers}, {"num_attention_heads", c.Heads}, {"max_position_embeddings", c.MaxPositions}} {
 		if field.value <= 0 {
-			return refuse("%q is missing or not positive; set it", field.name)
+			file.refuse("%q is missing or not positive; set it", field.name)
 		}
 	}
-	c.MaxPositions = cmp.Or(c.MaxPositions, defaultContext[c.Family])
 	c.KeyValueHeads = cmp.Or(c.KeyValueHeads, c.Heads)
-	if c.Family == "qwen3" {
-		c.HeadWidth = cmp.Or(c.HeadWidth, 128)
-	}
 	c.HeadWidth = cmp.Or(c.HeadWidth, c.Width/c.Heads)
-	if c.RopeScaling != nil && *c.RopeScaling == (rope{}) {
-		c.RopeScaling = nil // an empty one does not hide rope_parameters
-	}
-	c.Rope = cmp.Or(c.RopeScaling, c.Rope, &rope{})
-	c.Rope.Theta = cmp.Or(c.Rope.Theta, c.RopeTheta)
 	switch {
+	case c.Layers > mostLayers:
+		file.refuse(`"num_hidden_layers" is %d; use a model with at most %d`, c.Layers, mostLayers)
 	case c.KeyValueHeads < 0 || c.Heads%c.KeyValueHeads != 0:
-		return refuse(`"num_key_value_heads" is %d; it must divide "num_attention_heads", %d`, c.KeyValueHeads, c.Heads)
+		file.refuse(`"num_key_value_heads" is %d; it must divide "num_attention_heads", %d`, c.KeyValueHeads, c.Heads)
 	case c.HeadWidth <= 0 || c.HeadWidth%2 != 0:
-		return refuse(`a head is %d wide; set "head_dim" to a positive even number`, c.HeadWidth)
-	case c.Activation != "silu":
-		return refuse(`"hidden_act" %q is not supported; use a model with "silu"`, c.Activation)
+		file.refuse(`a head is %d wide; set "head_dim" to a positive even number`, c.HeadWidth)
 	case c.Quantization != nil:
-		return refuse(`"quantization_config" is set, and quantized weights cannot be read; use the unquantized model`)
+		file.refuse(`"quantization_config" is set, and quantized weights cannot be read; use the unquantized model`)
 	case c.LayerTypes != nil && len(c.LayerTypes) != c.Layers:
-		return refuse(`"layer_types" has %d entries; it needs one for each of the %d layers`, len(c.LayerTypes), c.Layers)
+		file.refuse(`"layer_types" has %d entries; it needs one for each of the %d layers`, len(c.LayerTypes), c.Layers)
 	}
-	if err := c.Rope.check(); err != nil {
-		return refuse("%w", err)
-	}
-	for _, kind := range c.LayerTypes {
-		if kind != fullAttention && kind != slidingAttention && c.Family != "llama" { // Llama does not read them
-			return refuse(`"layer_types" has %q, which is not supported; use a model with %q and %q`, kind, fullAttention, slidingAttention)
-		}
-	}
-	return c, c.checkUnreadKeys(path)
 }
 
 // IsTokenClassifier reports whether the model gives each token a class, as TRL's step reward models do.
-func (c Config) IsTokenClassifier() bool {
-	return slices.ContainsFunc(c.Architectures, func(name string) bool { return strings.HasSuffix(name, "ForTokenClassification") })
+func (c Config) IsTokenClassifier() bool { return c.isFor("TokenClassification") }
+
+// HasOwnHead reports whether the model's own weights end in a classifier or a reward head, and predict no tokens.
+func (c Config) HasOwnHead() bool {
+	return slices.ContainsFunc([]string{"TokenClassification", "SequenceClassification", "RewardModel", "ProcessRewardModel", "PrmModel"}, c.isFor)
 }
 
-// window is a layer's sliding window: how many positions a token sees, or 0 for all.
-func (c Config) window(layer int) int {
-	slides := false
-	switch c.Family {
-	case "mistral":
-		slides = c.LayerTypes == nil || c.LayerTypes[layer] == slidingAttention
-	case "qwen2", "qwen3":
-		slides = c.UseSlidingWindow && layer >= c.FullLayers
-		if c.LayerTypes != nil {
-			slides = c.UseSlidingWindow && c.LayerTypes[layer] == slidingAttention
-		}
-	}
-	if !slides || c.SlidingWindow == nil {
-		return 0
-	}
-	return *c.SlidingWindow
+func (c Config) isFor(task string) bool {
+	return slices.ContainsFunc(c.Architectures, func(name string) bool { return strings.HasSuffix(name, "For"+task) })
 }

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"sync"
 
-	"fullstep/internal/disk"
 	"fullstep/internal/input"
 	"fullstep/internal/progress"
 )
@@ -39,33 +38,44 @@ var (
 // warnedOf keeps a configuration that is read several times to one warning for each key.
 var warnedOf sync.Map
 
-// checkUnreadKeys refuses a key that Config lacks if it speaks of the network, since ignoring it could give another
+// checkUnreadKeys refuses a key that was not read if it speaks of the network, since ignoring it could give another
 // model. Any other unknown key draws a warning: transformers ignores it too, and publishers add notes of all sorts.
-func (c Config) checkUnreadKeys(path string) error {
-	var settings map[string]json.RawMessage
-	if err := disk.ReadJSON(path, &settings); err != nil {
-		return err
-	}
+func (f *configFile) checkUnreadKeys(c Config) error {
+	settings := f.settings()
 	ropeKey := "rope_parameters"
 	if c.RopeScaling != nil {
 		ropeKey = "rope_scaling"
 	}
-	var ropeSettings map[string]json.RawMessage
-	_ = json.Unmarshal(settings[ropeKey], &ropeSettings) // it may be absent, and has been decoded once already
-	if err := c.checkKeys(path, settings, reflect.TypeFor[Config]()); err != nil {
+	if err := f.checkKeys(f.path, settings, f.keys); err != nil {
 		return err
 	}
-	return c.checkKeys(fmt.Sprintf("%s, in %q", path, ropeKey), ropeSettings, reflect.TypeFor[rope]())
+	return f.checkRopeKeys(fmt.Sprintf("%s, in %q", f.path, ropeKey), settings[ropeKey], c.described.slidingRope != nil)
 }
 
-// checkKeys checks those of a JSON object's keys that the struct read has no field for.
-func (c Config) checkKeys(place string, settings map[string]json.RawMessage, read reflect.Type) error {
-	for field := range read.Fields() {
-		delete(settings, field.Tag.Get("json"))
+// checkRopeKeys takes settings for each type of layer only if the family reads them.
+func (f *configFile) checkRopeKeys(place string, object json.RawMessage, byLayerType bool) error {
+	var settings map[string]json.RawMessage
+	_ = json.Unmarshal(object, &settings) // it may be absent, and has been decoded once already
+	read := map[string]bool{}
+	for field := range reflect.TypeFor[rope]().Fields() {
+		read[field.Tag.Get("json")] = true
 	}
+	for _, layerType := range []string{fullAttention, slidingAttention} {
+		read[layerType] = byLayerType
+		if settings[layerType] == nil {
+			continue
+		}
+		if err := f.checkRopeKeys(place, settings[layerType], false); err != nil {
+			return err
+		}
+	}
+	return f.checkKeys(place, settings, read)
+}
+
+func (f *configFile) checkKeys(place string, settings map[string]json.RawMessage, read map[string]bool) error {
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		value := string(bytes.Join(bytes.Fields(settings[key]), nil))
-		if c.changesNothing(key, value) {
+		if read[key] || changesNothing(key, value) || f.ignored != nil && f.ignored.MatchString(key) {
 			continue
 		}
 		if networkName.MatchString(key) {
@@ -80,7 +90,7 @@ func (c Config) checkKeys(place string, settings map[string]json.RawMessage, rea
 }
 
 // changesNothing takes the value as JSON without white space.
-func (c Config) changesNothing(key, value string) bool {
+func changesNothing(key, value string) bool {
 	if value == "null" {
 		return true
 	}
@@ -91,8 +101,6 @@ func (c Config) changesNothing(key, value string) bool {
 		return value == "1" || value == "1.0"
 	case "position_embedding_type":
 		return value == `"rope"` || value == `"rotary"`
-	case "original_max_position_embeddings": // transformers lets it replace the one in RoPE's own settings
-		return c.Rope.kind() != "llama3" || value == fmt.Sprintf("%.0f", c.Rope.OriginalLength)
 	}
 	unset := slices.Contains([]string{"false", `""`, "[]", "{}"}, value)
 	return unset || slices.Contains(harmlessKeys, key) || harmlessName.MatchString(key)

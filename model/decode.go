@@ -14,17 +14,23 @@ type decodePart struct {
 	embeds   bool // it starts from token ids, not hidden states
 	from, to int  // its layers
 	samples  bool // it ends in token ids
+
+	layersName string // all that their graphs depend on besides shapes
 }
 
 // decodeParts makes a whole step one program, since each call has a cost. On a CPU without
 // kernels that program is too slow to compile, so there the layers run one by one, sharing a small program.
 func (m *Model) decodeParts() []decodePart {
+	var names []string
+	for index, kind := range m.Config.described.layers {
+		names = append(names, fmt.Sprint(m.layerSettings(index), kind))
+	}
 	if !compilesEveryOperation(m.device) {
-		return []decodePart{{embeds: true, to: len(m.layers), samples: true}}
+		return []decodePart{{embeds: true, to: len(m.layers), samples: true, layersName: fmt.Sprint(names)}}
 	}
 	parts := []decodePart{{embeds: true}}
-	for index := range m.layers {
-		parts = append(parts, decodePart{from: index, to: index + 1})
+	for index, name := range names {
+		parts = append(parts, decodePart{from: index, to: index + 1, layersName: name})
 	}
 	return append(parts, decodePart{samples: true})
 }
@@ -34,7 +40,7 @@ func (s *sampler) decode() (tokens *device.Buffer) {
 	given := s.describeStep()
 	defer device.Free(list(given.slots())...)
 	var x *device.Buffer
-	for _, part := range s.decodeParts() {
+	for _, part := range s.parts {
 		input := x
 		x = s.runPart(part, input, given)
 		device.Free(input)
@@ -48,49 +54,66 @@ func (s *sampler) runPart(part decodePart, x *device.Buffer, given step[*device.
 		given = step[*device.Buffer]{tokens: given.tokens, uniform: given.uniform}
 	}
 	inputs := append(list(given.slots()), x, s.embedding.Value, s.norm.Value, s.output.Value)
-	var layers []layerSettings
 	for index := part.from; index < part.to; index++ {
-		layers = append(layers, s.layerSettings(index))
-		inputs = append(inputs, list(s.decodeLayers[index].slots())...)
+		inputs = append(inputs, s.decodeLayers[index]...)
 		inputs = append(inputs, s.cache.prompts[2*index:2*index+2]...)
 	}
 	settings := struct {
 		embeds, samples bool
 		layers          string
-		normEpsilon     float64
+		embeddingScale  float64
+		norm            kernels.Norm
 		sampling        kernels.Sampling
-	}{part.embeds, part.samples, fmt.Sprint(layers), s.Config.NormEpsilon, kernels.Sampling{}}
+	}{part.embeds, part.samples, part.layersName, s.Config.embeddingScale(), s.Config.norm(), kernels.Sampling{}}
 	if part.samples {
 		settings.sampling = s.settings.Sampling
+		settings.sampling.Temperature *= s.Config.described.logitDivisor
 	}
 
 	name := device.Name{Program: "decode", Settings: settings}
 	return s.device.Update(name, s.cache.own[2*part.from:2*part.to], inputs, func(own, inputs []*Node) []*Node {
 		var step step[*Node]
-		var x, embedding, norm, output *Node
-		inputs = fill(inputs, append(step.slots(), &x, &embedding, &norm, &output)...)
+		var x, embedding, gain, output *Node
+		inputs = fill(inputs, append(step.slots(), &x, &embedding, &gain, &output)...)
 		if part.embeds {
-			x = kernels.TakeRows(embedding, step.tokens)
+			x = kernels.TakeScaledRows(embedding, step.tokens, settings.embeddingScale)
 		}
-		for i, settings := range layers {
-			b := &block{settings: settings, rotation: kernels.Rotation{Cos: step.cos, Sin: step.sin}}
-			var prompts kernels.Cache
-			inputs = fill(inputs, append(b.weights.slots(), &prompts.Keys, &prompts.Values)...)
-			x = b.forward(x, b.overCache(step, prompts, own[2*i:2*i+2]))
+		for index := part.from; index < part.to; index++ {
+			tables := step.tables[s.Config.described.layers[index].rotary]
+			b := &block{settings: s.layerSettings(index), rotation: kernels.Rotation{Cos: tables.cos, Sin: tables.sin}}
+			past := cacheHistory{step: step, window: b.settings.window, own: own[2*(index-part.from):]}
+			inputs = fill(inputs, append(b.weights.slots(), &past.prompts.Keys, &past.prompts.Values)...)
+			x = b.forward(x, past)
 		}
 		if part.samples {
-			x = kernels.Sample(settings.sampling, kernels.Logits(kernels.RMSNorm(x, norm, settings.normEpsilon), output), step.uniform)
+			x = kernels.Sample(settings.sampling, kernels.Logits(settings.norm.Apply(x, gain), output), step.uniform)
 		}
 		return []*Node{x}
 	})[0]
 }
 
-// overCache writes the new key and value into own, and attends to the cache.
-func (b *block) overCache(step step[*Node], prompts kernels.Cache, own []*Node) attention {
-	seating := kernels.Seating{Rows: step.rows, Seats: step.seats, PromptAges: step.promptAges, OwnAges: step.ownAges, Window: b.settings.window}
-	return func(query, key, value *Node) *Node {
-		own[0] = kernels.SetColumn(own[0], step.cursor, key)
-		own[1] = kernels.SetColumn(own[1], step.cursor, value)
-		return kernels.DecodeAttention(seating, query, prompts, kernels.Cache{Keys: own[0], Values: own[1]})
-	}
+// cacheHistory is the history of one new token a row. Its methods put that token in the first two arrays of own.
+type cacheHistory struct {
+	step    step[*Node]
+	window  int
+	prompts kernels.Cache
+	own     []*Node
+}
+
+func (c cacheHistory) attend(query, key, value *Node) *Node {
+	s := c.step
+	c.own[0] = kernels.SetColumn(c.own[0], s.cursor, key)
+	c.own[1] = kernels.SetColumn(c.own[1], s.cursor, value)
+	seating := kernels.Seating{Rows: s.rows, Seats: s.seats, PromptAges: s.promptAges, OwnAges: s.ownAges, Window: c.window}
+	return kernels.DecodeAttention(seating, query, c.prompts, kernels.Cache{Keys: c.own[0], Values: c.own[1]})
+}
+
+func (c cacheHistory) convolve(x, weight *Node) (y *Node) {
+	y, c.own[0] = kernels.ConvolutionStep(c.own[0], x, weight)
+	return y
+}
+
+func (c cacheHistory) recur(in kernels.Delta) (output *Node) {
+	output, c.own[1] = kernels.DeltaStep(in, c.own[1])
+	return output
 }

@@ -67,8 +67,7 @@ func (size batchSize) spareSlots(multiple int) int {
 
 // fittingRows halves a number of rows until their KV cache, at columns tokens a row, fits in half of the free bytes.
 func (m *Model) fittingRows(rows, columns int, free int64) int {
-	c := m.Config
-	perRow := int64(2*c.Layers*c.KeyValueHeads*c.HeadWidth*m.device.Operand().Size()) * int64(columns)
+	perRow := m.bytesPerRow(columns)
 	for rows > 1 && int64(rows)*perRow > free/2 {
 		rows /= 2
 	}

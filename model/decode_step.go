@@ -14,14 +14,14 @@ import (
 // step is what one step of decoding needs besides weights and the cache.
 type step[T any] struct {
 	tokens                           T // [r]: each row's newest
-	cos, sin                         T
+	tables                           tables[T]
 	rows, seats, promptAges, ownAges T // see kernels.Seating
 	cursor                           T
 	uniform                          T // [r]: one random number a row
 }
 
 func (s *step[T]) slots() []*T {
-	return []*T{&s.tokens, &s.cos, &s.sin, &s.rows, &s.seats, &s.promptAges, &s.ownAges, &s.cursor, &s.uniform}
+	return append(s.tables.slots(), &s.tokens, &s.rows, &s.seats, &s.promptAges, &s.ownAges, &s.cursor, &s.uniform)
 }
 
 // describeStep uploads a few numbers for each row, from which the device works out the rest. An idle row's are 0.
@@ -77,10 +77,11 @@ func (s *sampler) completeStep(described *step[*device.Buffer], tokens, inPrompt
 	rows := len(tokens)
 	uploads := []*device.Buffer{d.Ints(tokens, rows), d.Ints(inPrompt, rows), d.Ints(inOwn, rows)}
 	defer device.Free(uploads...)
+	rotaries := s.Config.described.rotaries
 	settings := struct {
-		rotary                 rotary
+		rotaries               string
 		promptColumns, columns int
-	}{s.rotary(), s.cache.promptColumns, s.cache.columns}
+	}{rotaries.name, s.cache.promptColumns, s.cache.columns}
 	inputs := slices.Concat(uploads, []*device.Buffer{cmp.Or(s.queued.tokens, uploads[0]), described.cursor})
 
 	results := d.Run(device.Name{Program: "decode_inputs", Settings: settings}, inputs, func(in []*Node) []*Node {
@@ -92,16 +93,14 @@ func (s *sampler) completeStep(described *step[*device.Buffer], tokens, inPrompt
 		none := Scalar(g, dtypes.Int32, -1)
 
 		positions := AddScalar(Add(inPrompt, inOwn), -1)
-		rotation := settings.rotary.at(positions)
+		tables := rotaries.at(positions, AddScalar(positions, 1))
 		promptAges := Sub(ofRow(positions), column(settings.promptColumns))
 		ownAges := ModScalar(AddScalar(Sub(cursor, column(settings.columns)), settings.columns), settings.columns)
-		return []*Node{
+		return append(list(tables.slots()),
 			Where(Equal(tokens, Scalar(g, dtypes.Int32, stillOnDevice)), queued, tokens),
-			rotation.Cos,
-			rotation.Sin,
 			Where(LessThan(column(settings.promptColumns), ofRow(inPrompt)), promptAges, none),
 			Where(LessThan(ownAges, ofRow(inOwn)), ownAges, none),
-		}
+		)
 	})
-	fill(results, &described.tokens, &described.cos, &described.sin, &described.promptAges, &described.ownAges)
+	fill(results, append(described.tables.slots(), &described.tokens, &described.promptAges, &described.ownAges)...)
 }

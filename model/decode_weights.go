@@ -1,6 +1,8 @@
 package model
 
 import (
+	"slices"
+
 	"github.com/gomlx/gomlx/pkg/core/dtypes"
 	. "github.com/gomlx/gomlx/pkg/core/graph"
 	"github.com/gomlx/gomlx/pkg/core/shapes"
@@ -11,17 +13,16 @@ import (
 
 // layersForDecoding gives the weights that a step of decoding reads. On a GPU a step is bound by the number of
 // its kernels, so it gets a copy that needs four matmuls a layer in place of up to 21, if there is room for one.
-func (m *Model) layersForDecoding(scope *device.Scope) []layer[*device.Buffer] {
+func (m *Model) layersForDecoding(scope *device.Scope) [][]*device.Buffer {
 	d := m.device
 	matrices, _ := m.Config.Matrices()
 	fits := matrices*float64(d.Operand().Size()) <= float64(d.FreeMemory())/3
-	layers := make([]layer[*device.Buffer], len(m.layers))
+	layers := make([][]*device.Buffer, len(m.layers))
 	for index := range layers {
-		weights := Values(list(m.layers[index].slots()))
+		layers[index] = Values(list(m.layers[index].slots()))
 		if d.IsGPU() && fits && m.source.Quantize == kernels.Unquantized {
-			weights = scope.KeepAll(joinLayer(d, weights, m.layerSettings(index).loraScale))
+			layers[index] = scope.KeepAll(joinLayer(d, layers[index], m.layerSettings(index).loraScale))
 		}
-		fill(weights, layers[index].slots()...)
 	}
 	return layers
 }
@@ -32,14 +33,14 @@ func joinLayer(d *device.Device, weights []*device.Buffer, loraScale float64) []
 	return d.Run(device.Name{Program: "join_layer", Settings: loraScale}, weights, func(in []*Node) []*Node {
 		var l layer[*Node]
 		fill(in, l.slots()...)
-		joined := layer[*Node]{
-			attentionNorm: l.attentionNorm, mlpNorm: l.mlpNorm, queryNorm: l.queryNorm, keyNorm: l.keyNorm,
-			query:  join(loraScale, l.query, l.key, l.value),
-			output: join(loraScale, l.output),
-			gate:   join(loraScale, l.gate, l.up),
-			down:   join(loraScale, l.down),
+		for _, together := range [][]*linear[*Node]{{&l.query, &l.key, &l.value}, {&l.output}, {&l.gate, &l.up}, {&l.down}, {&l.delta.gate}, {&l.delta.rate}, {&l.delta.decay}} {
+			present := slices.DeleteFunc(list(together), func(p linear[*Node]) bool { return p.weight == nil })
+			fill(make([]linear[*Node], len(together)), together...)
+			if len(present) > 0 {
+				*together[0] = join(loraScale, present...)
+			}
 		}
-		return list(joined.slots())
+		return list(l.slots())
 	})
 }
 

@@ -39,7 +39,7 @@ func Export(d *device.Device, source Source, dir string, dtype checkpoints.DType
 		entries = append(entries, checkpoints.Entry{Name: name, DType: dtype, Shape: shape, Load: func() (_ checkpoints.Tensor, err error) {
 			defer device.Recover(&err)
 			original := l.base.read(name, shape...)
-			nameA, nameB := loraNames(strings.TrimSuffix(name, ".weight"))
+			nameA, nameB := l.loraNames(strings.TrimPrefix(name, l.prefix))
 			if !l.lora.has(nameA) {
 				return original.To(dtype), nil
 			}

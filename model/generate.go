@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"fullstep/device"
+	"fullstep/internal/lists"
 	"fullstep/kernels"
 )
 
@@ -41,11 +42,24 @@ type Completion struct {
 // Generate samples every request's continuations, on all devices and ranks. Batching is continuous: the
 // row of a sample that ends goes to the next one waiting. The same arguments give the same result.
 func (m *Model) Generate(ctx context.Context, requests []Request, settings Generation) ([][]Completion, error) {
-	var prompts []*prompt
 	for _, request := range requests {
-		request.Samples += request.First
-		prompts = append(prompts, &prompt{Request: request, results: make([]Completion, request.Samples), started: request.First})
+		if err := m.checkIDs(request.Prompt); err != nil {
+			return nil, err
+		}
 	}
+	if rotary := m.Config.described.rotaries.byLength(); rotary.longFrequencies != nil {
+		return m.generateAcross(ctx, rotary.usualLength, requests, settings)
+	}
+	return m.generateAll(ctx, lists.Map(requests, newPrompt), settings)
+}
+
+func newPrompt(request Request) *prompt {
+	request.Samples += request.First
+	return &prompt{Request: request, results: make([]Completion, request.Samples), started: request.First}
+}
+
+// generateAll shares the prompts out among devices and ranks.
+func (m *Model) generateAll(ctx context.Context, prompts []*prompt, settings Generation) ([][]Completion, error) {
 	shares := divide(prompts, m.workers())
 	byWorker, err := onEach(m, func(replica *Model, worker int) (completions []Completion, err error) {
 		err = replica.generate(ctx, shares[worker], settings)
@@ -57,11 +71,12 @@ func (m *Model) Generate(ctx context.Context, requests []Request, settings Gener
 	if err != nil {
 		return nil, err
 	}
-	results := make([][]Completion, len(requests))
+	results := make([][]Completion, len(prompts))
 	completions := slices.Concat(byWorker...)
-	for i, request := range requests {
-		results[i] = completions[:request.Samples:request.Samples]
-		completions = completions[request.Samples:]
+	for i, p := range prompts {
+		count := p.Samples - p.First
+		results[i] = completions[:count:count]
+		completions = completions[count:]
 	}
 	return results, nil
 }
@@ -81,7 +96,7 @@ func (m *Model) generate(ctx context.Context, prompts []*prompt, settings Genera
 	smallCPU := !d.IsGPU() && !compilesEveryOperation(d) && len(d.All()) == 1 && cores >= 2 && cores <= mostCores
 	rows := min(total, cmp.Or(settings.Rows, total))
 	samplers := 1
-	if smallCPU && rows >= fewestRows {
+	if smallCPU && rows >= fewestRows && !m.Config.hasDeltaNet() { // whose step has XLA's own arithmetic; see completeStep
 		samplers = 2
 	}
 	var scope device.Scope

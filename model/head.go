@@ -84,14 +84,17 @@ func (p *pass) readOut(hiddenState *device.Buffer, rows []data.Sequence, trainin
 }
 
 // finalNorm is the norm before the logits. Dividing its gain by the temperature divides every logit by it.
-type finalNorm struct{ epsilon, temperature float64 }
+type finalNorm struct {
+	norm        kernels.Norm
+	temperature float64
+}
 
 func (m *Model) finalNorm() finalNorm {
-	return finalNorm{m.Config.NormEpsilon, cmp.Or(m.Temperature, 1)}
+	return finalNorm{m.Config.norm(), cmp.Or(m.Temperature, 1) * m.Config.described.logitDivisor}
 }
 
 func (n finalNorm) apply(states, gain *graph.Node) *graph.Node {
-	return kernels.RMSNorm(states, graph.DivScalar(gain, n.temperature), n.epsilon)
+	return kernels.RMSNorm(states, graph.DivScalar(n.norm.Gain(gain), n.temperature), n.norm.Epsilon)
 }
 
 func (h *head) score(parents, targets []int32) chunk {
@@ -128,7 +131,7 @@ func (h *head) backward(gradients []Output) *device.Buffer {
 		h.readScalarsBackward(gradients, dHidden, dEdges)
 	}
 	for i, dChunk := range slices.Collect(slices.Chunk(dEdges, chunkSize(h.device))) {
-		h.scatterAdd(dHidden, h.chunks[i].parents, h.logProbsBackward(h.chunks[i], dChunk))
+		h.scatterAdd(dHidden, h.chunks[i].parents, h.logProbsBackward(h.chunks[i], dChunk), 1)
 	}
 	return dHidden
 }
@@ -146,6 +149,6 @@ func (h *head) logProbsBackward(c chunk, dLogProbs []float64) (dStates *device.B
 			sums[1] = kernels.AddEmbeddingGradient(sums[1], norm.apply(states, gain), embedding, targets, logSum, dLogProbs)
 		}
 		dNormed := graph.Mul(hiddenGradients, graph.InsertAxes(graph.DivScalar(dLogProbs, norm.temperature), -1))
-		return []*graph.Node{rmsNormBackward(nil, states, gain, norm.epsilon, dNormed, &sums[0])}
+		return []*graph.Node{normBackward(norm.norm, nil, states, gain, dNormed, &sums[0])}
 	})[0])
 }

@@ -9,36 +9,65 @@ import (
 
 // backward is forward read from the bottom up. It adds the weights' gradients to sums, whose
 // frozen entries are nil, and returns the gradient of the layer's input.
-func (b *block) backward(dOutput *Node, tree kernels.Tree, sums *layer[*Node]) *Node {
+func (b *block) backward(dOutput *Node, tree treeHistory, sums *layer[*Node]) *Node {
 	w, saved := &b.weights, &b.saved
-	epsilon := b.settings.normEpsilon
-	tree.Window = b.settings.window
+	norm := b.settings.norm
 
-	down := b.projectBackward(w.down, &sums.down, saved.low.down, dOutput)
-	dGate, dUp, activated := kernels.SwiGLUBackward(saved.gate, saved.up, inputGradient(down))
+	down := b.projectBackward(w.down, &sums.down, saved.low.down, normBackward(norm, nil, saved.mlpOutput, w.mlpOutputNorm, dOutput, &sums.mlpOutputNorm))
+	dGate, dUp, activated := b.settings.activation.Backward(saved.gate, saved.up, inputGradient(down))
 	addWeightGradients(activated, down)
-	gate := b.projectBackward(w.gate, &sums.gate, saved.low.gate, dGate)
-	up := b.projectBackward(w.up, &sums.up, saved.low.up, dUp)
-	addWeightGradients(kernels.RMSNorm(saved.residual, w.mlpNorm, epsilon), gate, up)
-	dResidual := rmsNormBackward(dOutput, saved.residual, w.mlpNorm, epsilon, inputGradient(gate, up), &sums.mlpNorm)
+	inputs := b.gateAndUpBackward(dGate, dUp, sums)
+	addWeightGradients(b.normalize(saved.residual, w.mlpNorm), inputs...)
+	dResidual := normBackward(norm, dOutput, saved.residual, w.mlpNorm, inputGradient(inputs...), &sums.mlpNorm)
 
-	output := b.projectBackward(w.output, &sums.output, saved.low.output, dResidual)
-	addWeightGradients(flat(saved.attended), output)
-	dQuery, dKey, dValue := kernels.TreeAttentionBackward(tree, saved.query, saved.key, saved.value,
-		saved.attended, saved.logSum, Reshape(inputGradient(output), saved.attended.Shape().Dimensions...))
-	dQuery = b.rotation.Undo(b.byHead(dQuery))
+	dProjected := normBackward(norm, nil, saved.attentionOutput, w.attentionOutputNorm, dResidual, &sums.attentionOutputNorm)
+	output := b.projectBackward(w.output, &sums.output, saved.low.output, dProjected)
+	mixBackward := b.attentionBackward
+	if b.settings.isDeltaNet() {
+		mixBackward = b.deltaNetBackward
+	}
+	mixed, inputs := mixBackward(inputGradient(output), tree, sums)
+	addWeightGradients(mixed, output)
+	addWeightGradients(b.normalize(saved.input, w.attentionNorm), inputs...)
+	return normBackward(norm, dResidual, saved.input, w.attentionNorm, inputGradient(inputs...), &sums.attentionNorm)
+}
+
+func (b *block) gateAndUpBackward(dGate, dUp *Node, sums *layer[*Node]) []projection {
+	w, low := &b.weights, &b.saved.low
+	if w.up.weight == nil {
+		return []projection{b.projectBackward(w.gate, &sums.gate, low.gate, Concatenate([]*Node{dGate, dUp}, 1))}
+	}
+	return []projection{b.projectBackward(w.gate, &sums.gate, low.gate, dGate), b.projectBackward(w.up, &sums.up, low.up, dUp)}
+}
+
+// attentionBackward takes the gradient of attention's result. It gives that result again, and the projections of the layer's input.
+func (b *block) attentionBackward(dMixed *Node, tree treeHistory, sums *layer[*Node]) (mixed *Node, inputs []projection) {
+	w, saved := &b.weights, &b.saved
+	mixed, dAttended := flat(saved.attended), dMixed
+	var dGate *Node
+	if b.settings.gatedAttention {
+		dGate, dAttended, mixed = kernels.SigmoidGate.Backward(saved.outputGate, mixed, dMixed)
+	}
+	dQuery, dKey, dValue := kernels.TreeAttentionBackward(tree.Tree, saved.query, saved.key, saved.value,
+		saved.attended, saved.logSum, Reshape(dAttended, saved.attended.Shape().Dimensions...))
+	dQuery = b.rotation.UndoScaled(b.byHead(dQuery), b.settings.queryScale)
 	dKey = b.rotation.Undo(dKey)
 	if w.queryNorm != nil {
-		dQuery = rmsNormBackward(nil, saved.rawQuery, w.queryNorm, epsilon, dQuery, &sums.queryNorm)
-		dKey = rmsNormBackward(nil, saved.rawKey, w.keyNorm, epsilon, dKey, &sums.keyNorm)
+		dQuery = normBackward(b.settings.norm, nil, byGain(saved.rawQuery, w.queryNorm), w.queryNorm, byGain(dQuery, w.queryNorm), &sums.queryNorm)
+		dKey = normBackward(b.settings.norm, nil, byGain(saved.rawKey, w.keyNorm), w.keyNorm, byGain(dKey, w.keyNorm), &sums.keyNorm)
 	}
-	inputs := []projection{
+	if b.settings.gatedAttention {
+		dQuery = Concatenate([]*Node{b.byHead(kernels.Narrow(dQuery)), b.byHead(dGate)}, 2)
+	}
+	if w.key.weight == nil {
+		dFused := Concatenate([]*Node{flat(kernels.Narrow(dQuery)), flat(kernels.Narrow(dKey)), flat(dValue)}, 1)
+		return mixed, []projection{b.projectBackward(w.query, &sums.query, saved.low.query, dFused)}
+	}
+	return mixed, []projection{
 		b.projectBackward(w.query, &sums.query, saved.low.query, flat(dQuery)),
 		b.projectBackward(w.key, &sums.key, saved.low.key, flat(dKey)),
 		b.projectBackward(w.value, &sums.value, saved.low.value, flat(dValue)),
 	}
-	addWeightGradients(kernels.RMSNorm(saved.input, w.attentionNorm, epsilon), inputs...)
-	return rmsNormBackward(dResidual, saved.input, w.attentionNorm, epsilon, inputGradient(inputs...), &sums.attentionNorm)
 }
 
 // projection is a linear layer in the backward pass.
@@ -82,16 +111,26 @@ func addWeightGradients(x *Node, projections ...projection) {
 		add(&p.sums.weight, p.dOutput, x)
 		add(&p.sums.loraA, p.dLow, x)
 		add(&p.sums.loraB, p.dOutput, p.low)
-		if p.sums.bias != nil {
-			p.sums.bias = Add(p.sums.bias, ReduceSum(device.Widen(p.dOutput), 0))
-		}
+		addColumnSums(&p.sums.bias, p.dOutput)
 	}
 }
 
-// rmsNormBackward returns base plus x's gradient, and adds the gain's to its sum if it has one.
-func rmsNormBackward(base, x, gain *Node, epsilon float64, dy *Node, gainSum **Node) *Node {
-	if *gainSum != nil {
-		*gainSum = Add(*gainSum, ReduceSum(Reshape(Mul(device.Widen(dy), kernels.Normalized(x, epsilon)), -1, gain.Shape().Size()), 0))
+// addColumnSums adds the gradient of a vector that every row of [t, n] had added to it, if the vector has a sum.
+func addColumnSums(sum **Node, dRows *Node) {
+	if *sum != nil {
+		*sum = Add(*sum, ReduceSum(device.Widen(dRows), 0))
 	}
-	return kernels.RMSNormBackward(base, x, gain, epsilon, dy)
+}
+
+// normBackward returns x's gradient plus any base, and adds the gain's to its sum if it has one. Without a gain there is no norm.
+func normBackward(norm kernels.Norm, base, x, gain, dy *Node, gainSum **Node) *Node {
+	switch {
+	case gain == nil && base == nil:
+		return dy
+	case gain == nil:
+		return Add(base, device.Widen(dy))
+	case *gainSum != nil:
+		addColumnSums(gainSum, Reshape(Mul(device.Widen(dy), kernels.Normalized(x, norm.Epsilon)), -1, gain.Shape().Size()))
+	}
+	return norm.Backward(base, x, gain, dy)
 }

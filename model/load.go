@@ -2,7 +2,6 @@ package model
 
 import (
 	"bytes"
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -51,11 +50,7 @@ type Tuning struct {
 	Seed      uint64
 }
 
-const (
-	weightsFile   = "model.safetensors"
-	embeddingName = "model.embed_tokens.weight"
-	outputName    = "lm_head.weight"
-)
+const weightsFile = "model.safetensors"
 
 // Load puts a model on a device, and on those opened with it, a tensor at a time.
 // With a nil tuning every weight is frozen.
@@ -79,6 +74,9 @@ func Load(d *device.Device, source Source, tuning *Tuning) (_ *Model, err error)
 	}
 	l.transformer()
 	l.scalarHead()
+	if l.allWeights() {
+		l.untrained = l.base.besideText()
+	}
 	if err := l.checkAllUsed(); err != nil {
 		return nil, err
 	}
@@ -102,6 +100,8 @@ type loader struct {
 	lent        map[string]*Weight // the weights of Source.Beside, by name
 	loaded      device.Scope
 	openedFiles []*store
+
+	prefix, loraPrefix, outputName string // as these files have them
 }
 
 // allWeights reports whether this is full fine-tuning, as opposed to LoRA or inference.
@@ -114,8 +114,11 @@ func (l *loader) open() (err error) {
 	headDir := l.source.Dir // where a reward head would be
 	if !l.source.Random {
 		l.base = l.openStore(l.source.Dir)
-		l.Config.TiedEmbeddings = l.Config.TiedEmbeddings && !l.hasOwnOutput()
 	}
+	l.prefix = l.base.prefixOf(embeddingName, usualPrefix)
+	l.outputName = l.base.prefixOf(outputName, "") + outputName
+	l.untied = l.Config.TiedEmbeddings && l.hasOwnOutput()
+	l.Config.TiedEmbeddings = l.Config.TiedEmbeddings && !l.untied
 	if l.source.Adapter != "" {
 		if l.loraConfig, err = checkpoints.ReadAdapterConfig(l.source.Adapter); err != nil {
 			return err
@@ -125,6 +128,7 @@ func (l *loader) open() (err error) {
 	} else if l.training {
 		l.loraConfig = checkpoints.AdapterConfig{Rank: l.tuning.LoRARank, Alpha: l.tuning.LoRAAlpha}
 	}
+	l.loraPrefix = l.lora.prefixOf("layers.", peftPrefix+l.Config.described.adapterPrefix)
 	if l.loraConfig.Rank > 0 && !l.allWeights() {
 		base := hub.AtCommit(l.source.Name, l.source.Dir) // since a branch may move
 		l.adapter = &checkpoints.AdapterConfig{Base: base, Rank: l.loraConfig.Rank, Alpha: l.loraConfig.Alpha,
@@ -146,11 +150,11 @@ func (l *loader) open() (err error) {
 // transformers then uses it, whatever tie_word_embeddings says.
 func (l *loader) hasOwnOutput() bool {
 	c := l.Config
-	if !l.base.has(outputName) || c.IsTokenClassifier() {
+	if !l.base.has(l.outputName) || c.HasOwnHead() {
 		return false
 	}
-	output := l.base.read(outputName, c.Vocabulary, c.Width)
-	embedding := l.base.read(embeddingName, c.Vocabulary, c.Width)
+	output := l.base.read(l.outputName, c.Vocabulary, c.Width)
+	embedding := l.base.read(l.prefix+embeddingName, c.Vocabulary, c.Width)
 	return !bytes.Equal(output.To(embedding.DType).Data, embedding.Data)
 }
 
@@ -179,7 +183,8 @@ func (l *loader) close() {
 func (l *loader) checkAllUsed() error {
 	for _, s := range l.openedFiles {
 		for _, name := range s.Names() {
-			redundant := strings.HasSuffix(name, "rotary_emb.inv_freq") || name == outputName && l.Config.TiedEmbeddings
+			redundant := strings.HasSuffix(name, "rotary_emb.inv_freq") || besideText.MatchString(name) ||
+				name == l.outputName && (l.Config.TiedEmbeddings || l.Config.HasOwnHead())
 			if !s.used[name] && !redundant {
 				return input.Errorf("%s holds %q, for which this %s model has no place; check that the weights, the adapter and config.json belong together",
 					s.path, name, l.Config.Family)
@@ -191,48 +196,38 @@ func (l *loader) checkAllUsed() error {
 
 func (l *loader) transformer() {
 	c := l.Config
-	querySize, keySize := c.Heads*c.HeadWidth, c.KeyValueHeads*c.HeadWidth
-	inputBias, outputBias := c.AttentionBias, c.AttentionBias
-	if c.Family == "qwen2" {
-		inputBias, outputBias = true, false
-	}
-	l.embedding = l.matrix(embeddingName, c.Vocabulary, c.Width)
+	l.embedding = l.matrix(l.prefix+embeddingName, c.Vocabulary, c.Width)
 	for index := range c.Layers {
-		prefix := fmt.Sprintf("model.layers.%d.", index)
-		block := layer[*Weight]{
-			attentionNorm: l.vector(prefix+"input_layernorm.weight", c.Width, 1),
-			mlpNorm:       l.vector(prefix+"post_attention_layernorm.weight", c.Width, 1),
-			query:         l.linear(prefix+"self_attn.q_proj", querySize, c.Width, inputBias),
-			key:           l.linear(prefix+"self_attn.k_proj", keySize, c.Width, inputBias),
-			value:         l.linear(prefix+"self_attn.v_proj", keySize, c.Width, inputBias),
-			output:        l.linear(prefix+"self_attn.o_proj", c.Width, querySize, outputBias),
-			gate:          l.linear(prefix+"mlp.gate_proj", c.MLPWidth, c.Width, c.MLPBias),
-			up:            l.linear(prefix+"mlp.up_proj", c.MLPWidth, c.Width, c.MLPBias),
-			down:          l.linear(prefix+"mlp.down_proj", c.Width, c.MLPWidth, c.MLPBias),
+		tensors := c.layerTensors(index)
+		var block layer[*Weight]
+		for i, t := range tensors.smallWeights() {
+			*block.smallWeights()[i] = l.smallWeight(*t)
 		}
-		if c.Family == "qwen3" {
-			block.queryNorm = l.vector(prefix+"self_attn.q_norm.weight", c.HeadWidth, 1)
-			block.keyNorm = l.vector(prefix+"self_attn.k_norm.weight", c.HeadWidth, 1)
+		for i, t := range tensors.linears() {
+			*block.linears()[i] = l.linear(*t)
 		}
 		l.layers = append(l.layers, block)
 		l.spread(list(block.slots())) // now, so that no device ever holds all the full-precision weights
 	}
-	l.norm = l.vector("model.norm.weight", c.Width, 1)
+	l.norm = l.smallWeight(tensor{finalNormName, []int{c.Width}, 1 - c.described.normOffset})
 	l.output = l.embedding
-	if !c.TiedEmbeddings && !c.IsTokenClassifier() {
-		l.output = l.matrix(outputName, c.Vocabulary, c.Width)
+	if !c.TiedEmbeddings && !c.HasOwnHead() {
+		l.output = l.matrix(l.outputName, c.Vocabulary, c.Width)
 	}
 }
 
-func (l *loader) linear(module string, out, in int, biased bool) linear[*Weight] {
-	layer := linear[*Weight]{weight: l.matrix(module+".weight", out, in)}
+func (l *loader) linear(tensors linear[tensor]) (layer linear[*Weight]) {
+	name := tensors.weight.name
+	if name == "" {
+		return layer
+	}
+	out, in := tensors.weight.shape[0], tensors.weight.shape[1]
+	layer.weight = l.matrix(l.prefix+name, out, in)
 	if l.source.Quantize != kernels.Unquantized && !l.allWeights() && !layer.weight.borrowed {
 		l.quantize(layer.weight)
 	}
-	if biased {
-		layer.bias = l.vector(module+".bias", out, 0)
-	}
-	nameA, nameB := loraNames(module)
+	layer.bias = l.smallWeight(tensors.bias)
+	nameA, nameB := l.loraNames(name)
 	rank := l.loraConfig.Rank
 	switch {
 	case l.lora.has(nameA) && l.allWeights():
@@ -240,15 +235,23 @@ func (l *loader) linear(module string, out, in int, biased bool) linear[*Weight]
 	case l.lora.has(nameA):
 		layer.loraA = l.parameter(nameA, l.lora.read(nameA, rank, in), l.training)
 		layer.loraB = l.parameter(nameB, l.lora.read(nameB, out, rank), l.training)
+		l.addTarget(name)
 	case l.lora == nil && l.adapter != nil: // peft's initialization: A uniform, and B zero so that nothing changes yet
 		bound := 1 / math.Sqrt(float64(in))
 		layer.loraA = l.parameter(nameA, fillTensor(func() float64 { return bound * (2*l.random.Float64() - 1) }, rank, in), true)
 		layer.loraB = l.parameter(nameB, constant(0, out, rank), true)
-		if target := module[strings.LastIndex(module, ".")+1:]; !slices.Contains(l.adapter.Targets, target) {
-			l.adapter.Targets = append(l.adapter.Targets, target)
-		}
+		l.addTarget(name)
 	}
 	return layer
+}
+
+// addTarget has the adapter's configuration name a weight's module, unless it does so already.
+func (l *loader) addTarget(weight string) {
+	module := strings.TrimSuffix(weight, ".weight")
+	target := module[strings.LastIndex(module, ".")+1:]
+	if !slices.ContainsFunc(l.adapter.Targets, func(named string) bool { return strings.HasSuffix("."+named, "."+target) }) {
+		l.adapter.Targets = append(l.adapter.Targets, target)
+	}
 }
 
 func (l *loader) quantize(p *Weight) {
@@ -262,8 +265,10 @@ func (l *loader) quantize(p *Weight) {
 	})[0])
 }
 
-func loraNames(module string) (a, b string) {
-	return "base_model.model." + module + ".lora_A.weight", "base_model.model." + module + ".lora_B.weight"
+// loraNames takes a weight's name without its prefix.
+func (l *loader) loraNames(weight string) (a, b string) {
+	module := l.loraPrefix + strings.TrimSuffix(weight, ".weight")
+	return module + ".lora_A.weight", module + ".lora_B.weight"
 }
 
 func (l *loader) matrix(name string, rows, columns int) *Weight {
@@ -274,7 +279,7 @@ func (l *loader) matrix(name string, rows, columns int) *Weight {
 	if l.base != nil {
 		tensor = l.base.read(name, rows, columns)
 	} else {
-		tensor = fillTensor(func() float64 { return l.Config.InitializerRange * l.random.NormFloat64() }, rows, columns)
+		tensor = l.randomTensor(rows, columns)
 	}
 	if l.allWeights() {
 		return l.parameter(name, tensor, true)
@@ -282,14 +287,26 @@ func (l *loader) matrix(name string, rows, columns int) *Weight {
 	return &Weight{Name: name, Value: l.loaded.Keep(l.device.Upload(tensor, l.device.Operand()))}
 }
 
-func (l *loader) vector(name string, size int, initial float64) *Weight {
+// smallWeight stays in full precision. It is nil for a part that the family lacks.
+func (l *loader) smallWeight(t tensor) *Weight {
+	if t.name == "" {
+		return nil
+	}
+	name := l.prefix + t.name
 	if borrowed := l.borrow(name); borrowed != nil {
 		return borrowed
 	}
-	if l.base == nil {
-		return l.parameter(name, constant(initial, size), l.allWeights())
+	switch {
+	case l.base != nil:
+		return l.parameter(name, l.base.read(name, t.shape...), l.allWeights())
+	case len(t.shape) > 1:
+		return l.parameter(name, l.randomTensor(t.shape...), l.allWeights())
 	}
-	return l.parameter(name, l.base.read(name, size), l.allWeights())
+	return l.parameter(name, constant(t.initial, t.shape...), l.allWeights())
+}
+
+func (l *loader) randomTensor(shape ...int) checkpoints.Tensor {
+	return fillTensor(func() float64 { return l.Config.InitializerRange * l.random.NormFloat64() }, shape...)
 }
 
 // parameter uploads a tensor in full precision.

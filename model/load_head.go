@@ -37,21 +37,16 @@ func (l *loader) scalarHead() {
 		if name := "reward.likelihood"; l.head.has(name) {
 			l.scalar.likelihood = l.parameter(name, l.head.read(name, 1), l.training)
 		}
-	case l.Config.IsTokenClassifier():
-		if shape, _ := l.base.Shape("score.weight"); !slices.Equal(shape, []int{2, hiddenSize}) {
-			panic(input.Errorf(`%s: "score.weight" has shape %v; a step reward model has two classes, bad and then good`, l.base.path, shape))
-		}
-		weights := l.base.read("score.weight", 2, hiddenSize).Floats()
-		biases := []float64{0, 0}
-		if l.base.has("score.bias") {
-			biases = l.base.read("score.bias", 2).Floats()
-		}
-		l.differenceHead(weights[hiddenSize:], weights[:hiddenSize], biases[1]-biases[0])
+	case l.Config.HasOwnHead():
+		l.publishedHead()
 	case l.source.Signs != nil:
 		ids := l.device.Ints(l.source.Signs, 2)
 		rows := l.gather(l.output.Value, ids)
 		defer device.Free(ids, rows)
 		weights := rows.Floats()
+		for i := range weights {
+			weights[i] /= l.Config.described.logitDivisor
+		}
 		l.differenceHead(weights[:hiddenSize], weights[hiddenSize:], 0)
 	case l.tuning.Head != NoHead:
 		values := l.tuning.Head == ValueHead
@@ -67,6 +62,41 @@ func (l *loader) scalarHead() {
 		if l.tuning.Head == LikelihoodHead {
 			l.scalar.likelihood = l.parameter("reward.likelihood", constant(1, 1), true)
 		}
+	}
+}
+
+// The last layers of published heads, where they are not "score".
+const (
+	skyworkHead  = "v_head.summary"
+	twoLayerHead = "score.2"
+)
+
+// publishedHead reads one logit, or two of which the second is the good class.
+func (l *loader) publishedHead() {
+	hiddenSize := l.Config.Width
+	module := "score"
+	for _, other := range []string{skyworkHead, twoLayerHead} {
+		if l.base.has(other + ".weight") {
+			module = other
+		}
+	}
+	classes := 2
+	shape, found := l.base.Shape(module + ".weight")
+	if slices.Equal(shape, []int{1, hiddenSize}) && !l.Config.IsTokenClassifier() {
+		classes = 1
+	} else if found && !slices.Equal(shape, []int{2, hiddenSize}) {
+		panic(input.Errorf(`%s: "%s.weight" has shape %v; a reward model has two classes, bad and then good`, l.base.path, module, shape))
+	}
+	// One logit counts against a bad class whose logit is 0.
+	weights := append(make([]float64, (2-classes)*hiddenSize), l.base.read(module+".weight", classes, hiddenSize).Floats()...)
+	biases := make([]float64, 2)
+	if l.base.has(module + ".bias") {
+		copy(biases[2-classes:], l.base.read(module+".bias", classes).Floats())
+	}
+	l.differenceHead(weights[hiddenSize:], weights[:hiddenSize], biases[1]-biases[0])
+	if module == twoLayerHead {
+		l.scalar.hidden.weight = l.parameter("score.0.weight", l.base.read("score.0.weight", hiddenSize, hiddenSize), false)
+		l.scalar.hidden.bias = l.parameter("score.0.bias", l.base.read("score.0.bias", hiddenSize), false)
 	}
 }
 

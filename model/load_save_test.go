@@ -38,7 +38,10 @@ func TestLlama3RoPEScalingComesFromTheConfiguration(t *testing.T) {
 }
 
 func TestAnUnsupportedConfigurationIsRefusedByField(t *testing.T) {
-	for _, fields := range []string{`"model_type": "gpt2"`, `"rope_scaling": {"rope_type": "yarn"}`, `"rope_scaling": {"type": "dynamic", "factor": 2}`,
+	for _, fields := range []string{`"model_type": "gpt2"`, `"rope_scaling": {"rope_type": "proportional"}`, `"rope_scaling": {"type": "dynamic"}`,
+		`"rope_scaling": {"rope_type": "longrope"}`, `"rope_scaling": {"full_attention": {"rope_theta": 9}}`,
+		`"num_local_experts": 4, "model_type": "granitemoehybrid"`, `"layer_types": ["mamba"], "model_type": "granitemoehybrid", "num_local_experts": 0`,
+		`"final_logit_softcapping": 30, "model_type": "gemma3_text", "num_key_value_heads": 1`,
 		`"hidden_act": "gelu"`, `"layer_types": ["linear_attention"], "model_type": "qwen3"`,
 		`"partial_rotary_factor": 0.5`, `"rope_scaling": {"partial_rotary_factor": 0.5, "type": "default"}`, `"is_causal": false`,
 		`"attn_logit_softcapping": 50`, `"no_rope_layers": [1]`, `"residual_multiplier": 0.2`, `"use_something_new": true`,
@@ -64,26 +67,6 @@ func TestWeightsThatDoNotFitTheConfigurationAreRefused(t *testing.T) {
 		require.NoError(t, os.WriteFile(path, []byte(strings.Replace(string(text), edit[0], edit[1], 1)), 0o644))
 		_, err = model.Load(testmodel.Device(t, device.F32), source, nil)
 		assert.ErrorContains(t, err, message)
-	}
-}
-
-func TestASavedAdapterAndItsMergeGiveTheTrainedModelsResults(t *testing.T) {
-	for _, family := range []string{"llama", "qwen3"} { // with tied embeddings, and without
-		source := testmodel.Source(t, family)
-		trained := testmodel.Load(t, device.F32, source, &model.Tuning{LoRARank: 2, LoRAAlpha: 3})
-		testmodel.Perturb(trained, 0.1)
-		source.Adapter = t.TempDir()
-		require.NoError(t, trained.Save(source.Adapter))
-		merged := model.Source{Dir: t.TempDir()}
-		lost, err := model.Export(trained.Device(), source, merged.Dir, checkpoints.F32)
-		require.NoError(t, err)
-		assert.Zero(t, lost)
-
-		wanted := evaluate(t, trained, forkedRows()[0])[0].LogProbs
-		for _, m := range []*model.Model{testmodel.Load(t, device.F32, source, nil), testmodel.Load(t, device.F32, merged, nil),
-			testmodel.Load(t, device.F32, source, &model.Tuning{})} {
-			assert.InDeltaSlice(t, wanted, evaluate(t, m, forkedRows()[0])[0].LogProbs, 1e-4)
-		}
 	}
 }
 

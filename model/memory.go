@@ -32,7 +32,19 @@ func (n Needs) Total() int64 { return int64(n.Weights + n.State + n.Activations 
 
 // Matrices counts the weights of all the layers' matrices, and those of one embedding.
 func (c Config) Matrices() (layers, embedding float64) {
-	return float64(c.Layers * c.Width * (2*(c.Heads+c.KeyValueHeads)*c.HeadWidth + 3*c.MLPWidth)), float64(c.Width * c.Vocabulary)
+	return c.sumOverMatrices(func(out, in int) int { return out * in }), float64(c.Width * c.Vocabulary)
+}
+
+func (c Config) sumOverMatrices(count func(out, in int) int) (sum float64) {
+	for index := range c.Layers {
+		tensors := c.layerTensors(index)
+		for _, projection := range tensors.linears() {
+			if shape := projection.weight.shape; shape != nil {
+				sum += float64(count(shape[0], shape[1]))
+			}
+		}
+	}
+	return sum
 }
 
 // Needs estimates memory from the configuration alone, for a device of d's kind and precision.
@@ -49,7 +61,7 @@ func (c Config) Needs(d *device.Device, w Work) (n Needs) {
 	}
 
 	// The number of trained weights, and the bytes of each in the copy that the passes use.
-	trained := float64(c.Layers * w.LoRARank * (7*c.Width + 2*(c.Heads+c.KeyValueHeads)*c.HeadWidth + 3*c.MLPWidth))
+	trained := c.sumOverMatrices(func(out, in int) int { return w.LoRARank * (out + in) })
 	working := floatBytes
 	if w.Trains && w.LoRARank == 0 {
 		n.Weights = 0 // none is frozen, so State counts them all
@@ -79,7 +91,10 @@ func (c Config) activations(d *device.Device, w Work) (bytes float64) {
 	operandBytes, floatBytes := float64(d.Operand().Size()), float64(d.Float().Size())
 	tokens := float64(bucket(d, w.Tokens))
 	hiddenSize, layers := float64(c.Width), float64(c.Layers)
-	oneLayer := tokens * (2*hiddenSize*floatBytes + float64(2*(c.Heads+c.KeyValueHeads)*c.HeadWidth+2*c.MLPWidth)*operandBytes) // see the type activations
+	oneLayer := 0.0 // on average
+	for index := range c.Layers {
+		oneLayer += tokens * c.savedPerToken(d, index) / layers
+	}
 	switch {
 	case !w.Trains:
 		bytes = 2 * oneLayer
@@ -103,6 +118,32 @@ func (c Config) activations(d *device.Device, w Work) (bytes float64) {
 		bytes += max(embedding, matrices/layers) * operandBytes
 	}
 	return bytes
+}
+
+// savedPerToken is the bytes of a layer's activations.
+func (c Config) savedPerToken(d *device.Device, index int) float64 {
+	a := c.architecture()
+	floats := 2 * c.Width
+	operands := 2 * c.MLPWidth
+	if a.modules.mlpOutputNorm != "" {
+		operands += 2 * c.Width
+	}
+	queries, keys := c.Heads*c.HeadWidth, c.KeyValueHeads*c.HeadWidth
+	if a.layers[index].deltaNet {
+		operands += 2*a.deltaNet.channels() + 2*a.deltaNet.values()
+		if !kernels.NeedsChunks(d) {
+			floats += a.deltaNet.values()
+		}
+	} else {
+		operands += 2 * (queries + keys)
+		if a.modules.queryNorm != "" {
+			operands += queries + keys
+		}
+		if a.gatedAttention {
+			operands += queries
+		}
+	}
+	return float64(floats*d.Float().Size() + operands*d.Operand().Size())
 }
 
 // backwardLayers is the temporaries of a layer's backward pass, in units of what its forward pass keeps.

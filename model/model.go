@@ -1,5 +1,5 @@
-// Package model is a decoder-only transformer of the Llama, Mistral, Qwen2 or Qwen3 family, with
-// LoRA adapters and a head for step rewards or values.
+// Package model is a decoder-only transformer, with LoRA adapters and a head for step rewards or values.
+// Each family of models, such as Llama, Qwen or Gemma, has a small file family_NAME.go.
 //
 // [Load] puts a [Source] on a device, and a [Tuning] says which weights are trained. Then [Model.Evaluate]
 // gives log-probabilities and step logits, [Model.Backpropagate] accumulates a loss's gradients, and
@@ -41,6 +41,9 @@ type Model struct {
 	norm      *Weight
 	output    *Weight     // embedding itself, when the two are tied
 	scalar    *scalarHead // nil in a plain policy
+
+	untied    bool                // the configuration ties the embeddings, and the weights say otherwise
+	untrained []checkpoints.Entry // the base's tensors that text does not pass through, which a whole model is saved with
 }
 
 // Weight is one array of weights.
@@ -103,7 +106,7 @@ func (m *Model) withWeights(replace func(*Weight) *Weight) *Model {
 	}
 	if m.scalar != nil {
 		other.scalar = new(*m.scalar)
-		slots = append(slots, &other.scalar.weight, &other.scalar.bias, &other.scalar.likelihood)
+		slots = append(slots, &other.scalar.weight, &other.scalar.bias, &other.scalar.likelihood, &other.scalar.hidden.weight, &other.scalar.hidden.bias)
 	}
 	for _, slot := range slots {
 		if *slot != nil {

@@ -57,22 +57,6 @@ func evaluate(t *testing.T, m *model.Model, rows ...data.Sequence) []model.Outpu
 	return outputs
 }
 
-func TestEveryWeightsGradientMatchesFiniteDifferences(t *testing.T) {
-	for family := range testmodel.Families {
-		for name, rank := range map[string]int{"all weights": 0, "LoRA": 2} {
-			t.Run(family+"/"+name, func(t *testing.T) {
-				m := testmodel.Load(t, device.F64, testmodel.Source(t, family), &model.Tuning{LoRARank: rank, LoRAAlpha: 3, Head: model.LikelihoodHead})
-				testmodel.Perturb(m, 0.1)
-				backpropagate(t, m, forkedRows(), 0)
-				testmodel.CheckGradient(t, m, func() float64 {
-					value, _ := probe(evaluate(t, m, forkedRows()...), 0)
-					return value
-				})
-			})
-		}
-	}
-}
-
 func TestATreeGivesTheLossAndGradientOfItsSeparateRows(t *testing.T) {
 	// Long enough for several blocks of queries and several chunks of logits.
 	random := rand.New(rand.NewPCG(3, 4))
@@ -124,12 +108,7 @@ func TestBF16GradientsPointWhereFloat64OnesDo(t *testing.T) {
 			backpropagate(t, m, forkedRows(), 0)
 			gradients = append(gradients, testmodel.TakeGradient(m))
 		}
-		var size, distance float64
-		for i, exact := range gradients[0] {
-			size = math.Hypot(size, exact)
-			distance = math.Hypot(distance, exact-gradients[1][i])
-		}
-		assert.Less(t, distance/size, 0.06)
+		assert.Less(t, relativeDistance(gradients[0], gradients[1]), 0.06)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"fullstep/data"
 	"fullstep/device"
+	"fullstep/internal/input"
 	"fullstep/kernels"
 )
 
@@ -51,41 +52,57 @@ func idsOf(rows []data.Sequence) (ids [][]int32) {
 // pass is one tree on its way through the layers.
 type pass struct {
 	*Model
-	scope  device.Scope
-	tree   data.Tree
-	tokens *device.Buffer
-	layout layout[*device.Buffer]
-	saved  []activations[*device.Buffer]
+	scope   device.Scope
+	tree    data.Tree
+	tokens  *device.Buffer
+	lengths *device.Buffer // of each token's sequence, if RoPE depends on it
+	tables  tables[*device.Buffer]
+	layout  layout[*device.Buffer]
+	saved   []activations[*device.Buffer]
 }
 
-// layout is what every layer needs of the tree.
-type layout[T any] struct{ cos, sin, depths, ends T }
-
-func (l *layout[T]) slots() []*T { return []*T{&l.cos, &l.sin, &l.depths, &l.ends} }
-
 func (m *Model) newPass(rows [][]int32) *pass {
-	p := &pass{Model: m, tree: data.NewTree(rows)}
-	size := bucket(m.device, len(p.tree.Tokens))
-	ends := slices.Clone(p.tree.Ends)
-	for len(ends) < size {
-		ends = append(ends, int32(len(ends)+1)) // padding is roots with no children
+	tree, lengths := m.Config.described.rotaries.byLength().newTree(rows, 0)
+	return m.passOver(tree, lengths, nil)
+}
+
+// passOver uploads a tree. DeltaNet layers give their states at promptEnds, which may be nil.
+func (m *Model) passOver(tree data.Tree, lengths, promptEnds []int32) *pass {
+	if err := m.checkIDs(tree.Tokens); err != nil {
+		panic(err)
 	}
-	p.tokens = p.scope.Keep(m.device.Ints(pad(p.tree.Tokens, size), size))
-	p.layout.depths = p.scope.Keep(m.device.Ints(pad(p.tree.Depths, size), size))
-	p.layout.ends = p.scope.Keep(m.device.Ints(ends, size))
+	p := &pass{Model: m, tree: tree}
+	size := bucket(m.device, len(tree.Tokens))
+	p.tokens = p.scope.Keep(m.device.Ints(pad(tree.Tokens, size), size))
+	if m.Config.described.rotaries.byLength().usualLength > 0 {
+		p.lengths = p.scope.Keep(m.device.Ints(pad(lengths, size), size))
+	}
+	p.layout = m.uploadLayout(tree, size, promptEnds)
+	p.scope.KeepAll(list(p.layout.slots()))
 	return p
+}
+
+// checkIDs is needed because a text model's tokenizer may have a token for images, as Gemma's does.
+func (m *Model) checkIDs(ids []int32) error {
+	if len(ids) > 0 && int(slices.Max(ids)) >= m.Config.Vocabulary {
+		return input.Errorf("a text has the token of id %d, and the model knows only %d ids; remove that token from it", slices.Max(ids), m.Config.Vocabulary)
+	}
+	return nil
 }
 
 // embed gives the tokens' embeddings, and computes RoPE's tables.
 func (p *pass) embed() (hiddenState *device.Buffer) {
-	rotary := p.rotary()
-	inputs := []*device.Buffer{p.embedding.Value, p.tokens, p.layout.depths}
-	results := p.device.Run(device.Name{Program: "embed", Settings: rotary}, inputs, func(in []*graph.Node) []*graph.Node {
-		rotation := rotary.at(in[2])
-		return []*graph.Node{kernels.TakeRows(in[0], in[1]), rotation.Cos, rotation.Sin}
+	rotaries := p.Config.described.rotaries
+	settings := struct {
+		rotaries string
+		scale    float64
+	}{rotaries.name, p.Config.embeddingScale()}
+	inputs := []*device.Buffer{p.embedding.Value, p.tokens, p.layout.depths, p.lengths}
+	results := p.device.Run(device.Name{Program: "embed", Settings: settings}, inputs, func(in []*graph.Node) []*graph.Node {
+		tables := rotaries.at(in[2], in[3])
+		return append(list(tables.slots()), kernels.TakeScaledRows(in[0], in[1], settings.scale))
 	})
-	fill(p.scope.KeepAll(results), &hiddenState, &p.layout.cos, &p.layout.sin)
-	return hiddenState
+	return fill(p.scope.KeepAll(results), p.tables.slots()...)[0]
 }
 
 // compilesEveryOperation is true on a CPU without kernels, where a layer takes seconds to compile.
@@ -148,15 +165,8 @@ func (p *pass) backward(dHidden *device.Buffer) {
 		device.Free(append(list(saved.slots()), dOutput)...)
 	}
 	if p.embedding.Gradient != nil {
-		p.scatterAdd(p.embedding.Gradient, p.tokens, dHidden)
+		p.scatterAdd(p.embedding.Gradient, p.tokens, dHidden, p.Config.embeddingScale())
 	}
-}
-
-// newBlock reads a layer's weights and the tree's layout from the front of a program's inputs.
-func newBlock(settings layerSettings, inputs []*graph.Node) (b *block, tree kernels.Tree, rest []*graph.Node) {
-	b = &block{settings: settings}
-	rest = fill(inputs, append(b.weights.slots(), &b.rotation.Cos, &b.rotation.Sin, &tree.Depths, &tree.Ends)...)
-	return b, tree, rest
 }
 
 func (p *pass) forwardLayer(index int, hiddenState *device.Buffer, save bool) (output *device.Buffer, saved activations[*device.Buffer]) {
@@ -165,10 +175,10 @@ func (p *pass) forwardLayer(index int, hiddenState *device.Buffer, save bool) (o
 	if save {
 		name.Program = "layer_saving"
 	}
-	inputs := slices.Concat(Values(list(p.layers[index].slots())), list(p.layout.slots()), []*device.Buffer{hiddenState})
+	inputs := slices.Concat(Values(list(p.layers[index].slots())), p.layoutFor(index), []*device.Buffer{hiddenState})
 	results := p.scope.KeepAll(p.device.Run(name, inputs, func(inputs []*graph.Node) []*graph.Node {
 		b, tree, rest := newBlock(settings, inputs)
-		output := b.forward(rest[0], b.overTree(tree))
+		output := b.forward(rest[0], tree)
 		if !save {
 			b.saved = activations[*graph.Node]{}
 		}
@@ -181,7 +191,7 @@ func (p *pass) forwardLayer(index int, hiddenState *device.Buffer, save bool) (o
 func (p *pass) backwardLayer(index int, saved activations[*device.Buffer], dOutput *device.Buffer) *device.Buffer {
 	settings := p.layerSettings(index)
 	parameters := list(p.layers[index].slots())
-	inputs := slices.Concat(Values(parameters), list(p.layout.slots()), list(saved.slots()), []*device.Buffer{dOutput})
+	inputs := slices.Concat(Values(parameters), p.layoutFor(index), list(saved.slots()), []*device.Buffer{dOutput})
 	name := device.Name{Program: "layer_backward", Settings: settings}
 	return p.scope.Keep(p.device.Update(name, Gradients(parameters), inputs, func(state, inputs []*graph.Node) []*graph.Node {
 		b, tree, rest := newBlock(settings, inputs)
@@ -201,10 +211,13 @@ func (m *Model) gather(matrix, indexes *device.Buffer) *device.Buffer {
 	})[0]
 }
 
-// scatterAdd is gather's backward pass: it adds rows to a matrix in place.
-func (m *Model) scatterAdd(matrix, indexes, rows *device.Buffer) {
-	m.device.Update(device.Name{Program: "scatter_add"}, []*device.Buffer{matrix}, []*device.Buffer{indexes, rows},
+// scatterAdd is gather's backward pass: it adds scale times rows to a matrix in place.
+func (m *Model) scatterAdd(matrix, indexes, rows *device.Buffer, scale float64) {
+	m.device.Update(device.Name{Program: "scatter_add", Settings: scale}, []*device.Buffer{matrix}, []*device.Buffer{indexes, rows},
 		func(state, in []*graph.Node) []*graph.Node {
+			if scale != 1 {
+				in[1] = graph.MulScalar(in[1], scale)
+			}
 			state[0] = kernels.AddRows(state[0], in[0], in[1])
 			return nil
 		})

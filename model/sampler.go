@@ -18,7 +18,8 @@ type sampler struct {
 	lanes    int       // the most rows that can share a prompt
 	cache    cache
 
-	decodeLayers []layer[*device.Buffer]
+	decodeLayers [][]*device.Buffer // each layer's slots
+	parts        []decodePart
 	queued       queuedStep
 }
 
@@ -26,6 +27,10 @@ type prompt struct {
 	Request
 	results        []Completion // of all its samples, whichever sampler generates them
 	started, ended int          // counts of samples
+
+	// See generateAcross.
+	pauses  bool    // a sample that reaches the limit has not finished
+	written []int32 // the end of the prompt, which is the start of the sample
 }
 
 // cached is the part of a prompt that its samples share. Each feeds the last token itself, and so
@@ -40,10 +45,10 @@ type sample struct {
 }
 
 // newSampler takes its share of the rows and of the free bytes, if it is one of several on its device.
-func (m *Model) newSampler(prompts []*prompt, layers []layer[*device.Buffer], settings Generation, samplers int, free int64) *sampler {
+func (m *Model) newSampler(prompts []*prompt, layers [][]*device.Buffer, settings Generation, samplers int, free int64) *sampler {
 	size := m.sizeBatch(prompts, settings, samplers, free)
 	return &sampler{
-		Model: m, decodeLayers: layers, settings: settings, waiting: prompts,
+		Model: m, decodeLayers: layers, parts: m.decodeParts(), settings: settings, waiting: prompts,
 		slots: make([]*prompt, size.slots), rows: make([]*sample, size.rows), lanes: size.lanes,
 		cache: m.newCache(size.slots, size.promptColumns, size.rows, size.columns),
 	}
@@ -129,13 +134,14 @@ func (s *sampler) admit() {
 }
 
 func (s *sampler) startWaitingSamples() {
-	for _, p := range s.slots {
+	for slot, p := range s.slots {
 		for p != nil && p.started < p.Samples {
 			row := slices.Index(s.rows, nil)
 			if row < 0 {
 				return
 			}
 			s.rows[row] = &sample{prompt: p, index: p.started, random: rand.New(rand.NewPCG(p.Seed, mix(uint64(p.started))))}
+			s.cache.fork(slot, row)
 			p.started++
 		}
 	}
@@ -154,7 +160,11 @@ func (s *sampler) advance(row int, token int32) {
 		sample.ids = append(sample.ids, token)
 	}
 	p := sample.prompt
-	stopped := end != nil || s.settings.Stop != nil && s.settings.Stop(sample.ids)
+	whole := sample.ids
+	if p.written != nil {
+		whole = slices.Concat(p.written, whole)
+	}
+	stopped := end != nil || s.settings.Stop != nil && s.settings.Stop(whole)
 	if !stopped && len(sample.ids) < s.settings.MaxNewTokens && len(sample.ids) != p.Limit {
 		return
 	}
@@ -164,7 +174,7 @@ func (s *sampler) advance(row int, token int32) {
 	if p.ended == p.Samples {
 		s.slots[slices.Index(s.slots, p)] = nil
 	}
-	if s.settings.OnFinish != nil {
+	if s.settings.OnFinish != nil && (stopped || !p.pauses) {
 		s.settings.OnFinish()
 	}
 }

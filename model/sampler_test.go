@@ -37,36 +37,31 @@ func nextLogProbs(t *testing.T, m *model.Model, context []int32) (logProbs []flo
 	return logProbs
 }
 
-func TestGreedyDecodingFollowsTheTrainingPass(t *testing.T) {
-	for family := range testmodel.Families {
-		t.Run(family, func(t *testing.T) {
-			m := testmodel.Load(t, device.F32, testmodel.Source(t, family), &model.Tuning{LoRARank: 2, LoRAAlpha: 4})
-			testmodel.Perturb(m, 0.1)
-			requests := []model.Request{{Prompt: []int32{1, 2, 3, 4, 5, 6, 7}, Samples: 1}, {Prompt: []int32{9}, Samples: 1}}
-			settings := model.Generation{MaxNewTokens: 12}
-			completions := generate(t, m, settings, requests...)
-			for i, request := range requests {
-				ids := slices.Clone(request.Prompt)
-				for range settings.MaxNewTokens {
-					logProbs := nextLogProbs(t, m, ids)
-					ids = append(ids, int32(slices.Index(logProbs, slices.Max(logProbs))))
-				}
-				assert.Equal(t, model.Completion{IDs: ids[len(request.Prompt):], CutOff: true}, completions[i][0])
-			}
-			testmodel.WithoutKernels(t, m.Device())
-			assert.Equal(t, completions, generate(t, m, settings, requests...))
-		})
+func TestGreedyDecodingWithAnAdapterFollowsTheTrainingPass(t *testing.T) {
+	m := testmodel.Load(t, device.F32, testmodel.Source(t, "qwen2"), &model.Tuning{LoRARank: 2, LoRAAlpha: 4})
+	testmodel.Perturb(m, 0.1)
+	requests := []model.Request{{Prompt: []int32{1, 2, 3, 4, 5, 6, 7}, Samples: 1}, {Prompt: []int32{9}, Samples: 1}}
+	settings := model.Generation{MaxNewTokens: 12}
+	completions := generate(t, m, settings, requests...)
+	for i, request := range requests {
+		ids := slices.Clone(request.Prompt)
+		for range settings.MaxNewTokens {
+			logProbs := nextLogProbs(t, m, ids)
+			ids = append(ids, int32(slices.Index(logProbs, slices.Max(logProbs))))
+		}
+		assert.Equal(t, model.Completion{IDs: ids[len(request.Prompt):], CutOff: true}, completions[i][0])
 	}
 }
 
 func TestContinuousBatchingGivesEachSampleWhatItWouldGetAlone(t *testing.T) {
-	m := testmodel.Load(t, device.F64, testmodel.Source(t, "llama"), nil)
-	random := rand.New(rand.NewPCG(7, 8))
+	m := testmodel.Load(t, device.F64, testmodel.Source(t, "qwen3.5"), nil) // which has both kinds of cache
+	random := rand.New(rand.NewPCG(7, 9))
 	var requests []model.Request
 	for i, samples := range []int{3, 20, 1, 5, 2, 4, 6, 3} {
 		requests = append(requests, model.Request{Prompt: testmodel.RandomIDs(random, 1+random.IntN(30)), Samples: samples, Seed: uint64(i)})
 	}
-	settings := model.Generation{Sampling: kernels.Sampling{Temperature: 3}, MaxNewTokens: 160, StopIDs: []int32{3}, Rows: 16}
+	settings := model.Generation{Sampling: kernels.Sampling{Temperature: 3}, MaxNewTokens: 160, Rows: 16}
+	settings.Stop = func(ids []int32) bool { return ids[len(ids)-1] == 3 && ids[0] > 2 } // so that a few run to the limit
 	alive := pjrt.BuffersAlive()
 	together := generate(t, m, settings, requests...)
 	assert.Equal(t, alive, pjrt.BuffersAlive())
@@ -76,8 +71,7 @@ func TestContinuousBatchingGivesEachSampleWhatItWouldGetAlone(t *testing.T) {
 	for i, request := range requests {
 		assert.Equal(t, generate(t, m, settings, request)[0], together[i])
 		for _, completion := range together[i] {
-			assert.NotContains(t, completion.IDs, int32(3))
-			assert.Equal(t, len(completion.IDs) == 160, completion.CutOff)
+			assert.Equal(t, !settings.Stop(completion.IDs), completion.CutOff)
 			longest = max(longest, len(completion.IDs))
 		}
 	}

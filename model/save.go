@@ -2,6 +2,7 @@ package model
 
 import (
 	"encoding/json"
+	"maps"
 	"path/filepath"
 	"slices"
 
@@ -17,6 +18,9 @@ func (m *Model) Save(dir string) error {
 		var entries []checkpoints.Entry
 		for _, p := range parameters {
 			entries = append(entries, p.Master.Entry(p.Name))
+		}
+		if file == weightsFile {
+			entries = append(entries, m.untrained...)
 		}
 		if err := checkpoints.Write(filepath.Join(dir, file), entries); err != nil {
 			return err
@@ -56,9 +60,15 @@ func (m *Model) writeConfig(dir string, dtype checkpoints.DType) error {
 	if dtype == checkpoints.BF16 {
 		name = json.RawMessage(`"bfloat16"`)
 	}
-	config["dtype"], config["torch_dtype"] = name, name
-	if string(config["tie_word_embeddings"]) == "true" && !m.Config.TiedEmbeddings { // the weights said otherwise
-		config["tie_word_embeddings"] = json.RawMessage("false")
+	changes := map[string]json.RawMessage{"dtype": name, "torch_dtype": name}
+	if m.untied {
+		changes["tie_word_embeddings"] = json.RawMessage("false")
+	}
+	maps.Copy(config, changes)
+	var text map[string]json.RawMessage
+	if json.Unmarshal(config["text_config"], &text) == nil && text != nil {
+		maps.Copy(text, changes)
+		config["text_config"], _ = json.Marshal(text) // it is all JSON already
 	}
 	return disk.WriteJSON(filepath.Join(dir, ConfigFile), config)
 }

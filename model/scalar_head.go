@@ -22,9 +22,13 @@ type scalarHead struct {
 	weight, bias *Weight
 	likelihood   *Weight // nil in a plain head
 	values       bool
+
+	hidden linear[*Weight] // a published head may first take the hidden state through this and a ReLU; it is never trained
 }
 
-func (s *scalarHead) parameters() []*Weight { return []*Weight{s.weight, s.bias, s.likelihood} }
+func (s *scalarHead) parameters() []*Weight {
+	return []*Weight{s.weight, s.bias, s.likelihood, s.hidden.weight, s.hidden.bias}
+}
 
 // needsLogProbs is true also of a model with no such head.
 func (s *scalarHead) needsLogProbs() bool { return s == nil || s.values || s.likelihood != nil }
@@ -62,9 +66,17 @@ type readings struct {
 
 // scalars is the head's formula. It takes the head's parameters, the final norm's gain, the hidden states [readings, hidden size]
 // and the log-probabilities so far [readings].
-func scalars(in []*Node, epsilon float64) *Node {
-	weight, bias, likelihood, gain, states, soFar := in[0], in[1], in[2], in[3], in[4], in[5]
-	numbers := Add(ReduceSum(Mul(kernels.Normalized(states, epsilon), Mul(InsertAxes(gain, 0), weight)), 1), bias)
+func scalars(in []*Node, norm kernels.Norm) *Node {
+	var weight, bias, likelihood, hiddenWeight, hiddenBias, gain, states, soFar *Node
+	fill(in, &weight, &bias, &likelihood, &hiddenWeight, &hiddenBias, &gain, &states, &soFar)
+	features := kernels.Normalized(states, norm.Epsilon)
+	gain = InsertAxes(norm.Gain(gain), 0)
+	if hiddenWeight == nil {
+		weight = Mul(gain, weight)
+	} else {
+		features = MaxScalar(Add(Einsum("ti,oi->to", Mul(features, gain), hiddenWeight), InsertAxes(hiddenBias, 0)), 0)
+	}
+	numbers := Add(ReduceSum(Mul(features, weight), 1), bias)
 	if likelihood != nil {
 		numbers = Add(numbers, Mul(likelihood, soFar))
 	}
@@ -81,12 +93,12 @@ func (h *head) readScalars() {
 		soFar = append(soFar, h.logProbsSoFar(r)...)
 	}
 	size := bucket(h.device, powerOfTwo(len(nodes))) // few sizes, since the program is quick to run and slow to compile
-	epsilon := h.Config.NormEpsilon
+	norm := h.Config.norm()
 	h.readings.nodes = h.scope.Keep(h.device.Ints(pad(nodes, size), size))
 	h.readings.inputs = append(Values(h.scalar.parameters()), h.norm.Value,
 		h.scope.Keep(h.gather(h.hiddenState, h.readings.nodes)), h.scope.Keep(h.device.Floats(pad(soFar, size), size)))
-	numbers := h.scope.Keep(h.device.Run(device.Name{Program: "scalars", Settings: epsilon}, h.readings.inputs, func(in []*Node) []*Node {
-		return []*Node{scalars(in, epsilon)}
+	numbers := h.scope.Keep(h.device.Run(device.Name{Program: "scalars", Settings: norm}, h.readings.inputs, func(in []*Node) []*Node {
+		return []*Node{scalars(in, norm)}
 	})[0]).Floats()
 	for r, row := range h.rows {
 		count := len(h.scalar.places(row))
@@ -121,12 +133,12 @@ func (h *head) readScalarsBackward(gradients []Output, dHidden *device.Buffer, d
 		dNumbers = append(dNumbers, pad(*h.scalar.field(&gradients[r]), len(h.scalar.places(row)))...)
 	}
 	size := h.readings.nodes.Shape().Size()
-	epsilon := h.Config.NormEpsilon
+	norm := h.Config.norm()
 	inputs := append([]*device.Buffer{h.scope.Keep(h.device.Floats(pad(dNumbers, size), size))}, h.readings.inputs...)
 	sums := Gradients(append(h.scalar.parameters(), h.norm))
-	results := h.scope.KeepAll(h.device.Update(device.Name{Program: "scalars_backward", Settings: epsilon}, sums, inputs, func(sums, in []*Node) []*Node {
+	results := h.scope.KeepAll(h.device.Update(device.Name{Program: "scalars_backward", Settings: norm}, sums, inputs, func(sums, in []*Node) []*Node {
 		dNumbers, arguments := in[0], in[1:]
-		weightedSum := ReduceAllSum(Mul(scalars(arguments, epsilon), dNumbers))
+		weightedSum := ReduceAllSum(Mul(scalars(arguments, norm), dNumbers))
 		for i := range sums {
 			if sums[i] != nil {
 				sums[i] = Add(sums[i], Gradient(weightedSum, arguments[i])[0])
@@ -134,7 +146,7 @@ func (h *head) readScalarsBackward(gradients []Output, dHidden *device.Buffer, d
 		}
 		return Gradient(weightedSum, arguments[len(sums):]...)
 	}))
-	h.scatterAdd(dHidden, h.readings.nodes, results[0])
+	h.scatterAdd(dHidden, h.readings.nodes, results[0], 1)
 	if h.scalar.likelihood == nil {
 		return
 	}

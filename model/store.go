@@ -48,6 +48,32 @@ func (s *store) read(name string, shape ...int) checkpoints.Tensor {
 	return tensor
 }
 
+// besideText describes the tensors that text does not pass through. Each opens the file again when it is needed.
+func (s *store) besideText() (entries []checkpoints.Entry) {
+	if s == nil {
+		return nil
+	}
+	for _, name := range s.Names() {
+		if !besideText.MatchString(name) {
+			continue
+		}
+		shape, _ := s.Shape(name)
+		entries = append(entries, checkpoints.Entry{Name: name, DType: checkpoints.F32, Shape: shape, Load: func() (checkpoints.Tensor, error) {
+			reader, err := checkpoints.Open(s.path)
+			if err != nil {
+				return checkpoints.Tensor{}, err
+			}
+			defer func() { _ = reader.Close() }() // only read from
+			tensor, err := reader.Read(name)
+			if err != nil {
+				return tensor, err
+			}
+			return tensor.To(checkpoints.F32), nil
+		}})
+	}
+	return entries
+}
+
 func (s *store) copyTo(path string) error {
 	var entries []checkpoints.Entry
 	for _, name := range s.Names() {

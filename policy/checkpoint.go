@@ -87,7 +87,7 @@ func ReadCheckpoint(files model.Source, prompting Prompting) (*Checkpoint, error
 	if c.Encoder, err = newEncoder(folderOf("tokenizer.json"), files.Dir, c.Format); err != nil {
 		return nil, err
 	}
-	if c.Encoder.VocabSize() > config.Vocabulary {
+	if !c.Encoder.WritesTextWithin(config.Vocabulary) {
 		return nil, input.Errorf(`%s: the tokenizer has %d ids but "vocab_size" is %d; check that the files belong together`,
 			files.Dir, c.Encoder.VocabSize(), config.Vocabulary)
 	}
@@ -189,7 +189,7 @@ func (c *Checkpoint) IsRewardModel() bool { return c.Reward != nil || c.HasRewar
 
 // HasRewardHead reports whether the model has a scalar head for steps.
 func (c *Checkpoint) HasRewardHead() bool {
-	return c.Config.IsTokenClassifier() || disk.Exists(filepath.Join(c.ownDir(), model.RewardHeadFile))
+	return c.Config.HasOwnHead() || disk.Exists(filepath.Join(c.ownDir(), model.RewardHeadFile))
 }
 
 // ownDir is the adapter's folder if there is one, and else the base's.

@@ -21,7 +21,7 @@ type Kind struct {
 	HasReference bool // it is read beside the model that it started from
 
 	datasets  func(design *Design, in TrainingInput) ([]Dataset, error)
-	newReader func(checkpoint *policy.Checkpoint, stepMarker string) reader
+	newReader func(checkpoint *policy.Checkpoint) reader
 }
 
 // Kinds lists the kinds of reward model. The first is the default.

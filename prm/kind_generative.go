@@ -33,7 +33,7 @@ func generativeKind() Kind {
 		Help:        "writes a rationale and then a label for each step",
 		ScoresSteps: true,
 		datasets:    generativeDatasets,
-		newReader:   func(c *policy.Checkpoint, _ string) reader { return newGenerativeReader(c, *c.Reward) },
+		newReader:   func(c *policy.Checkpoint) reader { return newGenerativeReader(c, *c.Reward) },
 	}
 }
 

@@ -31,7 +31,7 @@ func implicitKind() Kind {
 		ScoresSteps:  true,
 		HasReference: true,
 		datasets:     implicitDatasets,
-		newReader: func(c *policy.Checkpoint, _ string) reader {
+		newReader: func(c *policy.Checkpoint) reader {
 			return implicitReader{headReader{checkpoint: c}, c.Reward.Beta}
 		},
 	}

@@ -19,7 +19,7 @@ func outcomeKind() Kind {
 		datasets: func(d *Design, in TrainingInput) ([]Dataset, error) {
 			return d.headDatasets(in, parseOutcome)
 		},
-		newReader: func(c *policy.Checkpoint, stepMarker string) reader { return outcomeReader{headReader{c, stepMarker}} },
+		newReader: func(c *policy.Checkpoint) reader { return outcomeReader{headReader{c}} },
 	}
 }
 

@@ -38,7 +38,7 @@ func pairwiseKind() Kind {
 		Help:      "learns which of two solutions is better",
 		Compares:  true,
 		datasets:  pairwiseDatasets,
-		newReader: func(c *policy.Checkpoint, _ string) reader { return pairwiseReader{c, c.Reward.Prompt} },
+		newReader: func(c *policy.Checkpoint) reader { return pairwiseReader{c, c.Reward.Prompt} },
 	}
 }
 

@@ -1,10 +1,9 @@
 package prm
 
 // The step reward model: a scalar head gives a logit at the end of each step, trained by cross-entropy
-// against the step's label. Published token classifiers and Math-Shepherd's models are read the same way.
+// against the step's label.
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -28,24 +27,17 @@ func stepKind() Kind {
 		datasets: func(d *Design, in TrainingInput) ([]Dataset, error) {
 			return d.headDatasets(in, data.ParseLabelled)
 		},
-		newReader: func(c *policy.Checkpoint, stepMarker string) reader { return headReader{c, stepMarker} },
+		newReader: func(c *policy.Checkpoint) reader { return headReader{c} },
 	}
 }
 
 // headReader reads a scalar head's logit at the end of each step.
 type headReader struct {
 	checkpoint *policy.Checkpoint
-	stepMarker string
 }
 
 func (r headReader) encode(sample data.Sample) (data.Sequence, error) {
 	c := r.checkpoint
-	switch {
-	case c.Files.Signs != nil:
-		return c.Encoder.EncodeTagged(sample.Prompt, sample.Response.Steps, cmp.Or(r.stepMarker, data.StepTag)), nil
-	case c.Config.IsTokenClassifier():
-		return c.Encoder.EncodeSeparated(sample.Prompt, sample.Response.Steps, cmp.Or(r.stepMarker, "\n")), nil
-	}
 	example, err := c.Encode(sample.Row, sample.Prompt, asGenerated(sample))
 	if err != nil {
 		return data.Sequence{}, err

@@ -22,8 +22,8 @@ import (
 // Source names a reward model.
 type Source struct {
 	RewardModel  string `free:"" placeholder:"NAME" help:"The folder that prm wrote, or a published step reward model's folder or hub name."`
-	RewardFormat string `enum:"auto,plus-minus,yes-no" default:"auto" help:"auto reads ours and TRL's token classifiers; plus-minus is a language model that answers each step's tag with + or -, as Math-Shepherd's does; yes-no makes any chat model a pairwise reward model."`
-	StepMarker   string `placeholder:"TEXT" help:"What a published model has after each step (default: a line break for a classifier, ки for plus-minus)."`
+	RewardFormat string `enum:"auto,plus-minus,plus-minus-chat,yes-no" default:"auto" help:"auto reads ours, Qwen's, Skywork's and classifiers; plus-minus is a language model that answers each step's tag with + or -, as Math-Shepherd's does; plus-minus-chat replies so to a turn for each step, as RLHFlow's does; yes-no makes any chat model a pairwise reward model."`
+	StepMarker   string `placeholder:"TEXT" help:"What a published model has after each step (default: ки for plus-minus, <extra_0> for Qwen's, and else a line break)."`
 
 	Base string `kong:"-"` // as in policy.Source
 }
@@ -63,9 +63,15 @@ func Open(ctx context.Context, machine *policy.Machine, source Source, microBatc
 	m := &Model{Name: source.RewardModel, MicroBatchTokens: microBatchTokens, fingerprint: policy.Fingerprint{}}
 	m.info = policy.RewardInfo{Kind: stepKind().Name, Steps: data.AutoSteps} // a published model's
 	for _, dir := range dirs {
-		fold, err := source.openFold(ctx, machine, dir)
+		fold, published, err := source.openFold(ctx, machine, dir)
 		if err != nil {
 			return nil, err
+		}
+		if published != nil {
+			m.readers = append(m.readers, published)
+		}
+		if published != nil && published.isOutcome {
+			m.info.Kind = outcomeKind().Name
 		}
 		own, err := fold.Fingerprint(ctx)
 		if err != nil {
@@ -85,11 +91,11 @@ func Open(ctx context.Context, machine *policy.Machine, source Source, microBatc
 	if m.Kind, err = FindKind(m.info.Kind); err != nil {
 		return nil, input.Errorf("--reward-model %s is of the kind %q, which this release does not know; upgrade fullstep", m.Name, m.info.Kind)
 	}
-	for _, fold := range m.folds {
-		if m.Kind.HasHead && !fold.HasRewardHead() && fold.Files.Signs == nil {
+	for _, fold := range m.folds[len(m.readers):] { // those that were trained here
+		if m.Kind.HasHead && !fold.HasRewardHead() {
 			return nil, input.Errorf("--reward-model %s is of the %s kind, and lacks %s; copy or download its whole folder", m.Name, m.Kind.Name, model.RewardHeadFile)
 		}
-		m.readers = append(m.readers, m.Kind.newReader(fold.Checkpoint, source.StepMarker))
+		m.readers = append(m.readers, m.Kind.newReader(fold.Checkpoint))
 	}
 	if m.Kind.HasReference {
 		if err := m.openReference(ctx, machine); err != nil {
@@ -155,30 +161,35 @@ func foldDirs(name string) ([]string, error) {
 	return dirs, nil
 }
 
-func (s Source) openFold(ctx context.Context, machine *policy.Machine, dir string) (*policy.Model, error) {
+// openFold also gives a published model's reader.
+func (s Source) openFold(ctx context.Context, machine *policy.Machine, dir string) (*policy.Model, *publishedReader, error) {
 	fold, err := policy.OpenModel(ctx, machine, policy.Source{Model: dir, Base: s.Base})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if err := fold.Download(ctx); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	format := cmp.Or(s.RewardFormat, "auto")
 	switch {
-	case format != "auto" && fold.IsRewardModel():
-		return nil, input.Errorf("--reward-model %s is a reward model that says how it is read; leave out --reward-format", s.RewardModel)
-	case format == "yes-no":
+	case s.RewardFormat != "auto" && fold.IsRewardModel():
+		return nil, nil, input.Errorf("--reward-model %s is a reward model that says how it is read; leave out --reward-format", s.RewardModel)
+	case s.RewardFormat == "yes-no":
 		fold.Reward = pairwiseInfo(defaultComparePrompt)
-	case format == "plus-minus":
-		if fold.Files.Signs, err = fold.Encoder.Signs(); err != nil {
-			return nil, input.Errorf("--reward-model %s with --reward-format plus-minus: %w", s.RewardModel, err)
-		}
-	case !fold.IsRewardModel():
-		return nil, input.Errorf("--reward-model %s has no reward head; train one with prm, or pass --reward-format plus-minus if it is of Math-Shepherd's kind", s.RewardModel)
-	case s.StepMarker != "" && !fold.Config.IsTokenClassifier():
-		return nil, input.Errorf("--reward-model %s was made by prm, which needs no marker; leave out --step-marker", s.RewardModel)
+		return fold, nil, nil
+	case s.RewardFormat == "auto" && !fold.IsRewardModel():
+		return nil, nil, input.Errorf("--reward-model %s has no reward head; train one with prm, or pass --reward-format plus-minus "+
+			"if it is of Math-Shepherd's kind, or plus-minus-chat if it is of RLHFlow's", s.RewardModel)
 	}
-	return fold, nil
+	published, err := s.openPublished(fold.Checkpoint)
+	switch {
+	case err != nil:
+		return nil, nil, input.Errorf("--reward-model %s with --reward-format %s: %w", s.RewardModel, s.RewardFormat, err)
+	case s.StepMarker != "" && published == nil:
+		return nil, nil, input.Errorf("--reward-model %s was made by prm, which needs no marker; leave out --step-marker", s.RewardModel)
+	case s.StepMarker != "" && !published.usesMarker:
+		return nil, nil, input.Errorf("--reward-model %s reads no marker; leave out --step-marker", s.RewardModel)
+	}
+	return fold, published, nil
 }
 
 // Scorer is the model if it scores, and else nil.

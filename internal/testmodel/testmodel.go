@@ -29,6 +29,8 @@ var Families = map[string]string{
 	"mistral": `"model_type": "mistral", "sliding_window": 5`,
 	"qwen2":   `"model_type": "qwen2", "use_sliding_window": true, "sliding_window": 4, "max_window_layers": 1`,
 	"qwen3":   `"model_type": "qwen3", "head_dim": 6`,
+	"qwen3.5": `"model_type": "qwen3_5_text", "head_dim": 8, "full_attention_interval": 2,
+		"linear_num_key_heads": 1, "linear_num_value_heads": 2, "linear_key_head_dim": 6, "linear_value_head_dim": 4`,
 }
 
 var devices = map[device.Precision]*device.Device{}

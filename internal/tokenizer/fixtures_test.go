@@ -101,6 +101,13 @@ func learnMerges(f *file, spell func(string) string, allowed func(token string) 
 	}
 }
 
+const (
+	gpt4oPattern = `[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?|` +
+		`[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?|` +
+		`\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+`
+	qwen35Pattern = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`
+)
+
 // testKinds returns a small tokenizer.json with the pipeline of each supported family.
 func testKinds(t *testing.T) map[string][]byte {
 	byteLevel := func(useRegex, addSpace bool) *component {
@@ -134,6 +141,17 @@ func testKinds(t *testing.T) map[string][]byte {
 	add("llama2", marks, &component{Type: "Sequence", Normalizers: []*component{
 		{Type: "Prepend", Prepend: "▁"}, {Type: "Replace", Pattern: pattern{String: " "}, Content: "▁"},
 	}}, nil)
+	for name, expression := range map[string]string{"granite4 and olmo3": llama3Pattern, "phi4": gpt4oPattern} {
+		keepMatches := splitBy(expression)
+		keepMatches.PreTokenizers[0].Behavior = "Removed"
+		keepMatches.PreTokenizers[0].Invert = new(true)
+		add(name, bytes, nil, keepMatches)
+	}
+	add("qwen3.5", bytes, &component{Type: "NFC"}, splitBy(qwen35Pattern))
+	gemma := phrases
+	gemma.AddedTokens = append(slices.Clone(gemma.AddedTokens), addedToken{ID: gemma.Model.Vocabulary["▁▁"], Content: "▁▁"})
+	add("gemma3", gemma, &component{Type: "Replace", Pattern: pattern{String: " "}, Content: "▁"},
+		&component{Type: "Split", Pattern: pattern{String: " "}, Behavior: "MergedWithPrevious", Invert: new(false)})
 	add("mistral", marks, nil, metaspace("first", false))
 	add("metaspace with phrases", phrases, nil, metaspace("always", false))
 	add("metaspace that splits", phrases, nil, metaspace("always", true))

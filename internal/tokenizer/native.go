@@ -82,7 +82,8 @@ func (e *nativeEngine) addPreTokenizer(part *component) error {
 		return unsupported(fmt.Sprintf("a %q pre-tokenizer after ByteLevel", part.Type))
 	case part.Type == "Digits":
 		e.splitters = append(e.splitters, digitSplitter(flagOr(part.IndividualDigits, false)))
-	case part.Type == "Split" && part.Behavior == "Isolated" && part.Pattern.Regex != "":
+	case part.Type == "Split" && part.Pattern.String == " " && e.marksSpaces && !flagOr(part.Invert, false): // Gemma's, which finds no space left
+	case part.Type == "Split" && part.Pattern.Regex != "" && (part.Behavior == "Isolated" || keepsEveryMatch(part)):
 		split, err := patternSplitter(part.Pattern.Regex)
 		if err != nil {
 			return err
@@ -109,6 +110,15 @@ func (e *nativeEngine) addPreTokenizer(part *component) error {
 		return unsupported(fmt.Sprintf("this %q pre-tokenizer", part.Type))
 	}
 	return nil
+}
+
+// keepsEveryMatch is true for a split that drops the text between matches, if its pattern leaves none.
+// Those of GPT-4's kind have a choice for letters, for numbers, for white space and for all else.
+func keepsEveryMatch(split *component) bool {
+	pattern := split.Pattern.Regex
+	hasEveryChoice := strings.Contains(pattern, `[^\r\n\p{L}\p{N}]?`) && strings.Contains(pattern, `|\p{N}`) &&
+		strings.Contains(pattern, `| ?[^\s\p{L}\p{N}]+`) && strings.HasSuffix(pattern, `|\s+`)
+	return split.Behavior == "Removed" && flagOr(split.Invert, false) && hasEveryChoice
 }
 
 // marksOnlyLead reports whether the space mark is a token, and follows nothing but itself in any other.

@@ -3,7 +3,7 @@
 // The work has two layers. Tokenizer finds the added tokens, such as <|im_end|>, and lets the
 // caller say which of them are meant as ordinary text. An engine encodes the stretches between
 // them. The default engine is written in Go and knows the two families of BPE: byte-level
-// (SmolLM2, Llama 3, Qwen) and Metaspace with byte fallback (Llama 2, Mistral). The build tag
+// (SmolLM, Llama 3, Qwen, Phi-4) and Metaspace with byte fallback (Llama 2, Mistral, Gemma). The build tag
 // "hftokenizers" swaps in Hugging Face's Rust library, which knows every kind.
 package tokenizer
 
@@ -47,6 +47,7 @@ type Tokenizer struct {
 	addedByInitial [256][]addedToken // longest first
 	addedByID      map[int32]addedToken
 	spacesOnce     bool // only the first stretch of a text gets a leading space
+	marksSpaces    bool
 	startIDs       []int32
 	size           int
 }
@@ -77,6 +78,9 @@ func newWithEngine(content []byte, special []string, build func(*file, []byte) (
 	}
 	for _, part := range description.PreTokenizer.flatten() {
 		t.spacesOnce = t.spacesOnce || part.PrependScheme == "first"
+	}
+	for _, part := range description.Decoder.flatten() {
+		t.marksSpaces = t.marksSpaces || part.Type == "Metaspace" || part.Pattern.String == string(spaceMark)
 	}
 	t.indexAdded(description.AddedTokens, special)
 	for _, id := range t.vocabulary {
@@ -207,6 +211,14 @@ func (t *Tokenizer) encodeOrdinary(tokens []Token, text string, start, end int, 
 	return tokens
 }
 
+// spellAdded is for Gemma, whose added tokens include runs of space marks.
+func (t *Tokenizer) spellAdded(token addedToken) string {
+	if t.marksSpaces && !token.Special && strings.Trim(token.Content, string(spaceMark)) == "" {
+		return strings.ReplaceAll(token.Content, string(spaceMark), " ")
+	}
+	return token.Content
+}
+
 // Decode returns the text of ids that continue other text, so a leading space is kept.
 // Added tokens are spelled out, unknown ids are skipped, and broken characters become U+FFFD.
 func (t *Tokenizer) Decode(ids []int32) string {
@@ -215,7 +227,7 @@ func (t *Tokenizer) Decode(ids []int32) string {
 	for i, id := range ids {
 		if token, added := t.addedByID[id]; added {
 			text.WriteString(t.engine.decode(ids[done:i]))
-			text.WriteString(token.Content)
+			text.WriteString(t.spellAdded(token))
 			done = i + 1
 		}
 	}

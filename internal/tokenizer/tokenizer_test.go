@@ -20,7 +20,7 @@ func TestEachTokenEndsWhereItsTextEnds(t *testing.T) {
 		tokenizer, err := New(content)
 		require.NoError(t, err)
 		normalize := func(text string) string { return text }
-		if name == "qwen" {
+		if strings.HasPrefix(name, "qwen") {
 			normalize = norm.NFC.String
 		}
 		t.Run(name, rapid.MakeCheck(func(t *rapid.T) {
@@ -29,7 +29,7 @@ func TestEachTokenEndsWhereItsTextEnds(t *testing.T) {
 			tokens := tokenizer.Encode(text, Options{Continues: true, Literal: always})
 			require.Equal(t, normalize(text), tokenizer.Decode(idsOf(tokens)))
 			for i, token := range tokens {
-				require.False(t, tokenizer.IsAdded(token.ID), "literal text became a special token")
+				require.False(t, tokenizer.addedByID[token.ID].Special, "literal text became a special token")
 				decoded := tokenizer.Decode(idsOf(tokens[:i+1]))
 				if normalize(text) == text && utf8.ValidString(text[:token.End]) && !strings.Contains(decoded, "\uFFFD") {
 					require.Equal(t, text[:token.End], decoded)

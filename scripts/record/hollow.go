@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 
@@ -27,31 +26,13 @@ func writeHollowModel(dir, config string) error {
 	}
 	entries := map[string]entry{}
 	end := 0
-	add := func(name string, shape ...int) {
+	for name, shape := range c.Tensors() {
 		size := 2 // bytes in a bf16
 		for _, dimension := range shape {
 			size *= dimension
 		}
 		entries[name] = entry{"BF16", shape, [2]int{end, end + size}}
 		end += size
-	}
-	add("model.embed_tokens.weight", c.Vocabulary, c.Width)
-	add("lm_head.weight", c.Vocabulary, c.Width)
-	add("model.norm.weight", c.Width)
-	for index := range c.Layers {
-		layer := fmt.Sprintf("model.layers.%d.", index)
-		add(layer+"input_layernorm.weight", c.Width)
-		add(layer+"post_attention_layernorm.weight", c.Width)
-		for name, heads := range map[string]int{"q": c.Heads, "k": c.KeyValueHeads, "v": c.KeyValueHeads} {
-			add(layer+"self_attn."+name+"_proj.weight", heads*c.HeadWidth, c.Width)
-			if c.Family == "qwen2" {
-				add(layer+"self_attn."+name+"_proj.bias", heads*c.HeadWidth)
-			}
-		}
-		add(layer+"self_attn.o_proj.weight", c.Width, c.Heads*c.HeadWidth)
-		add(layer+"mlp.gate_proj.weight", c.MLPWidth, c.Width)
-		add(layer+"mlp.up_proj.weight", c.MLPWidth, c.Width)
-		add(layer+"mlp.down_proj.weight", c.Width, c.MLPWidth)
 	}
 	header, err := json.Marshal(entries)
 	if err != nil {

@@ -28,6 +28,13 @@ const (
 		"num_attention_heads": 28, "num_key_value_heads": 4}`
 	mistral7B = `{"model_type": "mistral", "vocab_size": 32000, "hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32,
 		"num_attention_heads": 32, "num_key_value_heads": 8, "sliding_window": 4096}`
+	gemma1B = `{"model_type": "gemma3_text", "vocab_size": 262144, "hidden_size": 1152, "intermediate_size": 6912, "num_hidden_layers": 26,
+		"num_attention_heads": 4, "num_key_value_heads": 1, "sliding_window": 512}`
+	qwen35800M = `{"model_type": "qwen3_5_text", "vocab_size": 248320, "hidden_size": 1024, "intermediate_size": 3584, "num_hidden_layers": 24,
+		"num_attention_heads": 8, "num_key_value_heads": 2, "linear_num_value_heads": 16, "tie_word_embeddings": true}`
+
+	// fourLayers has every kind of layer, for the families that differ from those above only in settings.
+	fourLayers = `"vocab_size": 100352, "hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 4, "num_attention_heads": 16, "num_key_value_heads": 4}`
 )
 
 // subject is a model, and the work to record on it.
@@ -53,12 +60,21 @@ var subjects = map[string][]subject{
 		{name: "mistral-7b-lora-8-devices", config: mistral7B, work: trainAndDecode, devices: 8},
 		{name: "mistral-7b-lora-nf4", config: mistral7B, work: trainAndDecode, quantize: kernels.NF4},
 		{name: "mistral-7b-all-weights-8-devices", config: mistral7B, work: dpo, allWeights: true, devices: 8},
+		{name: "gemma3-1b-lora", config: gemma1B, work: trainAndDecode},
+		{name: "qwen3.5-0.8b-lora", config: qwen35800M, work: trainAndDecode},
+		{name: "qwen3.5-0.8b-all-weights", config: qwen35800M, work: dpo, allWeights: true},
+		{name: "smollm3-lora", config: `{"model_type": "smollm3", ` + fourLayers, work: trainAndDecode},
+		{name: "granite-lora", config: `{"model_type": "granite", "residual_multiplier": 0.22, "logits_scaling": 8, ` + fourLayers, work: trainAndDecode},
+		{name: "phi3-lora", config: `{"model_type": "phi3", "partial_rotary_factor": 0.75, ` + fourLayers, work: trainAndDecode},
+		{name: "olmo3-lora", config: `{"model_type": "olmo3", "rope_scaling": {"rope_type": "yarn", "factor": 8}, ` + fourLayers, work: trainAndDecode},
 		{name: "trials", config: qwen500M, work: tryKernels},
 	},
 	"cost": {
 		{name: "dpo-1.5b", config: qwen1500M, work: perUnit(dpo)},
 		{name: "dpo-7b", config: qwen7B, work: perUnit(dpo)},
 		{name: "decode-1.5b", config: qwen1500M, work: perUnit(decode)},
+		{name: "dpo-qwen3.5-0.8b", config: qwen35800M, work: perUnit(dpo)},
+		{name: "decode-qwen3.5-0.8b", config: qwen35800M, work: perUnit(decode)},
 	},
 }
 

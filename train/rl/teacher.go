@@ -33,7 +33,7 @@ func addTeacher(ctx context.Context, machine *policy.Machine, job *trainer.Job, 
 func checkTeacher(teacher, student *policy.Checkpoint) error {
 	const remedy = "choose a teacher of the student's family, or have it write solutions with sample and train on those with sft"
 	switch {
-	case teacher.IsRewardModel() || teacher.Config.IsTokenClassifier():
+	case teacher.IsRewardModel():
 		return errors.New("is a reward model; name a language model")
 	case teacher.Config.Vocabulary < student.Config.Vocabulary || teacher.Encoder.VocabSize() < student.Encoder.VocabSize():
 		return errors.New("has a smaller vocabulary than the student; " + remedy)

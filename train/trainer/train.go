@@ -143,6 +143,8 @@ func (c *Config) checkJob(job Job) error {
 	switch {
 	case job.size() == 0:
 		return input.Errorf("%s has no examples to train on; check the data, and what it is set to learn", job.Name)
+	case job.Start.Config.HasOwnHead() && !job.Start.Config.IsTokenClassifier():
+		return input.Errorf("%s is a published reward model, which can score but not be trained here; start from a language model", c.Source.Model)
 	case job.Start.Config.IsTokenClassifier():
 		return input.Errorf("%s is a token classifier, which can score steps but not be trained here; start from a language model", c.Source.Model)
 	case job.Start.IsRewardModel() && job.Reward == nil:

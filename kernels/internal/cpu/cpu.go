@@ -41,8 +41,13 @@ const (
 	RMSNorm               Kernel = C.RMS_NORM
 	RMSNormBackward       Kernel = C.RMS_NORM_BACKWARD
 	Rotate                Kernel = C.ROTATE
-	SwiGLU                Kernel = C.SWIGLU
-	SwiGLUBackward        Kernel = C.SWIGLU_BACKWARD
+	Gate                  Kernel = C.GATED
+	GateBackward          Kernel = C.GATED_BACKWARD
+	Convolution           Kernel = C.CONVOLUTION
+	ConvolutionBackward   Kernel = C.CONVOLUTION_BACKWARD
+	TreeDelta             Kernel = C.TREE_DELTA
+	TreeDeltaBackward     Kernel = C.TREE_DELTA_BACKWARD
+	DeltaStep             Kernel = C.DELTA_STEP
 )
 
 // The forms of a matmul [m, n], by its operands' axes.

@@ -33,11 +33,12 @@ ROW_KERNEL(convert) {
 	EACH_VECTOR OUT(0, at + i, IN(0, at + i) * scale);
 }
 
-// in: matrix, indexes. out: those rows
+// in: matrix, indexes. out: scale times those rows. settings: scale
 ROW_KERNEL(take_rows) {
 	struct view in0 = view_of(call->in[0]), out0 = view_of(call->out[0]);
 	int64_t from = ((const int32_t *)call->in[1]->data)[row] * width;
-	EACH_VECTOR OUT(0, at + i, IN(0, from + i));
+	float scale = call->settings[0];
+	EACH_VECTOR OUT(0, at + i, IN(0, from + i) * scale);
 }
 
 // in: rows, indexes, matrix. out: the matrix, with the rows added. Indexes repeat, so one thread does it.
@@ -61,36 +62,43 @@ INLINE float inverse_rms(struct view in0, int64_t at, int64_t width, float epsil
 	return 1 / sqrtf(lane_sum(squares) / width + epsilon);
 }
 
-// in: x, gain. out: the normed x. settings: epsilon
+// in: x, gain, and optionally a base to add. out: the normed x. settings: epsilon, and the gain's offset
 ROW_KERNEL(rms_norm) {
-	struct view in0 = view_of(call->in[0]), in1 = view_of(call->in[1]), out0 = view_of(call->out[0]);
-	float inverse = inverse_rms(in0, at, width, call->settings[0]);
-	EACH_VECTOR OUT(0, at + i, IN(0, at + i) * inverse * IN(1, i));
+	struct view in0 = view_of(call->in[0]), in1 = view_of(call->in[1]), in2 = view_of(call->in[call->inputs - 1]), out0 = view_of(call->out[0]);
+	float inverse = inverse_rms(in0, at, width, call->settings[0]), offset = call->settings[1];
+	int adds = call->inputs > 2;
+	EACH_VECTOR {
+		floats normed = IN(0, at + i) * inverse * (IN(1, i) + offset);
+		OUT(0, at + i, adds ? normed + IN(2, at + i) : normed + 0);
+	}
 }
 
-// in: x, gain, dy, and optionally a base to add. out: dx. settings: epsilon
+// in: x, gain, dy, and optionally a base to add. out: dx. settings: as for rms_norm
 ROW_KERNEL(rms_norm_backward) {
 	struct view in0 = view_of(call->in[0]), in1 = view_of(call->in[1]), in2 = view_of(call->in[2]), out0 = view_of(call->out[0]);
 	struct view in3 = view_of(call->in[call->inputs - 1]);
-	float inverse = inverse_rms(in0, at, width, call->settings[0]);
+	float inverse = inverse_rms(in0, at, width, call->settings[0]), offset = call->settings[1];
 	floats sum = splat(0);
-	EACH_VECTOR sum += IN(2, at + i) * IN(1, i) * IN(0, at + i);
+	EACH_VECTOR sum += IN(2, at + i) * (IN(1, i) + offset) * IN(0, at + i);
 	float along = lane_sum(sum) / width * inverse * inverse;
 	int adds = call->inputs > 3;
 	EACH_VECTOR {
-		floats dx = (IN(2, at + i) * IN(1, i) - IN(0, at + i) * along) * inverse;
+		floats dx = (IN(2, at + i) * (IN(1, i) + offset) - IN(0, at + i) * along) * inverse;
 		OUT(0, at + i, adds ? dx + IN(3, at + i) : dx + 0);
 	}
 }
 
-// in: x [t, heads, d], cosines and sines [t, d/2]. out: x, turned. settings: 1 forwards or −1 back
+// in: x [t, heads, d], cosines and sines [t, n]. out: scale·x, with its first 2n dimensions turned. settings: 1 forwards or −1 back, and scale
 ROW_KERNEL(rotate) {
 	struct view in0 = view_of(call->in[0]), in1 = view_of(call->in[1]), in2 = view_of(call->in[2]), out0 = view_of(call->out[0]);
-	float direction = call->settings[0];
-	width /= 2;
+	float direction = call->settings[0], scale = call->settings[1];
+	int64_t pairs = call->in[1]->size[1];
+	width -= 2 * pairs;
+	EACH_VECTOR OUT(0, at + 2 * pairs + i, IN(0, at + 2 * pairs + i) * scale);
+	width = pairs;
 	int64_t angles = row / call->in[0]->size[1] * width;
 	EACH_VECTOR {
-		floats first = IN(0, at + i), second = IN(0, at + width + i), cos = IN(1, angles + i), sin = IN(2, angles + i) * direction;
+		floats first = IN(0, at + i), second = IN(0, at + width + i), cos = IN(1, angles + i) * scale, sin = IN(2, angles + i) * (direction * scale);
 		OUT(0, at + i, first * cos - second * sin);
 		OUT(0, at + width + i, second * cos + first * sin);
 	}
@@ -98,24 +106,29 @@ ROW_KERNEL(rotate) {
 
 INLINE floats sigmoid(floats x) { return 1 / (1 + exponential(-larger(splat(-87), x))); }
 
-// in: gate, up. out: gate·σ(gate)·up
-ROW_KERNEL(swiglu) {
+// in: gate, up. out: gate·σ(a·gate + b·gate³)·up. settings: a, b, and whether the first factor is left out
+ROW_KERNEL(gated) {
 	struct view in0 = view_of(call->in[0]), in1 = view_of(call->in[1]), out0 = view_of(call->out[0]);
+	float linear = call->settings[0], cubic = call->settings[1];
+	int bare = call->settings[2];
 	EACH_VECTOR {
-		floats gate = IN(0, at + i);
-		OUT(0, at + i, gate * sigmoid(gate) * IN(1, at + i));
+		floats gate = IN(0, at + i), factor = bare ? splat(1) : gate;
+		OUT(0, at + i, factor * sigmoid(gate * (linear + cubic * gate * gate)) * IN(1, at + i));
 	}
 }
 
-// in: gate, up, dy. out: dGate, dUp, and swiglu's own result
-ROW_KERNEL(swiglu_backward) {
+// in: gate, up, dy. out: dGate, dUp, and the forward pass's own result
+ROW_KERNEL(gated_backward) {
+	float linear = call->settings[0], cubic = call->settings[1];
+	int bare = call->settings[2];
 	struct view in0 = view_of(call->in[0]), in1 = view_of(call->in[1]), in2 = view_of(call->in[2]);
 	struct view out0 = view_of(call->out[0]), out1 = view_of(call->out[1]), out2 = view_of(call->out[2]);
 	EACH_VECTOR {
-		floats gate = IN(0, at + i), up = IN(1, at + i), dy = IN(2, at + i), open = sigmoid(gate);
-		OUT(0, at + i, dy * up * open * (1 + gate * (1 - open)));
-		OUT(1, at + i, dy * gate * open);
-		OUT(2, at + i, gate * open * up);
+		floats gate = IN(0, at + i), up = IN(1, at + i), dy = IN(2, at + i), factor = bare ? splat(1) : gate;
+		floats open = sigmoid(gate * (linear + cubic * gate * gate)), slope = factor * (linear + 3 * cubic * gate * gate);
+		OUT(0, at + i, dy * up * open * ((float)!bare + slope * (1 - open)));
+		OUT(1, at + i, dy * factor * open);
+		OUT(2, at + i, factor * open * up);
 	}
 }
 
@@ -127,5 +140,5 @@ OVER_ROWS_OF(set_column, in[0])
 OVER_ROWS_OF(rms_norm, in[0])
 OVER_ROWS_OF(rms_norm_backward, in[0])
 OVER_ROWS_OF(rotate, in[0])
-OVER_ROWS_OF(swiglu, in[0])
-OVER_ROWS_OF(swiglu_backward, in[0])
+OVER_ROWS_OF(gated, in[0])
+OVER_ROWS_OF(gated_backward, in[0])

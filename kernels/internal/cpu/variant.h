@@ -18,6 +18,10 @@
 #include "sample.h"
 #include "tree_attention.h"
 
+#include "convolution.h"
+#include "delta.h"
+#include "delta_tree.h"
+
 kernel_function *const VARIANT[KERNELS] = {
 	[PRODUCT] = product,
 	[TREE_ATTENTION] = tree_attention,
@@ -32,7 +36,12 @@ kernel_function *const VARIANT[KERNELS] = {
 	[RMS_NORM] = rms_norm,
 	[RMS_NORM_BACKWARD] = rms_norm_backward,
 	[ROTATE] = rotate,
-	[SWIGLU] = swiglu,
-	[SWIGLU_BACKWARD] = swiglu_backward,
+	[GATED] = gated,
+	[GATED_BACKWARD] = gated_backward,
+	[CONVOLUTION] = convolution,
+	[CONVOLUTION_BACKWARD] = convolution_backward,
+	[TREE_DELTA] = tree_delta,
+	[TREE_DELTA_BACKWARD] = tree_delta_backward,
+	[DELTA_STEP] = delta_step,
 };
 #endif

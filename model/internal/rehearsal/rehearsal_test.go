@@ -51,7 +51,7 @@ func requests(random *rand.Rand, count int) (all []model.Request) {
 // The pass over a tree has its own attention, and reads the adapter apart from the weights.
 func TestDecodingAheadOnJoinedWeightsPicksTheTokensThatAPassFindsLikeliest(t *testing.T) {
 	d := open(t, device.F32, t.TempDir())
-	for _, family := range []string{"qwen2", "qwen3"} {
+	for _, family := range []string{"qwen2", "qwen3.5"} {
 		m := loadWithAdapter(t, d, family)
 		asked := requests(rand.New(rand.NewPCG(1, 2)), 6)
 		completions, err := m.Generate(t.Context(), asked, model.Generation{MaxNewTokens: 9, Rows: 4})
