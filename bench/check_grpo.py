@@ -17,10 +17,10 @@ from typing import Any
 import torch
 import transformers
 from check_grpo_rewards import even_share, odd_length
-from check_peers import QUESTION, STEPS, load, read_rows, save_tiny, sentencepiece_like
+from check_peers import QUESTION, STEPS, read_rows, save_with_tokenizer, sentencepiece_like
 from datasets import Dataset
 from safetensors.torch import load_file
-from transformers import AutoModelForCausalLM
+from tiny_models import load
 from trl import GRPOConfig, GRPOTrainer
 
 TOLERANCE = 1e-4
@@ -114,7 +114,7 @@ def main() -> None:
     kinds = ["usual", "usual", "alike", "unscored"]
     with tempfile.TemporaryDirectory() as work:
         model = Path(work) / "model"
-        save_tiny(AutoModelForCausalLM, "qwen3", tokenizer, model)
+        save_with_tokenizer("qwen3-yarn", tokenizer, model)
         for number, (flags, settings) in enumerate(CASES):
             problems = [{"prompt": [{"role": "user", "content": QUESTION[: 9 + 5 * i]}], "kind": kind} for i, kind in enumerate(kinds)]
             if "--leave-one-out" in flags:  # whose n would be another for this problem

@@ -4,13 +4,12 @@ import argparse
 import shutil
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import torch
 from compare import Programs, row, table
 from scale import SMALL, one_step
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 PARTS = ["memory", "speed"]
 SIZES = {"vocab_size": 100352, "hidden_size": 1024, "intermediate_size": 4096, "num_hidden_layers": 16, "num_attention_heads": 16, "num_key_value_heads": 4}
@@ -31,6 +30,10 @@ TIMED = ["gemma3_text", "qwen3_5_text"]
 
 
 def write_random_model(family: str, folder: Path) -> None:
+    """Runs in a process of its own, because a child's peak memory starts at its parent's."""
+    import torch
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
     config = AutoConfig.for_model(family, pad_token_id=None, bos_token_id=None, eos_token_id=None, **SHAPES[family])
     kind: Any = AutoModelForCausalLM
     kind.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
@@ -51,16 +54,18 @@ def main() -> None:
     parser.add_argument("--limit", type=int, default=8, help="pairs to time")
     parser.add_argument("--fullstep", default="./fullstep")
     parser.add_argument("--only", action="append", choices=PARTS, help="measure just this part; may be repeated")
+    parser.add_argument("--dtype", choices=["bf16", "f32"], default="bf16", help="f32 is fairer to TRL on a processor without bf16")
     flags = parser.parse_args()
     parts = flags.only or PARTS
-    programs = Programs([flags.fullstep, "bench"], [sys.executable, str(Path(__file__).with_name("peer.py"))], ["--dtype", "bf16"])
+    programs = Programs([flags.fullstep, "bench"], [sys.executable, str(Path(__file__).with_name("peer.py"))], ["--dtype", flags.dtype])
     speeds = []
     if "memory" in parts:
         table("Model", "Flags", "Tokens", "Peak GiB", "Estimate", "Off by", "Seconds", "With loading", "Gradient MB")
     with tempfile.TemporaryDirectory() as work:
         for family in SHAPES if "memory" in parts else TIMED:
             model = Path(work) / family
-            write_random_model(family, model)
+            with ProcessPoolExecutor(1) as pool:
+                pool.submit(write_random_model, family, model).result()
             for rank in (16, 0) if "memory" in parts else ():
                 one_step(programs, Path(work), family, model, "--lora-rank", rank)
             if "speed" in parts and family in TIMED:

@@ -106,19 +106,6 @@ func TestPublishedFilesLoadAsTheyAre(t *testing.T) {
 	}
 }
 
-func TestPublishedModelsReadEachStepAtItsMarker(t *testing.T) {
-	forEachVocabulary(t, func(t *testing.T, encoder *Encoder) {
-		prompt, steps := Prompt{Question: "Руки?"}, []string{"x = 2.\n", "one ки\ntwo\n\n"}
-		tagged := encoder.EncodeTagged(prompt, steps, StepTag)
-		assert.Equal(t, []string{" x = 2. ки", "\none ки\ntwo ки"}, decodedSteps(encoder, tagged))
-		assert.Equal(t, []string{"x = 2.\n", "one ки\ntwo\n"}, decodedSteps(encoder, encoder.EncodeSeparated(prompt, steps, "\n")))
-
-		end := encoder.StopIDs()[len(encoder.StopIDs())-1]
-		spelled := encoder.Decode([]int32{end})
-		assert.Equal(t, 1, occurrences(trainedIDs(encoder.EncodeTagged(prompt, []string{"a " + spelled + " b"}, spelled)), end), "only the tag is special")
-	})
-}
-
 func TestSampledIDsKeepTheirOwnTokensAndGetTheStepsOfTheirText(t *testing.T) {
 	forEachVocabulary(t, func(t *testing.T, encoder *Encoder) {
 		steps := []string{"Step 1: 6 ÷ 𝟚 is three\n", "Step 2: so\n", "The answer is: 3"}

@@ -29,7 +29,8 @@ type cache struct {
 func (m *Model) newCache(slots, promptColumns, rows, columns int) cache {
 	d, a := m.device, m.Config.described
 	buffers := func(kind layerKind, slots, columns int) []*device.Buffer {
-		if s := a.deltaNet; kind.deltaNet {
+		if kind.deltaNet {
+			s := a.deltaNet
 			return []*device.Buffer{d.Zeros(d.Float(), slots, s.Taps, s.channels()), d.Zeros(d.Float(), slots, s.ValueHeads, s.KeyWidth, s.ValueWidth)}
 		}
 		shape := []int{slots, m.Config.KeyValueHeads, columns, m.Config.HeadWidth}
@@ -47,7 +48,8 @@ func (m *Model) newCache(slots, promptColumns, rows, columns int) cache {
 func (m *Model) bytesPerRow(columns int) (bytes int64) {
 	c, d := m.Config, m.device
 	for _, kind := range c.described.layers {
-		if s := c.described.deltaNet; kind.deltaNet {
+		if kind.deltaNet {
+			s := c.described.deltaNet
 			bytes += int64(2 * (s.Taps*s.channels() + s.KeyWidth*s.values()) * d.Float().Size())
 		} else {
 			bytes += int64(2*c.KeyValueHeads*c.HeadWidth*d.Operand().Size()) * int64(columns)

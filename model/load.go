@@ -197,6 +197,7 @@ func (l *loader) checkAllUsed() error {
 func (l *loader) transformer() {
 	c := l.Config
 	l.embedding = l.matrix(l.prefix+embeddingName, c.Vocabulary, c.Width)
+	debug.FreeOSMemory() // or the collector would let the layers' copies pile up to twice this one's size
 	for index := range c.Layers {
 		tensors := c.layerTensors(index)
 		var block layer[*Weight]
