@@ -7,7 +7,7 @@ GOLANGCI_LINT := v2.15.0
 # An example that uses fullstep as another module would. After changing go.mod, run "go mod tidy" there too.
 OUTSIDE_MODULE := examples/algorithm
 
-.PHONY: fullstep install dist test lint check-release pin-release check-tokenizers check-peers check-reward-curves llama-server check-server bench bench-ablations bench-scale bench-families bench-limits reproduce kernels check-kernels check-gpu-compile check-gpu-cost check-cuda-install check-gpu gpu-kit
+.PHONY: fullstep install dist test lint check-release pin-release check-tokenizers check-peers check-reward-curves llama-server check-server check-export bench bench-ablations bench-scale bench-families bench-limits reproduce kernels check-kernels check-gpu-compile check-gpu-cost check-cuda-install check-gpu gpu-kit
 
 fullstep:
 	go build -o $@ ./train
@@ -79,24 +79,23 @@ check-reward-curves: fullstep $(TOOLS)/peers/ready
 
 PORT ?= 8080
 SERVED := HuggingFaceTB/SmolLM2-135M-Instruct
-LLAMA_SERVER := $(TOOLS)/llama/bin/llama-server --model $(TOOLS)/smollm2.gguf --host 127.0.0.1 --port $(PORT) --parallel 4 --ctx-size 8192 \
+LLAMA_SERVER := $(TOOLS)/llama/bin/llama-server --model $(TOOLS)/smollm2/model.gguf --host 127.0.0.1 --port $(PORT) --parallel 4 --ctx-size 8192 \
 	--cache-type-k f32 --cache-type-v f32 --flash-attn off
 
-llama-server: $(TOOLS)/llama/bin/llama-server $(TOOLS)/smollm2.gguf
+llama-server: $(TOOLS)/llama/bin/llama-server $(TOOLS)/smollm2/model.gguf
 	$(LLAMA_SERVER)
 
-check-server: fullstep $(TOOLS)/llama/bin/llama-server $(TOOLS)/smollm2.gguf
+check-server: fullstep $(TOOLS)/llama/bin/llama-server $(TOOLS)/smollm2/model.gguf
 	scripts/check-server.sh ./fullstep $(SERVED) http://127.0.0.1:$(PORT) $(LLAMA_SERVER)
 
 $(TOOLS)/llama/bin/llama-server:
 	micromamba create --yes --quiet --prefix $(CURDIR)/$(TOOLS)/llama --channel conda-forge 'llama.cpp=9222=cpu*'
 
-$(TOOLS)/smollm2.gguf: $(TOOLS)/gguf/ready | fullstep
-	rm -rf $@.export
-	./fullstep export --model $(SERVED) --dtype f32 --out $@.export
-	$(TOOLS)/gguf/bin/python scripts/to_gguf.py $@.export $@.export/model.gguf
-	mv $@.export/model.gguf $@
-	rm -r $@.export
+$(TOOLS)/smollm2/model.gguf: | fullstep
+	./fullstep export --model $(SERVED) --format gguf --precision f32 --no-built-in-prompt --out $(@D)
+
+check-export: fullstep $(TOOLS)/llama/bin/llama-server $(TOOLS)/peers/ready
+	$(TOOLS)/peers/bin/python bench/check_export.py $(TOOLS)/llama/bin/llama-server
 
 bench: fullstep $(TOOLS)/peers/ready
 	$(TOOLS)/peers/bin/python bench/compare.py --model $(MODEL) $(addprefix --problems ,$(PROBLEMS)) $(PAIRS)

@@ -68,6 +68,19 @@ func (t Tensor) Floats() []float64 {
 	return values
 }
 
+// FromFloat32s makes an F32 tensor of values that fill the shape.
+func FromFloat32s(values []float32, shape ...int) Tensor {
+	data, _ := binary.Append(nil, little, values) // it fails only for a type of no fixed size
+	return Tensor{F32, shape, data}
+}
+
+// Float32s returns the values in half the memory of Floats.
+func (t Tensor) Float32s() []float32 {
+	values := make([]float32, t.count())
+	_, _ = binary.Decode(t.To(F32).Data, little, values) // the sizes agree
+	return values
+}
+
 // To converts to dtype, rounding to nearest with ties to even. It returns t itself if t has that type.
 func (t Tensor) To(dtype DType) Tensor {
 	if dtype == t.DType {

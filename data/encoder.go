@@ -34,6 +34,7 @@ type Encoder struct {
 	files     *modelFiles
 	tokenizer *tokenizer.Tokenizer
 	template  *chatTemplate
+	builtIn   string // what Save puts before the template; see WithBuiltInPrompt
 
 	lead, tail string  // see replyFrame
 	tailIDs    []int32 // always hold an end token
@@ -120,12 +121,16 @@ func (e *Encoder) chooseEnds(configured []int32) bool {
 	return true
 }
 
+func (f Format) userTurn(question string) Message {
+	return Message{roleUser, strings.ReplaceAll(f.PromptTemplate, questionPlaceholder, question)}
+}
+
 // conversation is nil for a Text prompt.
 func (e *Encoder) conversation(prompt Prompt) []Message {
 	if prompt.Question == "" {
 		return prompt.Messages
 	}
-	question := Message{roleUser, strings.ReplaceAll(e.format.PromptTemplate, questionPlaceholder, prompt.Question)}
+	question := e.format.userTurn(prompt.Question)
 	if e.format.System == "" {
 		return []Message{question}
 	}

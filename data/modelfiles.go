@@ -143,7 +143,7 @@ func readModelFiles(dir string) (*modelFiles, error) {
 		Start: cmp.Or(files.tokens.Start, older.Start), End: cmp.Or(files.tokens.End, older.End),
 		Padding: cmp.Or(files.tokens.Padding, older.Padding), Unknown: cmp.Or(files.tokens.Unknown, older.Unknown),
 	}
-	files.chatTemplate = cmp.Or(string(files.contents[chatTemplateFile]), string(config.ChatTemplate))
+	files.chatTemplate = withoutBuiltInPrompt(cmp.Or(string(files.contents[chatTemplateFile]), string(config.ChatTemplate)))
 	files.endIDs = slices.Concat(generation.EndIDs, model.EndIDs)
 	return files, nil
 }
@@ -152,7 +152,7 @@ func readModelFiles(dir string) (*modelFiles, error) {
 // lists StopIDs, for transformers and vLLM to load.
 func (e *Encoder) Save(dir string) error {
 	// Older readers look for the template in the config and newer ones in its own file.
-	changes := NewRow().With("chat_template", e.template.source).With("eos_token", e.files.tokens.End)
+	changes := NewRow().With("chat_template", e.savedTemplate()).With("eos_token", e.files.tokens.End)
 	config, err := withSettings(e.files.contents[tokenizerConfigFile], changes.With("tokenizer_class", faithfulClass))
 	if err != nil {
 		return err
@@ -166,7 +166,7 @@ func (e *Encoder) Save(dir string) error {
 	contents := map[string][]byte{
 		tokenizerFile:        e.files.contents[tokenizerFile],
 		tokenizerConfigFile:  config,
-		chatTemplateFile:     []byte(e.template.source),
+		chatTemplateFile:     []byte(e.savedTemplate()),
 		generationConfigFile: generation,
 	}
 	if content, present := e.files.contents[specialTokensFile]; present {

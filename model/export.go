@@ -21,6 +21,25 @@ func mergeInto(d *device.Device, weight *device.Buffer, loraA, loraB checkpoints
 	})
 }
 
+// merged is one of the base's tensors with the adapter's update added, if it has one.
+func (l *loader) merged(name string, original checkpoints.Tensor) (_ checkpoints.Tensor, adapted bool) {
+	nameA, nameB := l.loraNames(strings.TrimPrefix(name, l.prefix))
+	if !l.lora.has(nameA) {
+		return original, false
+	}
+	rank, shape := l.loraConfig.Rank, original.Shape
+	weight := l.device.Upload(original, l.device.Float())
+	defer device.Free(weight)
+	mergeInto(l.device, weight, l.lora.read(nameA, rank, shape[1]), l.lora.read(nameB, shape[0], rank), l.loraConfig.Scale())
+	return weight.Tensor(), true
+}
+
+// LoadExported loads a frozen model as an export would hold it: with the adapter merged in, and each matrix rounded.
+func LoadExported(d *device.Device, source Source, round func(checkpoints.Tensor) checkpoints.Tensor) (*Model, error) {
+	l := &loader{Model: &Model{device: d, source: source}, round: round}
+	return l.load()
+}
+
 // Export writes the source to dir as one model of the given type, with its adapter merged in.
 // It works a tensor at a time. Rounding can undo a small update, so it also returns the size of the
 // rounding error as a share of the size of the adapter's update.
@@ -31,7 +50,6 @@ func Export(d *device.Device, source Source, dir string, dtype checkpoints.DType
 	if err := l.open(); err != nil {
 		return 0, err
 	}
-
 	var updateSquares, errorSquares float64
 	var entries []checkpoints.Entry
 	for _, name := range l.base.Names() {
@@ -39,18 +57,13 @@ func Export(d *device.Device, source Source, dir string, dtype checkpoints.DType
 		entries = append(entries, checkpoints.Entry{Name: name, DType: dtype, Shape: shape, Load: func() (_ checkpoints.Tensor, err error) {
 			defer device.Recover(&err)
 			original := l.base.read(name, shape...)
-			nameA, nameB := l.loraNames(strings.TrimPrefix(name, l.prefix))
-			if !l.lora.has(nameA) {
-				return original.To(dtype), nil
+			merged, adapted := l.merged(name, original)
+			rounded := merged.To(dtype)
+			if adapted {
+				updateSquares += squaredDistance(merged, original)
+				errorSquares += squaredDistance(merged, rounded)
 			}
-			rank := l.loraConfig.Rank
-			weight := d.Upload(original, d.Float())
-			defer device.Free(weight)
-			mergeInto(d, weight, l.lora.read(nameA, rank, shape[1]), l.lora.read(nameB, shape[0], rank), l.loraConfig.Scale())
-			merged := weight.Tensor()
-			updateSquares += squaredDistance(merged, original)
-			errorSquares += squaredDistance(merged, merged.To(dtype))
-			return merged.To(dtype), nil
+			return rounded, nil
 		}})
 	}
 	if err := checkpoints.Write(filepath.Join(dir, weightsFile), entries); err != nil {

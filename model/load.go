@@ -54,8 +54,16 @@ const weightsFile = "model.safetensors"
 
 // Load puts a model on a device, and on those opened with it, a tensor at a time.
 // With a nil tuning every weight is frozen.
-func Load(d *device.Device, source Source, tuning *Tuning) (_ *Model, err error) {
+func Load(d *device.Device, source Source, tuning *Tuning) (*Model, error) {
 	l := &loader{Model: &Model{device: d, source: source}}
+	if tuning != nil {
+		l.tuning = *tuning
+		l.training = true
+	}
+	return l.load()
+}
+
+func (l *loader) load() (_ *Model, err error) {
 	defer func() {
 		l.close()
 		if err != nil {
@@ -64,10 +72,6 @@ func Load(d *device.Device, source Source, tuning *Tuning) (_ *Model, err error)
 		}
 	}()
 	defer device.Recover(&err)
-	if tuning != nil {
-		l.tuning = *tuning
-		l.training = true
-	}
 	l.random = rand.New(rand.NewPCG(l.tuning.Seed, 0))
 	if err := l.open(); err != nil {
 		return nil, err
@@ -102,6 +106,8 @@ type loader struct {
 	openedFiles []*store
 
 	prefix, loraPrefix, outputName string // as these files have them
+
+	round func(checkpoints.Tensor) checkpoints.Tensor // only in LoadExported
 }
 
 // allWeights reports whether this is full fine-tuning, as opposed to LoRA or inference.
@@ -231,6 +237,7 @@ func (l *loader) linear(tensors linear[tensor]) (layer linear[*Weight]) {
 	nameA, nameB := l.loraNames(name)
 	rank := l.loraConfig.Rank
 	switch {
+	case l.round != nil: // the matrix has the adapter merged in
 	case l.lora.has(nameA) && l.allWeights():
 		mergeInto(l.device, layer.weight.Value, l.lora.read(nameA, rank, in), l.lora.read(nameB, out, rank), l.loraConfig.Scale())
 	case l.lora.has(nameA):
@@ -281,6 +288,10 @@ func (l *loader) matrix(name string, rows, columns int) *Weight {
 		tensor = l.base.read(name, rows, columns)
 	} else {
 		tensor = l.randomTensor(rows, columns)
+	}
+	if l.round != nil {
+		tensor, _ = l.merged(name, tensor)
+		tensor = l.round(tensor)
 	}
 	if l.allWeights() {
 		return l.parameter(name, tensor, true)

@@ -3,28 +3,22 @@ package policy
 import (
 	_ "embed"
 	"encoding/json"
-	"io"
-	"os"
 	"path/filepath"
 	"strings"
 	"text/template"
 
 	"fullstep/checkpoints"
 	"fullstep/data"
+	"fullstep/internal/card"
 	"fullstep/internal/disk"
+	"fullstep/internal/stored"
 	"fullstep/model"
-)
-
-const (
-	cardFile        = "README.md"
-	settingsHeading = "\n## Settings\n\n"
-	codeIndent      = "    " // unlike a fence, no text of the user's can end it
 )
 
 //go:embed card.md
 var cardText string
 
-var cardTemplate = template.Must(template.New(cardFile).Funcs(template.FuncMap{
+var cardTemplate = template.Must(template.New(card.File).Funcs(template.FuncMap{
 	// A JSON string is one in YAML and Python too, and has no line break that could end a block of code.
 	"quoted": func(text string) (string, error) {
 		quoted, err := json.Marshal(text)
@@ -32,8 +26,10 @@ var cardTemplate = template.Must(template.New(cardFile).Funcs(template.FuncMap{
 	},
 }).Parse(cardText))
 
-// card is what a model card says.
-type card struct {
+// cardContent is what a model card says.
+type cardContent struct {
+	Licence    string // the base's
+	GGUF       bool
 	Base       string
 	OnHub      bool
 	Adapter    bool
@@ -45,9 +41,11 @@ type card struct {
 	StopIDs    []int32
 }
 
-// writeCard describes the model that is in dir.
+// writeCard describes the model that is in dir. Without settings of its own, it tells how the checkpoint came about.
 func (c *Checkpoint) writeCard(dir, settings string) error {
-	content := card{
+	content := cardContent{
+		Licence:    card.Read(c.Files.Dir).Licence(),
+		GGUF:       disk.Exists(filepath.Join(dir, ggufFile)),
 		Base:       c.Files.Name,
 		OnHub:      c.Files.Name != "" && !filepath.IsAbs(c.Files.Name),
 		Adapter:    disk.Exists(filepath.Join(dir, checkpoints.AdapterWeights)),
@@ -59,6 +57,8 @@ func (c *Checkpoint) writeCard(dir, settings string) error {
 	}
 	if content.OnHub {
 		content.Base, _, _ = strings.Cut(content.Base, "@") // the hub takes no revision there
+	} else {
+		content.Base = filepath.Base(strings.TrimSuffix(content.Base, string(filepath.Separator)+stored.Final))
 	}
 	if content.RewardHead || content.Implicit {
 		probe, err := c.Encoder.Encode(data.Prompt{Question: "?"}, data.Response{Steps: []string{"!"}, Finished: true})
@@ -71,28 +71,9 @@ func (c *Checkpoint) writeCard(dir, settings string) error {
 	if err := cardTemplate.Execute(&text, content); err != nil {
 		return err
 	}
-	if settings != "" {
-		text.WriteString(settingsHeading)
+	written := card.Card{Opening: text.String(), Sections: map[string]string{card.Settings: settings}}
+	if settings == "" && disk.Exists(filepath.Join(c.ownDir(), metadataFile)) {
+		written.Sections = card.Read(c.ownDir()).Sections
 	}
-	for line := range strings.Lines(strings.ReplaceAll(settings, "\r", "")) {
-		text.WriteString(codeIndent + line)
-	}
-	return disk.WriteFile(filepath.Join(dir, cardFile), func(w io.Writer) error {
-		_, err := io.WriteString(w, text.String())
-		return err
-	})
-}
-
-// cardSettings finds the training settings again in a card that was written here.
-func (c *Checkpoint) cardSettings() string {
-	text, _ := os.ReadFile(filepath.Join(c.ownDir(), cardFile)) // a card can do without them
-	_, block, found := strings.Cut(string(text), settingsHeading)
-	if !found || !disk.Exists(filepath.Join(c.ownDir(), metadataFile)) {
-		return ""
-	}
-	var settings strings.Builder
-	for line := range strings.Lines(block) {
-		settings.WriteString(strings.TrimPrefix(line, codeIndent))
-	}
-	return settings.String()
+	return written.Write(dir)
 }

@@ -39,7 +39,7 @@ func (r Request) Sample(text string, finished bool, tokens data.Tokens) data.Sam
 
 // Decoding is how samples are generated. A model's own generation_config.json is never used for it.
 type Decoding struct {
-	Samples      int      `min:"1" max:"10000000" default:"8" help:"Samples for each problem; in label, roll-outs from each step."`
+	Samples      int      `min:"1" max:"10000000" default:"8" help:"Samples for each problem."`
 	MaxNewTokens int      `min:"1" default:"512" help:"A sample that reaches this many tokens is truncated, and counts as wrong."`
 	Temperature  float64  `min:"0" default:"0.8" help:"The sampling temperature; 0 takes the likeliest token."`
 	TopK         int      `min:"0" default:"0" help:"Sample from the likeliest K tokens only; 0 for all."`

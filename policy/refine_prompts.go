@@ -13,10 +13,10 @@ import (
 // RefinePrompts is what a policy is asked about its own solutions. All but the summary's are further
 // turns of the user, after the problem and a solution. Training saves those that it used with the model.
 type RefinePrompts struct {
-	CritiquePrompt string `json:"critique" placeholder:"TEXT" help:"Asks for a critique of the solution."`
-	RewritePrompt  string `json:"rewrite" placeholder:"TEXT" help:"Follows the critique, and asks for a new solution."`
-	ScorePrompt    string `json:"score" placeholder:"TEXT" help:"Asks for the model's own score of a solution, as one digit."`
-	SummaryPrompt  string `json:"summary" placeholder:"TEXT" help:"Replaces the problem when the model writes a summary, with {question} and {solutions} in it."`
+	CritiquePrompt string `json:"critique" placeholder:"TEXT" help:"The prompt that asks for a critique of a solution (default: the one that the model was trained with, or a built-in one)."`
+	RewritePrompt  string `json:"rewrite" placeholder:"TEXT" help:"The prompt that follows a critique, and asks for a new solution (default: the model's, or a built-in one)."`
+	ScorePrompt    string `json:"score" placeholder:"TEXT" help:"The prompt that asks for the model's own score of a solution, as one digit (default: the model's, or a built-in one)."`
+	SummaryPrompt  string `json:"summary" placeholder:"TEXT" help:"The prompt for a summary of the best solutions, with {question} and {solutions} in it (default: the model's, or a built-in one)."`
 	SummarySize    int    `json:"summary_size" min:"0" placeholder:"N" help:"How many of the top solutions a summary reads (default 3)."`
 }
 

@@ -26,8 +26,8 @@ type Source struct {
 
 // Prompting overrides the prompt that is saved with a model.
 type Prompting struct {
-	System         string `help:"The system message for problems."`
-	PromptTemplate string `help:"The user's turn for problems, with {question} in it."`
+	System         string `help:"The system message for problems (default: the one that the model was trained with here, or its chat template's)."`
+	PromptTemplate string `help:"The user's turn for problems, with {question} in it (default: the one that the model was trained with here, or one that asks for steps and a last line with the answer)."`
 	ChatTemplate   string `free:"" placeholder:"FILE" help:"A Jinja file that replaces the model's chat template."`
 
 	Thinking string `free:"" placeholder:"on|off" help:"Whether a thinking model writes a thought before its reply (default: as it was trained here, or as its chat template has it)."`

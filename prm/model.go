@@ -21,7 +21,7 @@ import (
 
 // Source names a reward model.
 type Source struct {
-	RewardModel  string `free:"" placeholder:"NAME" help:"The folder that prm wrote, or a published step reward model's folder or hub name."`
+	RewardModel  string `free:"" placeholder:"NAME" help:"A reward model: the folder that prm or run wrote, or a published one's folder or hub name."`
 	RewardFormat string `enum:"auto,plus-minus,plus-minus-chat,yes-no" default:"auto" help:"auto reads ours, Qwen's, Skywork's and classifiers; plus-minus is a language model that answers each step's tag with + or -, as Math-Shepherd's does; plus-minus-chat replies so to a turn for each step, as RLHFlow's does; yes-no makes any chat model a pairwise reward model."`
 	StepMarker   string `placeholder:"TEXT" help:"What a published model has after each step (default: ки for plus-minus, <extra_0> for Qwen's, and else a line break)."`
 
@@ -56,7 +56,7 @@ func Open(ctx context.Context, machine *policy.Machine, source Source, microBatc
 	if err := settings.Check(&source); err != nil {
 		return nil, err
 	}
-	dirs, err := foldDirs(source.RewardModel)
+	dirs, err := foldDirs(rewardModelIn(source.RewardModel))
 	if err != nil {
 		return nil, err
 	}
@@ -132,6 +132,20 @@ func OpenScorer(ctx context.Context, machine *policy.Machine, source Source, mic
 
 func (m *Model) notAScorer() error {
 	return input.Errorf("--reward-model %s compares two solutions, and this verb needs a score for one; use a step or outcome model, or solve --strategy borda", m.Name)
+}
+
+// rewardModelIn lets a run's folder stand for the last reward model that it trained.
+func rewardModelIn(name string) string {
+	found := name
+	for round := 1; ; round++ {
+		dir := filepath.Join(name, stored.RoundDir(round))
+		if !disk.Exists(dir) {
+			return found
+		}
+		if disk.Exists(filepath.Join(dir, "prm", stored.Manifest)) && disk.Exists(filepath.Join(name, stored.Manifest)) {
+			found = filepath.Join(dir, "prm")
+		}
+	}
 }
 
 // FoldDir is the folder of one fold's model, counted from 0.

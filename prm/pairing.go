@@ -18,7 +18,7 @@ import (
 // Pairing says how many preference pairs a problem gives, and which. The zero value stands for the defaults.
 type Pairing struct {
 	Top    int    `min:"1" default:"4" help:"Pair each of a problem's T best right solutions with each of its T worst wrong ones."`
-	Select string `enum:"extremes,hard,late" default:"extremes" help:"extremes is that rule; hard takes the wrong solutions that score best instead; late takes as many pairs, of those that share the most steps."`
+	Select string `enum:"extremes,hard,late" default:"extremes" help:"Which solutions are paired: extremes takes the best right ones and the worst wrong ones; hard takes the wrong ones that score best; late takes as many pairs, of those that share the most steps."`
 }
 
 // DefaultPairing returns the command's defaults.

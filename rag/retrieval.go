@@ -9,7 +9,7 @@ import (
 // Retrieval says where passages come from, and how many a trajectory may have.
 type Retrieval struct {
 	Index       string `free:"" placeholder:"DIR" help:"Search the index that the verb index wrote."`
-	Retriever   string `free:"" placeholder:"URL" help:"Or search a server with Search-R1's /retrieve. Its key, if any, is in FULLSTEP_RETRIEVER_KEY."`
+	Retriever   string `free:"" placeholder:"URL" help:"Search a server with Search-R1's /retrieve, in place of an index. Its key, if any, is in FULLSTEP_RETRIEVER_KEY."`
 	Passages    int    `min:"1" default:"3" help:"Passages that a search returns."`
 	MaxSearches int    `min:"0" default:"6" help:"After this many searches the model must answer or abstain. A value tree has --depth instead."`
 }

@@ -12,6 +12,8 @@ type Chart struct {
 	Title, Across string
 	Logarithmic   bool // along that axis
 	Lines         []Line
+	Caption       string // what it shows
+	Minor         bool   // it is folded away
 }
 
 // Line is one run's, or one strategy's, points in order.

@@ -1,13 +1,17 @@
 package report
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"os"
+	"slices"
 
 	"fullstep/data"
 	"fullstep/grade"
 	"fullstep/internal/disk"
 	"fullstep/internal/input"
+	"fullstep/internal/lists"
 	"fullstep/internal/stored"
 	"fullstep/loss"
 	"fullstep/solve"
@@ -48,8 +52,35 @@ func (p *Page) addFile(ctx context.Context, path string, options Options) error 
 		}
 		return parseScoredSolution(row)
 	})
-	p.Scored = append(p.Scored, Scored{Name: path, Problems: problems})
+	p.Scored = append(p.Scored, Scored{Name: path, Problems: byProblem(problems)})
 	return err
+}
+
+// byProblem gathers the rows of each problem. A solution that is in several pairs is drawn once.
+func byProblem(rows []Problem) []Problem {
+	textOf := func(s Solution) string {
+		return fmt.Sprintf("%s%q", s.Name, lists.Map(s.Steps, func(step Step) string { return step.Text }))
+	}
+	return lists.Map(lists.GroupBy(rows, func(row Problem) string { return row.Question }), func(group []Problem) Problem {
+		problem := group[0]
+		all := slices.Concat(lists.Map(group, func(row Problem) []Solution { return row.Solutions })...)
+		problem.Solutions = lists.Map(lists.GroupBy(all, textOf), func(same []Solution) Solution { return same[0] })
+		slices.SortStableFunc(problem.Solutions, func(a, b Solution) int { return cmp.Compare(a.Verdict, b.Verdict) })
+		return problem
+	})
+}
+
+// nameOf marks a reference solution, which the model did not write.
+func nameOf(row data.Row, name string) string {
+	if data.IsFallback(row) {
+		return name + ", the reference solution"
+	}
+	return name
+}
+
+func answerOf(row data.Row) string {
+	answer, _ := data.ParseAnswer(row) // a row need have none
+	return answer
 }
 
 // stepsOf takes nil for rewards or weights that there are none of.
@@ -78,8 +109,8 @@ func parseScoredPair(row data.Row, options Options) (Problem, error) {
 	chosenWeights, rejectedWeights := loss.Weighting(options.StepWeights).PairSteps(pair.ChosenRewards, pair.RejectedRewards, options.Gamma)
 	chosen := stepsOf(pair.Chosen.Steps, pair.ChosenRewards, chosenWeights)
 	rejected := stepsOf(pair.Rejected.Steps, pair.RejectedRewards, rejectedWeights)
-	return Problem{Question: pair.Prompt.String(), Solutions: []Solution{
-		{Name: "chosen", Verdict: "right", Steps: chosen},
+	return Problem{Question: pair.Prompt.String(), Answer: answerOf(row), Solutions: []Solution{
+		{Name: nameOf(row, "chosen"), Verdict: "right", Steps: chosen},
 		{Name: "rejected", Verdict: "wrong", Steps: rejected},
 	}}, nil
 }
@@ -89,9 +120,11 @@ func parseScoredSolution(row data.Row) (Problem, error) {
 	if err != nil {
 		return Problem{}, err
 	}
-	rewards, err := data.ParseRewards(row, len(solution.Response.Steps))
-	if err != nil {
-		return Problem{}, err
+	var rewards []float64
+	if row.Has("step_rewards") {
+		if rewards, err = data.ParseRewards(row, len(solution.Response.Steps)); err != nil {
+			return Problem{}, err
+		}
 	}
 	var correct bool
 	outcome := "wrong"
@@ -101,8 +134,8 @@ func parseScoredSolution(row data.Row) (Problem, error) {
 	case correct:
 		outcome = "right"
 	}
-	drawn := Solution{Name: outcome, Verdict: outcome, Steps: stepsOf(solution.Response.Steps, rewards, nil)}
-	return Problem{Question: solution.Prompt.String(), Solutions: []Solution{drawn}}, nil
+	drawn := Solution{Name: nameOf(row, outcome), Verdict: outcome, Steps: stepsOf(solution.Response.Steps, rewards, nil)}
+	return Problem{Question: solution.Prompt.String(), Answer: answerOf(row), Solutions: []Solution{drawn}}, nil
 }
 
 func parseSearch(row data.Row) (Search, error) {

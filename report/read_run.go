@@ -1,17 +1,11 @@
 package report
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,7 +13,6 @@ import (
 	"fullstep/data"
 	"fullstep/internal/disk"
 	"fullstep/internal/input"
-	"fullstep/internal/lists"
 	"fullstep/internal/progress"
 	"fullstep/internal/settings"
 	"fullstep/internal/stored"
@@ -30,7 +23,7 @@ import (
 type Options struct {
 	Limit       int     `min:"1" default:"50" help:"The most trees or solutions to draw from one file."`
 	Gamma       float64 `min:"0" default:"2" help:"The γ behind the steps' weights, for pairs outside a run's folder."`
-	StepWeights string  `enum:"scaled,drop" default:"scaled" help:"How those weights are made: ${enum}."`
+	StepWeights string  `enum:"scaled,drop" default:"scaled" help:"How the steps' weights are made, for pairs outside a run's folder: ${enum}."`
 }
 
 // DefaultOptions returns the command's defaults.
@@ -74,11 +67,12 @@ func (p *Page) addRun(ctx context.Context, dir string, options Options) error {
 		return input.Errorf("%s is not a run's folder; name the --out of run or of a training verb", dir)
 	}
 	run := filepath.Clean(dir)
-	if err := p.addResults(run, filepath.Join(dir, stored.Results)); err != nil {
+	if err := p.addResults(ctx, run); err != nil {
 		return err
 	}
+	stepsSoFar := map[string]float64{}
 	for _, stage := range trainingStages(dir) {
-		if err := p.addMetrics(run, stage, filepath.Join(dir, stage, stored.Metrics)); err != nil {
+		if err := p.addMetrics(run, stage, filepath.Join(dir, stage, stored.Metrics), stepsSoFar); err != nil {
 			return err
 		}
 		if err := p.addCompletions(filepath.Join(dir, stage, stored.Completions), options); err != nil {
@@ -108,7 +102,7 @@ func (p *Page) addRun(ctx context.Context, dir string, options Options) error {
 // any others, and then later rounds.
 func trainingStages(dir string) []string {
 	var stages []string
-	for _, pattern := range []string{".", "sft", "prm", "fold-*", "prm/fold-*", "refine", "dpo", "*", "round-*/*"} {
+	for _, pattern := range []string{".", "sft", "prm", "fold-*", "prm/fold-*", "refine", "dpo", "*", "round-?/*", "round-??/*", "round-*/*"} {
 		found, _ := fs.Glob(os.DirFS(dir), filepath.Join(pattern, stored.Metrics)) // the patterns are well formed
 		for _, path := range found {
 			stage := strings.TrimSuffix(strings.TrimSuffix(path, stored.Metrics), "/")
@@ -121,78 +115,9 @@ func trainingStages(dir string) []string {
 	return stages
 }
 
-var chartedMetrics = []string{"loss", "eval_loss", "rewards/margins", "rewards/accuracies", "eval_rewards/accuracies", "eval_reward", "logps/chosen",
-	"reward", "accuracy", "eval_accuracy", "completions/mean_length", "completions/clipped_ratio", "completions/mean_steps", "frac_reward_zero_std",
-	"entropy", "objective/kl", "kl", "grad_norm"}
-
-var namedReward = regexp.MustCompile(`^rewards/.+/mean$`)
-
-// addMetrics passes over a last line that is still being written.
-func (p *Page) addMetrics(run, stage, path string) error {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	points := map[string][]Point{}
-	number := 0
-	for line := range bytes.Lines(text[:bytes.LastIndexByte(text, '\n')+1]) {
-		number++
-		var logged map[string]float64
-		if json.Unmarshal(line, &logged) != nil {
-			return input.Errorf("%s:%d: this is not a line of numbers by name; mend or remove it", path, number)
-		}
-		for name, value := range logged {
-			points[name] = append(points[name], Point{X: logged["step"], Y: value})
-		}
-	}
-	namedRewards := lists.Filter(slices.Sorted(maps.Keys(points)), namedReward.MatchString)
-	for _, metric := range slices.Concat(chartedMetrics, namedRewards) {
-		p.Plot(Chart{Title: strings.TrimSpace(stage + " " + metric), Across: "step"}, Line{Name: run, Points: points[metric]})
-	}
-	return nil
-}
-
-// addResults reads the parts of a recipe's results that are drawn.
-func (p *Page) addResults(run, path string) error {
-	var results struct {
-		Models []struct {
-			Stage            string
-			Validation, Test solve.Evaluation
-		}
-		Verification, Search *solve.Evaluation
-		Final                struct{ Stage, Reason string }
-		Notes                []string
-	}
-	err := disk.ReadJSON(path, &results)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	for _, m := range results.Models {
-		accuracy := Accuracy{Run: run, Stage: m.Stage, Validation: m.Validation.Headline(), Test: "-"}
-		if m.Test.Problems > 0 {
-			accuracy.Test = m.Test.Headline()
-		}
-		p.Accuracies = append(p.Accuracies, accuracy)
-	}
-	if final := results.Final; final.Stage != "" {
-		p.Notes = append(p.Notes, fmt.Sprintf("%s: the result is the %s model, because %s", run, final.Stage, final.Reason))
-	}
-	for _, note := range results.Notes {
-		p.Notes = append(p.Notes, run+": "+note)
-	}
-	for _, e := range []*solve.Evaluation{results.Verification, results.Search} {
-		if e != nil {
-			p.addCurve(run, *e)
-		}
-	}
-	return nil
-}
-
 // addCurve plots accuracy against samples and against tokens.
 func (p *Page) addCurve(name string, e solve.Evaluation) {
+	const caption = "Test accuracy for each way of choosing among samples."
 	title := name + ": % right"
 	var plotted []string
 	plot := func(strategy string, samples int, tokens *int, accuracy *solve.Estimate) {
@@ -202,10 +127,10 @@ func (p *Page) addCurve(name string, e solve.Evaluation) {
 		plotted = append(plotted, strategy)
 		at := func(x float64) Line { return Line{Name: strategy, Points: []Point{{X: x, Y: 100 * accuracy.Value}}} }
 		if samples > 0 {
-			p.Plot(Chart{Title: title, Across: "samples", Logarithmic: true}, at(float64(samples)))
+			p.Plot(Chart{Title: title, Caption: caption, Across: "samples", Logarithmic: true}, at(float64(samples)))
 		}
 		if tokens != nil {
-			p.Plot(Chart{Title: title, Across: "tokens a problem"}, at(float64(*tokens)/float64(e.Problems)))
+			p.Plot(Chart{Title: title, Caption: caption, Across: "tokens a problem"}, at(float64(*tokens)/float64(e.Problems)))
 		}
 	}
 	for _, point := range e.Curve {

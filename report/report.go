@@ -3,7 +3,7 @@
 //
 // [Read] makes a [Page] of what other verbs saved, and tells each path's kind by its contents:
 //
-//	a run's folder, finished or not   its accuracies and training curves, and the sampled groups, pairs and trace in it
+//	a run's folder, finished or not   its verdict, accuracies, changed test problems and curves, and the sampled groups, pairs and trace in it
 //	eval's summary                    accuracy against samples and against tokens
 //	scored solutions or pairs         steps shaded by their rewards; a pair's have Full-Step-DPO's weights too
 //	a trace                           each problem's search tree
@@ -20,11 +20,13 @@ import (
 	"slices"
 	"strings"
 
+	"fullstep/internal/lists"
 	"fullstep/search"
 )
 
 // Page is what is to be drawn.
 type Page struct {
+	Outcomes   []Outcome
 	Accuracies []Accuracy
 	Notes      []string
 	Charts     []Chart
@@ -72,9 +74,10 @@ type Group struct {
 	Problem
 }
 
-// Problem has one solution, or a pair's two.
+// Problem has its solutions. Answer is "" if it is not known.
 type Problem struct {
 	Question  string
+	Answer    string
 	Solutions []Solution
 }
 
@@ -112,6 +115,7 @@ var pageSource string
 var pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{
 	"trim":  strings.TrimSpace,
 	"shade": func(reward float64) cell { return cellOf(min(1, max(0, reward)), false) },
+	"plus":  func(a, b float64) float64 { return a + b },
 	"fixed": func(x float64) string { return fmt.Sprintf("%.2f", x) },
 }).Parse(pageSource))
 
@@ -119,13 +123,19 @@ var pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{
 func (p Page) Write(w io.Writer) error {
 	view := struct {
 		Page
-		Plots []chartView
-		Trees []traceView
+		Runs              []outcomeView
+		Plots, MinorPlots []chartView
+		Trees             []traceView
 	}{Page: p}
 	var names []string
 	for _, chart := range p.Charts {
-		view.Plots = append(view.Plots, viewChart(chart, &names))
+		if chart.Minor {
+			view.MinorPlots = append(view.MinorPlots, viewChart(chart, &names))
+		} else {
+			view.Plots = append(view.Plots, viewChart(chart, &names))
+		}
 	}
+	view.Runs = lists.Map(p.Outcomes, viewOutcome)
 	for i, trace := range p.Traces {
 		view.Trees = append(view.Trees, viewTrace(i, trace))
 	}

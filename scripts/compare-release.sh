@@ -39,6 +39,9 @@ run_side() {
 		mkdir "$dir/out"
 		echo '{"format": 1, "fixed": {"verb": "run"}}' >"$dir/out/stage.json"
 	fi
+	if [[ $1 == export && $binary == "$new_binary" ]]; then # 5e8d889 left the chat template as it was
+		set -- "$@" --no-built-in-prompt
+	fi
 	# --memory is fixed because batch sizes, and so rounding, otherwise follow what is free.
 	(cd "$dir" && "$binary" "$@" --dtype f32 --memory 2 >stdout 2>stderr </dev/null)
 }
@@ -47,7 +50,7 @@ run_side() {
 outputs() {
 	(cd "$1" && find . -type f \
 		! -name README.md ! -name config.yaml ! -name stage.json ! -name '*.html' ! -name '*tfevents*' \
-		! -name '*.checksum' ! -name 'grader-*' ! -name completions.jsonl ! -name stderr ! -name key ! -name '.lock' ! -name '*.bolt' ! -name '*.zap')
+		! -name '*.checksum' ! -name 'grader-*' ! -name completions.jsonl ! -name changes.jsonl ! -path '*/changes/*' ! -name stderr ! -name key ! -name '.lock' ! -name '*.bolt' ! -name '*.zap')
 }
 
 # comparable FILE prints the part of a file that must agree.
@@ -58,6 +61,7 @@ import json, sys
 results = json.load(open(sys.argv[1]))
 results.pop("notes", None)
 results.pop("final", None)
+results.pop("summary", None)
 print(json.dumps(results, indent=1))' "$1" ;;
 	*/metrics.jsonl) sed -E 's/"(entropy|eval_completions\/[a-z_]+)":[^,]*,//g' "$1" ;; # which 5e8d889 did not log
 	*/fullstep.json) grep -v '"thinking"' "$1" ;;
@@ -69,7 +73,7 @@ print(json.dumps(results, indent=1))' "$1" ;;
 
 # figures FILE keeps the numbers and quoted text of a report, whose wording is free to change.
 figures() {
-	grep -vE '^(note|result): ' "$1" | grep -oE '"([^"\\]|\\.)*"|[0-9]+(\.[0-9]+)?' || true
+	grep -vE '^(note:|result:|The model is|Try it:|Export it:) ' "$1" | grep -oE '"([^"\\]|\\.)*"|[0-9]+(\.[0-9]+)?' || true
 }
 
 # differences CASE prints how the two sides' outputs differ.

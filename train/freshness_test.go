@@ -97,7 +97,7 @@ var firstOutdated = map[string]map[string][]string{
 }
 
 // notInTheTable are the flags that a finished run cannot be tried with.
-var notInTheTable = []string{"help", "version", "out", "dry-run"}
+var notInTheTable = []string{"help", "help-all", "version", "out", "dry-run"}
 
 func TestTheTableOfFlagsIsComplete(t *testing.T) {
 	t.Parallel()

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"fullstep/internal/card"
 	"fullstep/internal/disk"
 	"fullstep/internal/download"
 	"fullstep/internal/input"
@@ -87,12 +88,18 @@ func (r *repository) complete(ctx context.Context) error {
 	}
 	defer unlock()
 	r.readCommit() // the process that held the lock may have chosen one
-	return r.choose(func(file string) (bool, error) {
+	get := func(file string) (bool, error) {
 		if found, err := r.cached(file); err == nil {
 			return found, nil
 		}
 		return r.fetch(ctx, file)
-	})
+	}
+	if err := r.choose(get); err != nil || r.want != WithWeights {
+		return err
+	}
+	r.hurry()
+	_, _ = get(card.File) // only for its licence, which a trained model's card can do without
+	return nil
 }
 
 func (r *repository) readCommit() {

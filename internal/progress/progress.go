@@ -12,11 +12,11 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
-	"golang.org/x/term"
 )
 
 const (
@@ -41,7 +41,7 @@ type standardError struct{}
 func (standardError) Write(p []byte) (int, error) { return os.Stderr.Write(p) }
 
 var standard = func() *screen {
-	if term.IsTerminal(int(os.Stderr.Fd())) && os.Getenv("TERM") != "dumb" {
+	if IsTerminal(os.Stderr) && os.Getenv("TERM") != "dumb" {
 		return &screen{out: os.Stderr, terminal: true, now: time.Now}
 	}
 	return &screen{out: standardError{}, now: time.Now}
@@ -109,7 +109,19 @@ func (s *screen) start(label, unit string, total int) *Bar {
 func (b *Bar) facts() string {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
-	return b.tally.describe(b.screen.now().Sub(b.started), false)
+	return b.tally.describe(b.screen.now().Sub(b.started), false) + overallNote()
+}
+
+var overall atomic.Pointer[func() string]
+
+// SetOverall has every bar end with what the function says of the whole job, until it is called with nil.
+func SetOverall(describe func() string) { overall.Store(&describe) }
+
+func overallNote() string {
+	if describe := overall.Load(); describe != nil && *describe != nil {
+		return strings.TrimSuffix("; "+(*describe)(), "; ")
+	}
+	return ""
 }
 
 // Add counts n more units as done.
@@ -137,7 +149,7 @@ func (b *Bar) advance(done, skipped int) {
 	if b.drawn != nil {
 		b.drawn.SetCurrent(int64(max(current.done, 0)))
 	} else if due {
-		b.screen.print(b.label + ": " + current.describe(now.Sub(b.started), false))
+		b.screen.print(b.label + ": " + current.describe(now.Sub(b.started), false) + overallNote())
 	}
 }
 

@@ -38,7 +38,7 @@ func TestSkippedWorkDoesNotCountTowardTheRate(t *testing.T) {
 	bar.Skip(900)
 	wait(60)
 	bar.Add(1)
-	assert.Equal(t, "sft: 901/1000 steps, 1 steps/min, 1h39m left\n", out.String())
+	assert.Equal(t, "sft: 901/1000 steps, 0.0167 steps/s, 1h39m left\n", out.String())
 }
 
 func TestBriefWorkPrintsNothing(t *testing.T) {

@@ -51,14 +51,25 @@ func (t tally) scale() (divisor float64, unit string, digits int) {
 }
 
 func perTime(perSecond float64, unit string) string {
-	switch {
-	case perSecond >= 100:
+	if perSecond >= 100 {
 		return fmt.Sprintf("%.0f %s/s", perSecond, unit)
-	case perSecond >= 0.1:
-		return fmt.Sprintf("%.3g %s/s", perSecond, unit)
-	default:
-		return fmt.Sprintf("%.3g %s/min", perSecond*60, unit)
 	}
+	return fmt.Sprintf("%.3g %s/s", perSecond, unit)
+}
+
+// Roughly writes an estimate of a time, with no more digits than it deserves.
+func Roughly(d time.Duration) string {
+	switch {
+	case d < time.Minute:
+		return "under a minute"
+	case d < 90*time.Second:
+		return "about a minute"
+	case d < 90*time.Minute:
+		return fmt.Sprintf("about %.0f minutes", d.Minutes())
+	case d < 10*time.Hour:
+		return fmt.Sprintf("about %.1f hours", d.Hours())
+	}
+	return fmt.Sprintf("about %.0f hours", d.Hours())
 }
 
 func clock(seconds float64) string {

@@ -2,6 +2,8 @@
 // hold them, so none may be renamed.
 package stored
 
+import "fmt"
+
 // Files and folders of a run.
 const (
 	Manifest = "stage.json"
@@ -13,6 +15,7 @@ const (
 	Final    = "final" // the folder of the trained model
 	Best     = "best"  // and that of the best one so far
 
+	Changes     = "changes.jsonl"     // test problems that a run mended or broke: each one's solution before, and then after
 	Completions = "completions.jsonl" // some of the groups that on-policy training sampled
 
 	ReferenceLogProbs = "reference"       // the folder of the reference model's log-probabilities
@@ -34,3 +37,11 @@ const (
 	TrajectoryColumn = "trajectory"
 	ValueTreeColumn  = "value_tree"
 )
+
+// RoundDir is the folder within a run's that has a round's stages. Rounds count from 1.
+func RoundDir(round int) string {
+	if round == 1 {
+		return "."
+	}
+	return fmt.Sprint("round-", round)
+}

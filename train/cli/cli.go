@@ -15,6 +15,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"slices"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -74,14 +75,17 @@ func Run(ctx context.Context, arguments []string, stdout io.Writer, extensions .
 	}
 	kongplete.Complete(parser) // which exits, if a shell is asking
 	if len(arguments) == 0 {
-		arguments = []string{"--help"}
+		arguments = []string{"help"}
+	}
+	if arguments[0] == "help" {
+		arguments = append(slices.Clone(arguments[1:]), "--help")
 	}
 	parsed, err := parser.Parse(arguments)
 	if input.IsBad(err) {
 		return err
 	}
 	if err != nil {
-		return input.Errorf(`%w; see "fullstep --help" or "fullstep VERB --help"`, err)
+		return explainParseError(err)
 	}
 	if err := settings.CheckRanges(parsed.Flags()); err != nil {
 		return err
@@ -120,6 +124,8 @@ func (line *commandLine) newParser(ctx context.Context, stdout io.Writer, extens
 		kong.PostBuild(line.variants.listChoices),
 		kong.PostBuild(placeAlgorithms),
 		kong.PostBuild(addExamples),
+		kong.PostBuild(addStageAliases),
+		kong.Help(printHelp),
 	}
 	parser, err := kong.New(line, append(options, line.variants.algorithmVerbs()...)...)
 	if err != nil {

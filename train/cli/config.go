@@ -88,7 +88,7 @@ func readConfig(line *kong.Context, path string) (flagValues, error) {
 }
 
 func named(flags []*kong.Flag, name string) *kong.Flag {
-	if i := slices.IndexFunc(flags, func(flag *kong.Flag) bool { return flag.Name == name }); i >= 0 {
+	if i := slices.IndexFunc(flags, func(flag *kong.Flag) bool { return flag.Name == name || slices.Contains(flag.Aliases, name) }); i >= 0 {
 		return flags[i]
 	}
 	return nil
@@ -179,7 +179,7 @@ func isStage(section string) bool {
 var sharedSections = []string{"online", "variants", "refine", "search", "index", "trees", "servers"}
 
 // commandLineOnly are the flags that a file cannot set.
-var commandLineOnly = []string{"help", "version", "config", "tiny"}
+var commandLineOnly = []string{"help", "help-all", "version", "config", "tiny"}
 
 func (c configFile) set(section, key string, entry *ast.MappingValueNode) error {
 	flag, err := c.flagFor(section, key, entry.Key)
@@ -199,7 +199,7 @@ func (c configFile) flagFor(section, key string, at ast.Node) (*kong.Flag, error
 		owner = ""
 	}
 	if named(c.verbFlags(owner), key) == nil || slices.Contains(commandLineOnly, key) {
-		return nil, c.errorAt(at, `unknown key %q; keys are the flags' names without their dashes, as "fullstep %s --help" lists them`, key, cmp.Or(owner, verb))
+		return nil, c.errorAt(at, `unknown key %q; keys are the flags' names without their dashes, as "fullstep %s --help-all" lists them`, key, cmp.Or(owner, verb))
 	}
 
 	flag := named(c.line.Flags(), key)

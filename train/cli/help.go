@@ -26,6 +26,7 @@ var examples = map[string]string{
 	"prime":      "--model sft --data problems.jsonl --out prime",
 	"tree-rl":    "--model sft --data problems.jsonl --samples 3 --forks 2 --out tree-rl",
 	"distill":    "--model HuggingFaceTB/SmolLM2-135M-Instruct --teacher-model tuned-360m --data problems.jsonl --out distill",
+	"chat":       `--model runs/first --reward-model runs/first "How many feet are in 3 yards?"`,
 	"solve":      "--model dpo --reward-model prm --data questions.jsonl --samples 16",
 	"eval":       "--model dpo --data openai/gsm8k:main:test --strategy vote",
 	"index":      "notes/ --out index",

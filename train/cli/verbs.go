@@ -18,9 +18,10 @@ import (
 type commandLine struct {
 	Machine policy.Machine   `embed:""`
 	Config  string           `placeholder:"FILE" help:"Read flags from a YAML file, which may have a section for each stage. The command line outranks it."`
+	HelpAll helpAllFlag      `help:"Show the help with every flag."`
 	Version kong.VersionFlag `help:"Print the version."`
 
-	Recipe recipe.Run  `cmd:"" name:"run" default:"withargs" help:"Problems in, tuned model out: the stages below, chained. The default verb."`
+	Recipe recipe.Run  `cmd:"" name:"run" default:"withargs" help:"Train a model on problems and their answers, by a whole recipe, and measure what it gained. The default verb."`
 	Demo   recipe.Demo `cmd:"" help:"Do a whole run on a built-in task, sized for a laptop."`
 
 	SFT    trainer.SFT  `cmd:"" name:"sft" help:"Fine-tune a policy on solutions."`
@@ -32,6 +33,7 @@ type commandLine struct {
 	Pairs  stage.Pairs  `cmd:"" help:"Choose preference pairs from graded or scored solutions."`
 	DPO    trainer.DPO  `cmd:"" name:"dpo" help:"Train a policy on pairs: DPO, Step-DPO or Full-Step-DPO."`
 	// The algorithms' verbs are listed here.
+	Chat  stage.Chat  `cmd:"" help:"Ask a model a question, or hold a conversation, and see each step's reward."`
 	Solve stage.Solve `cmd:"" help:"Answer problems by a vote, a reward model, a beam search or a tree of rewrites."`
 	Eval  stage.Eval  `cmd:"" help:"Measure a policy's accuracy, or how well a reward model finds wrong steps, with intervals."`
 
@@ -41,7 +43,7 @@ type commandLine struct {
 
 	LogProbs stage.LogProbs `cmd:"" name:"logprobs" help:"Add a model's log-probabilities to pairs."`
 	Inspect  diag.Inspect   `cmd:"" help:"Show what rows would be trained on."`
-	Export   stage.Export   `cmd:"" help:"Write a merged model, ready to serve."`
+	Export   stage.Export   `cmd:"" help:"Write a model with its adapter merged in, for transformers, vLLM, llama.cpp or Ollama."`
 	Report   stage.Report   `cmd:"" help:"Draw runs, scored solutions and searches as one HTML page."`
 	Doctor   diag.Doctor    `cmd:"" help:"Show and check what this machine can do."`
 	Bench    diag.Bench     `cmd:"" help:"Measure the speed of training, sampling, labelling, grading, search or retrieval."`
@@ -81,10 +83,10 @@ var groups = []kong.Group{
 	{Key: "label", Title: "Step labels (label):"},
 	{Key: "prm", Title: "Reward model (prm):"},
 	{Key: "pairs", Title: "Pairs (pairs):"},
-	{Key: "dpo", Title: "Preference training, in full-step-dpo (dpo):"},
+	{Key: "dpo", Title: "Preference training, in full-step-dpo and pro-step (dpo):"},
 	{Key: "online", Title: "On-policy rounds, in full-step-dpo, rft and grpo (online):"},
 	{Key: "variants", Title: "GRPO's variants, in grpo and with --reinforce grpo (variants):"},
-	{Key: "ppo", Title: "Reinforcement learning, in math-shepherd (ppo):"},
+	{Key: "ppo", Title: "PPO and GRPO, in math-shepherd and grpo (ppo):"},
 	{Key: "refine", Title: "Learning to refine, in llama-berry (refine):"},
 	{Key: "search", Title: "Ranking and refining solutions (search):"},
 	{Key: "index", Title: "Searching for passages (index):"},

@@ -54,7 +54,8 @@ func TrainOn(ctx context.Context, m *model.Model, objective Objective, dataset D
 	}
 	debug.FreeOSMemory() // what making or restoring the moments left on the host
 
-	bar := progress.Start(objective.Name.Program, "steps", p.steps)
+	p.Name = cmp.Or(p.Name, objective.Name.Program)
+	bar := progress.Start(p.Name, "steps", p.steps)
 	defer bar.Done()
 	bar.Skip(t.state.Step)
 	if err := t.run(ctx, bar); err != nil {
@@ -136,7 +137,7 @@ func (t *trainer) validateAndLog(ctx context.Context, bar *progress.Bar) (err er
 		if heldOut, err = t.validate(ctx); err != nil {
 			return err
 		}
-		progress.Printf("%s: step %d, held out: %s", t.objective.Name.Program, t.state.Step, heldOut.summary())
+		progress.Printf("%s: step %d, held out: %s", t.plan.Name, t.state.Step, heldOut.summary())
 	}
 	if t.state.Step == t.plan.steps || heldOut != nil || t.state.Step%t.plan.LoggingSteps == 0 {
 		bar.Note(t.state.Window.String())

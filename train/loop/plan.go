@@ -15,6 +15,8 @@ import (
 // Settings decide a run. Together with the examples they fix every batch and learning rate in advance,
 // so the number of steps taken is all the data position and random state there is to save.
 type Settings struct {
+	Name string // for progress lines, in place of the objective's
+
 	Epochs           int
 	MaxSteps         int // replaces Epochs when positive
 	BatchSize        int // examples to a step

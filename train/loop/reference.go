@@ -10,6 +10,7 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"fullstep/checkpoints"
 	"fullstep/internal/disk"
@@ -80,7 +81,7 @@ func eachReference(ctx context.Context, m *model.Model, dataset Dataset, setting
 	}
 	p := newPlan(dataset, settings)
 	p.steps = min(p.steps, p.stepsPerEpoch)
-	bar := progress.Start("reference", "batches", p.steps)
+	bar := progress.Start(strings.TrimSpace(settings.Name+" reference pass"), "steps", p.steps)
 	defer bar.Done()
 	for first := 0; first < p.steps; first += stepsPerReferenceFile {
 		var batches [][]Example

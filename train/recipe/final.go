@@ -56,10 +56,8 @@ func (r *results) choose(keep string) (*measurement, choice) {
 	return best, choice{best.Stage, "it did best on validation"}
 }
 
-// saveFinal chooses the result, tests it, and copies it to the top of the run's folder.
-func (p *Pipeline) saveFinal(ctx context.Context) error {
-	var m *measurement
-	m, p.results.Final = p.results.choose(p.Settings.Keep)
+// saveFinal tests the result, and copies it to the top of the run's folder.
+func (p *Pipeline) saveFinal(ctx context.Context, m *measurement) error {
 	p.round = m.round
 	p.policy = m.policy
 	if !m.tested() {

@@ -16,14 +16,14 @@ import (
 
 // Run is the settings of a whole recipe. Its fields' names, and which are embedded, are released API.
 type Run struct {
-	Recipe string `choices:"recipe" default:"full-step-dpo" help:"The method."`
+	Recipe string `choices:"recipe" default:"full-step-dpo" help:"The method to train by."`
 	policy.Source
 	policy.Serving
 	Data  string `placeholder:"FILE" help:"A file of JSON Lines, JSON, CSV, TSV or Parquet; a hub data set, as OWNER/NAME:SPLIT; or - for standard input."`
 	Limit int    `min:"0" placeholder:"N" help:"Read only the first N rows."`
 	Mapped
 	Out    string `required:"" placeholder:"DIR" help:"The run's folder. The same command resumes it, and a changed setting redoes only the stages that it affects."`
-	DryRun bool   `help:"Try a small pilot, and print what the run would yield and cost."`
+	DryRun bool   `help:"Try a few problems, and say how long the run would take, how often the model is right, and what to change."`
 	Paper  bool   `help:"Run full-step-dpo as its paper has it: one round, a reward model with a head, softmax weights and no NLL term. Other flags outrank it."`
 	Keep   string `enum:"auto,best,last" default:"auto" help:"Which model is the result: the best on validation, the untouched one included, or the last. auto is best, except in llama-berry."`
 
@@ -51,7 +51,7 @@ type Run struct {
 	Sparing     stage.AdaptiveSampling `group:"sample" embed:""`
 	Splitting   stage.Splitting        `group:"sample" embed:""`
 
-	LabelMethod  string                `group:"label" enum:"auto,outcome,rollout,bisect" default:"auto" help:"One of ${enum}. auto asks --teacher if there is one; else it takes pro-step's labels from the supporting facts, math-shepherd's from roll-outs, and others' from outcomes."`
+	LabelMethod  string                `group:"label" enum:"auto,outcome,rollout,bisect" default:"auto" help:"How steps are labelled: ${enum}. auto asks --teacher if there is one; else it takes pro-step's labels from the supporting facts, math-shepherd's from roll-outs, and others' from outcomes."`
 	LabelSamples int                   `group:"label" min:"1" max:"10000000" default:"8" help:"Roll-outs from each step."`
 	Teaching     policy.TeacherOptions `group:"label" embed:""`
 

@@ -24,7 +24,19 @@ func fullStepDPO() Recipe {
 		Train:     trainFullStepDPO,
 		Online:    onlineDPO,
 		reads:     readByFullStepDPO,
+		stages:    stagesOfFullStepDPO,
 	}
+}
+
+func stagesOfFullStepDPO(p *Pipeline, problems int) []plannedStage {
+	stages := []plannedStage{p.samplingStage(problems)}
+	if p.Settings.Preference.Variant().WeightsSteps {
+		stages = append(stages, p.rewardModelStages(problems)...)
+		stages = append(stages, plannedStage{name: "score", does: "score the steps", work: scoringWork * p.samples(problems)})
+	}
+	return append(stages,
+		plannedStage{name: "pairs", does: "pair right solutions with wrong ones"},
+		plannedStage{name: "dpo", does: "train on the pairs", work: trainingWork * p.samples(problems)})
 }
 
 func readByFullStepDPO(r Run) []string {

@@ -24,7 +24,23 @@ func llamaBerry() Recipe {
 		Configure: configureLLaMABerry,
 		Train:     trainLLaMABerry,
 		reads:     reading("--top", "prm", "refine", "search"),
+		stages:    stagesOfLLaMABerry,
 	}
+}
+
+func stagesOfLLaMABerry(p *Pipeline, problems int) []plannedStage {
+	nodes := float64(p.searchCount(p.problems) * p.Settings.Refining.Nodes)
+	return []plannedStage{
+		p.samplingStage(problems),
+		{name: "pairs", does: "pair right solutions with wrong ones"},
+		{name: "prm", does: "train a pairwise reward model", work: 2 * trainingWork * p.samples(problems)},
+		{name: "refine", does: "train the model to critique and rewrite", work: 2 * trainingWork * p.samples(problems)},
+		{name: "eval/search", does: "test the tree search", work: nodes * (3 + scoringWork*float64(p.Settings.Refining.Nodes))},
+	}
+}
+
+func (p *Pipeline) searchCount(problems split) int {
+	return min(len(problems.test), cmp.Or(p.Settings.SearchLimit, len(problems.test)))
 }
 
 func configureLLaMABerry(r *Run) error {
@@ -63,8 +79,7 @@ func trainLLaMABerry(ctx context.Context, p *Pipeline) error {
 	search.Solve.Trace = p.path("eval", "search", stored.Trace)
 	search.Solve.Config.Refining = s.Refining
 	search.Solve.Config.RefinePrompts = s.RefinePrompts
-	searched := func(problems split) int { return min(len(problems.test), cmp.Or(s.SearchLimit, len(problems.test))) }
-	evaluation, err := p.evaluate(ctx, "search", searched, testFile, search)
+	evaluation, err := p.evaluate(ctx, "search", p.searchCount, testFile, search)
 	p.results.Search = &evaluation
 	return err
 }

@@ -20,7 +20,15 @@ func mathShepherd() Recipe {
 		Configure: configureMathShepherd,
 		Train:     trainMathShepherd,
 		reads:     readByMathShepherd,
+		stages:    stagesOfMathShepherd,
 	}
+}
+
+func stagesOfMathShepherd(p *Pipeline, problems int) []plannedStage {
+	stages := append([]plannedStage{p.samplingStage(problems)}, p.rewardModelStages(problems)...)
+	return append(stages,
+		plannedStage{name: "eval/verification", does: "test votes with the reward model", work: (1 + scoringWork) * p.samples(len(p.problems.test))},
+		p.onPolicyStage(p.Settings.algorithm().Name(), problems))
 }
 
 func readByMathShepherd(r Run) []string {

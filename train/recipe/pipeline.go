@@ -15,6 +15,7 @@ import (
 	"fullstep/internal/seeds"
 	"fullstep/internal/stored"
 	"fullstep/policy"
+	"fullstep/prm"
 	"fullstep/train/internal/workdir"
 )
 
@@ -36,6 +37,8 @@ type Pipeline struct {
 	roundFile       string        // of the problems that this round samples
 	problemsTaken   int           // by the adaptive rounds so far
 	validatesStages bool          // see trainPolicy
+	stepScorer      prm.Source    // the last reward model that scores a solution in one pass, if any
+	plan            *plan         // nil in a pilot
 	started         time.Time
 	results         results
 	costs           map[string]stageCost // by the folder of each stage so far
@@ -63,12 +66,7 @@ func (p *Pipeline) NextRound() {
 }
 
 // inRound is the path of a stage's folder within the run's.
-func (p *Pipeline) inRound(name string) string {
-	if p.round == 1 {
-		return name
-	}
-	return filepath.Join(fmt.Sprint("round-", p.round), name)
-}
+func (p *Pipeline) inRound(name string) string { return filepath.Join(stored.RoundDir(p.round), name) }
 
 // folder is that of a stage, in the round that is under way.
 func (p *Pipeline) folder(name string) string { return p.path(p.inRound(name)) }
@@ -85,7 +83,7 @@ func (p *Pipeline) claim(ctx context.Context) (release func(), err error) {
 }
 
 // runFiles are those that a run writes, apart from what its stages do.
-var runFiles = []string{demonstratedFile, sampledFile, validationFile, testFile, reportFile, stored.Results, budgetFile, pairableFile, workdir.SetAsideDir}
+var runFiles = []string{demonstratedFile, sampledFile, validationFile, testFile, reportFile, stored.Results, stored.Changes, budgetFile, pairableFile, workdir.SetAsideDir}
 
 func (r Run) refuseOverwritingInputs() error {
 	inputs := []workdir.File{{Flag: "--data", Path: r.Data}, {Flag: "--eval-data", Path: r.EvalData}}
@@ -118,6 +116,7 @@ func (p *Pipeline) stage(ctx context.Context, name string, size problemCount, wo
 	if err != nil {
 		return err
 	}
+	p.enter(name)
 	started, compiled := time.Now(), d.CompileTime()
 	defer func() {
 		cost := p.costs[folder]
@@ -147,6 +146,9 @@ func (p *Pipeline) stage(ctx context.Context, name string, size problemCount, wo
 		progress.Printf("%s: the results in %s match, and are back", folder, changed.Earlier)
 	}
 }
+
+// enter tells the plan that this round's stage of that name begins.
+func (p *Pipeline) enter(name string) { p.plan.enter(p.round, name, disk.Exists(p.folder(name))) }
 
 // setAside moves the run's results away, with any stages' folders that they rest on.
 func (p *Pipeline) setAside(folders ...string) error {

@@ -24,8 +24,18 @@ func proStep() Recipe {
 		Configure: configurePROStep,
 		Train:     trainPROStep,
 		reads:     reading("label", "prm", "dpo", "index", "trees"),
+		stages:    stagesOfPROStep,
 		retrieval: &retrievalHooks{gather: gatherQuestions, hasDemonstration: hasFacts, demonstrations: trajectoriesFromFacts},
 	}
+}
+
+func stagesOfPROStep(p *Pipeline, problems int) []plannedStage {
+	nodes := float64(p.treeCount(p.problems) * p.Settings.Branching.Iterations)
+	stages := append([]plannedStage{p.samplingStage(problems)}, p.rewardModelStages(problems)...)
+	return append(stages,
+		plannedStage{name: "trees", does: "grow value trees", work: nodes},
+		plannedStage{name: "pairs", does: "pair better steps with worse ones"},
+		plannedStage{name: "dpo", does: "train on the pairs", work: trainingWork * float64(p.treeCount(p.problems))})
 }
 
 func configurePROStep(r *Run) error {

@@ -39,8 +39,9 @@ type Recipe struct {
 	Repeats  bool // --rounds may call Train again, on the last round's model
 	OnPolicy bool // it calls Pipeline.RL, which holds a reference and a reward model beside the policy
 
-	reads     func(Run) []string // the groups of flags, and single flags, that it reads besides commonGroups; nil for any
-	retrieval *retrievalHooks    // nil unless its problems are answered by searching
+	reads     func(Run) []string                             // the groups of flags, and single flags, that it reads besides commonGroups; nil for any
+	stages    func(p *Pipeline, problems int) []plannedStage // those of Train; nil makes it one stage of the plan
+	retrieval *retrievalHooks                                // nil unless its problems are answered by searching
 }
 
 // retrievalHooks is what a recipe with retrieval does otherwise before Train.

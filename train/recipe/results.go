@@ -24,6 +24,7 @@ const (
 // results is what a run found.
 type results struct {
 	Format       int                 `json:"format"`
+	Summary      summary             `json:"summary"`
 	Models       []*measurement      `json:"models"`
 	Final        choice              `json:"final"`
 	Stopped      string              `json:"stopped,omitempty"` // why adaptive rounds ended
@@ -115,8 +116,18 @@ func (p *Pipeline) note(format string, args ...any) {
 }
 
 // finish saves the model and the results, and prints those.
-func (p *Pipeline) finish(ctx context.Context) error {
-	if err := p.saveFinal(ctx); err != nil {
+// Given is the settings before the recipe adapted them.
+func (p *Pipeline) finish(ctx context.Context, given Run) error {
+	p.plan.enter(1, stored.Final, false)
+	result, choice := p.results.choose(p.Settings.Keep)
+	p.results.Final = choice
+	if err := p.saveFinal(ctx, result); err != nil {
+		return err
+	}
+	if err := p.summarize(ctx, result); err != nil {
+		return err
+	}
+	if err := p.describeFinal(given); err != nil {
 		return err
 	}
 	p.results.Format = resultsFormat
@@ -128,6 +139,7 @@ func (p *Pipeline) finish(ctx context.Context) error {
 			progress.Warnf("the run is finished, but its report could not be drawn: %v", err)
 		}
 	}
-	_, err := fmt.Fprintf(p.machine.Stdout, "%s\nThe model is in %s\n", p.results, p.path(stored.Final))
+	_, err := fmt.Fprintf(p.machine.Stdout, "%s\n%s\nThe model is in %s, and the report in %s\n%s",
+		p.results, p.results.Summary.Verdict, p.path(stored.Final), p.path(reportFile), p.nextSteps())
 	return err
 }

@@ -11,6 +11,7 @@ import (
 	"fmt"
 
 	"fullstep/data"
+	"fullstep/internal/disk"
 	"fullstep/internal/input"
 	"fullstep/internal/progress"
 	"fullstep/internal/seeds"
@@ -50,6 +51,7 @@ func (p *Pipeline) ownTrain() func(context.Context, *Pipeline) error {
 
 func (p *Pipeline) trainRound(ctx context.Context, train func(context.Context, *Pipeline) error) error {
 	p.lastTrained = ""
+	p.plan.enter(p.round, p.recipe.Name, disk.Exists(p.folder("sample"))) // which is planned if the recipe lists no stages
 	if err := train(ctx, p); err != nil {
 		return err
 	}
@@ -58,9 +60,6 @@ func (p *Pipeline) trainRound(ctx context.Context, train func(context.Context, *
 	}
 	return nil
 }
-
-// onlineLoRARate is above the on-policy verbs' default, since a round that it harms is done again with less.
-const onlineLoRARate = 2e-4
 
 // fitToRound replaces two defaults that suit a long run. A round has a new optimizer, and Adam's first steps
 // move every weight by the whole learning rate, which can undo the model. So it needs enough steps for a warm-up.
@@ -151,7 +150,7 @@ func (p *Pipeline) trainOnNextProblems(ctx context.Context, budget *budget) erro
 	if p.round > 1 {
 		train = trainOnline
 	}
-	size, err := budget.startRound(p.roundSize())
+	size, err := budget.startRound(p.roundSize(p.round))
 	if err != nil {
 		return err
 	}
@@ -170,12 +169,12 @@ func (p *Pipeline) trainOnNextProblems(ctx context.Context, budget *budget) erro
 	return budget.endRound(d.CompileTime() - compiled)
 }
 
-// roundSize is how many problems this round takes, if there is time. A round of the recipe's Train gets fewer,
+// roundSize is how many problems a round takes, if there is time. A round of the recipe's Train gets fewer,
 // since on-policy training gains more in the same time.
-func (p *Pipeline) roundSize() int {
+func (p *Pipeline) roundSize(round int) int {
 	problems := len(p.problems.sampled)
 	size := cmp.Or(p.Settings.RoundSize, max(smallestRound, (problems+roundsPerEpoch-1)/roundsPerEpoch))
-	if p.round == 1 && p.recipe.Train != nil {
+	if round == 1 && p.recipe.Train != nil {
 		size = max(size/4, min(size, smallestRound/4))
 	}
 	return min(size, problems)

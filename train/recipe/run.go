@@ -12,6 +12,8 @@ import (
 
 	"fullstep/data"
 	"fullstep/grade"
+	"fullstep/internal/defaults"
+	"fullstep/internal/disk"
 	"fullstep/internal/input"
 	"fullstep/internal/progress"
 	"fullstep/internal/ranks"
@@ -84,10 +86,14 @@ func (r Run) Run(ctx context.Context, machine *policy.Machine) (err error) {
 	if err := p.problems.write(r.Out); err != nil {
 		return err
 	}
+	p.plan = p.newPlan()
+	progress.Printf("%s", p.plan)
+	progress.SetOverall(p.plan.timeLeft)
+	defer progress.SetOverall(nil)
 	if err := p.train(ctx); err != nil {
 		return err
 	}
-	return p.finish(ctx)
+	return p.finish(ctx, r)
 }
 
 // newPipeline checks the settings, and has the recipe adapt them.
@@ -132,7 +138,7 @@ func newPipeline(r Run, machine *policy.Machine) (*Pipeline, error) {
 		r.adaptToScratch()
 	}
 	if r.LoRARank == nil || *r.LoRARank > 0 {
-		r.Online.LR = cmp.Or(r.Online.LR, onlineLoRARate)
+		r.Online.LR = cmp.Or(r.Online.LR, defaults.RoundLoRA)
 	}
 	return &Pipeline{
 		Settings:  r,
@@ -282,6 +288,7 @@ func (r Run) input() data.Input { return data.Input{Data: r.Data, Limit: r.Limit
 // train measures the model, and again after SFT and after each round of the recipe.
 func (p *Pipeline) train(ctx context.Context) error {
 	if !p.Settings.FromScratch() {
+		p.plan.enter(1, baseName, disk.Exists(p.path("eval")))
 		m, err := p.measure(ctx, baseName)
 		if err != nil {
 			return err
@@ -322,7 +329,7 @@ func (p *Pipeline) initialSFT(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
-	case s.Warmup == "auto" && m.Validation.Gain != nil && !improves(p.results.Models[0].Validation, m.Validation):
+	case !p.keepsSFT(m):
 		p.policy = before
 		m.Kept = false
 		p.note("SFT did not improve validation %s, so the later stages start without it; --warmup on keeps it", p.results.meritName())
@@ -332,7 +339,16 @@ func (p *Pipeline) initialSFT(ctx context.Context) error {
 	return nil
 }
 
+func (p *Pipeline) hasSFT() bool {
+	return p.Settings.Warmup != "off" && len(p.problems.demonstrated) > 0
+}
+
+func (p *Pipeline) keepsSFT(m *measurement) bool {
+	return p.Settings.Warmup != "auto" || m.Validation.Gain == nil || improves(p.results.Models[0].Validation, m.Validation)
+}
+
 func (p *Pipeline) imitateReferences(ctx context.Context) (err error) {
+	p.enter("sft")
 	rows := p.path(demonstratedFile)
 	if hooks := p.recipe.retrieval; hooks != nil {
 		if rows, err = hooks.demonstrations(ctx, p); err != nil {

@@ -120,6 +120,9 @@ func (p *Pipeline) trainRewardModel(ctx context.Context, rows, heldOut string) e
 		return err
 	}
 	p.hasRewardModel = true
+	if kind, _ := prm.FindKind(training.Design.Kind); kind.HasHead || kind.HasReference && !kind.Compares { // Design.Check has found it
+		p.stepScorer = p.rewardModel()
+	}
 	p.results.RewardModel = &report
 	p.results.note(report.Concern())
 	return nil

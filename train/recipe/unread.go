@@ -21,6 +21,11 @@ func reading(flags ...string) func(Run) []string {
 	return func(Run) []string { return flags }
 }
 
+func (p *Pipeline) reads(flag *kong.Flag) bool {
+	read := slices.Concat(commonGroups, p.recipe.reads(p.Settings))
+	return (slices.Contains(read, flag.Tag.Group) || slices.Contains(read, "--"+flag.Name)) && !p.switchesOff(flag)
+}
+
 // switchesOff reports whether another setting leaves a flag without effect, though the recipe reads its group.
 func (p *Pipeline) switchesOff(flag *kong.Flag) bool {
 	s := p.Settings
@@ -51,17 +56,15 @@ func (p *Pipeline) warnOfUnreadFlags(given Run) {
 	if given.Paper {
 		defaults = PaperRun()
 	}
-	read := slices.Concat(commonGroups, p.recipe.reads(p.Settings))
 	var unread []string
 	defaultFlags := settings.Flags(&defaults)
 	for i, flag := range settings.Flags(&given) {
 		isDefault := fmt.Sprint(flag.Target) == fmt.Sprint(defaultFlags[i].Target)
-		isRead := slices.Contains(read, flag.Tag.Group) || slices.Contains(read, "--"+flag.Name)
-		if !isDefault && (!isRead || p.switchesOff(flag)) {
+		if !isDefault && !p.reads(flag) {
 			unread = append(unread, "--"+flag.Name)
 		}
 	}
 	if unread != nil {
-		progress.Warnf("%s does not read %s with these settings; \"fullstep run --help\" says which stage each flag is for", p.recipe.Name, strings.Join(unread, ", "))
+		progress.Warnf("%s does not read %s with these settings; \"fullstep run --help-all\" says which stage each flag is for", p.recipe.Name, strings.Join(unread, ", "))
 	}
 }

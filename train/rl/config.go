@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"fullstep/grade"
+	"fullstep/internal/defaults"
 	"fullstep/internal/input"
 	"fullstep/internal/settings"
 	"fullstep/loss"
@@ -28,15 +29,15 @@ type Config struct {
 // DefaultConfig returns the command's defaults.
 func DefaultConfig() Config { return settings.Default[Config]() }
 
-var defaults = trainer.Defaults{
-	LoRA:       trainer.Schedule{LR: 1e-4, BatchSize: 16},
-	AllWeights: trainer.Schedule{LR: 1e-6, BatchSize: 16},
+var defaultSchedules = trainer.Defaults{
+	LoRA:       trainer.Schedule{LR: defaults.OnPolicy.LoRA, BatchSize: defaults.OnPolicy.BatchSize},
+	AllWeights: trainer.Schedule{LR: defaults.OnPolicy.AllWeights, BatchSize: defaults.OnPolicy.BatchSize},
 }
 
 // RewardConfig says how a reward model's scores become rewards.
 type RewardConfig struct {
 	Rewards      string  `enum:"auto,outcome,steps,lowest" default:"auto" help:"outcome is one reward at the end: the reward model's, or without one the verifier's. steps is each step's score at its end, which pays for extra steps. lowest is the lowest step's score, which does not. auto is lowest with a step reward model, else outcome."`
-	AnswerWeight float64 `min:"0" default:"${answerWeight=0}" help:"With a reward model, also pay this much for a right answer; with --reward, this times the rewards (default 1)."`
+	AnswerWeight float64 `min:"0" default:"${answerWeight=0}" help:"Beside a reward model's rewards, pay this much for a right answer. With --reward it multiplies those rewards, and 0 stands for 1."`
 }
 
 // Updates says how often the weights are updated on a step's samples.

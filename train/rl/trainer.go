@@ -160,7 +160,7 @@ func (t *Trainer) newJob(ctx context.Context, step *collector) (trainer.Job, err
 	if needs.ValueHead {
 		job.Head = model.ValueHead
 	}
-	if job.Start, err = c.Trainer.Resolve(ctx, defaults); err != nil {
+	if job.Start, err = c.Trainer.Resolve(ctx, defaultSchedules); err != nil {
 		return job, err
 	}
 	if job.Examples, err = step.addProblems(job.Start, problems.Training, c.Trainer.Training.MaxLength); err != nil {

@@ -6,6 +6,7 @@ import (
 
 	"fullstep/checkpoints"
 	"fullstep/data"
+	"fullstep/internal/defaults"
 	"fullstep/internal/input"
 	"fullstep/internal/settings"
 	"fullstep/model"
@@ -28,7 +29,7 @@ func DefaultConfig() Config { return settings.Default[Config]() }
 
 // Schedule is the settings whose defaults depend on what is trained. Zero takes the default.
 type Schedule struct {
-	LR        float64 `name:"lr" min:"0" placeholder:"RATE" help:"The peak learning rate. Defaults are tabulated in docs/training.md."`
+	LR        float64 `name:"lr" min:"0" placeholder:"RATE" help:"The peak learning rate."`
 	BatchSize int     `min:"0" placeholder:"N" help:"Examples to a step. A pair is one example, and so is a problem in on-policy training."`
 	Epochs    int     `min:"0" placeholder:"N" help:"Passes over the data (default 1)."`
 	MaxSteps  int     `min:"0" placeholder:"N" help:"Take exactly N steps, whatever --epochs says."`
@@ -51,6 +52,10 @@ type Defaults struct {
 	FromScratch Schedule
 }
 
+func defaultsFrom(s defaults.Schedule) Defaults {
+	return Defaults{LoRA: Schedule{LR: s.LoRA, BatchSize: s.BatchSize}, AllWeights: Schedule{LR: s.AllWeights, BatchSize: s.BatchSize}}
+}
+
 // Training is the adapter's, the optimizer's and the loop's settings.
 type Training struct {
 	LoRARank         *int    `name:"lora-rank" min:"0" max:"10000000" placeholder:"N" help:"The rank of a new adapter (default 16); 0 trains all weights."`
@@ -62,7 +67,7 @@ type Training struct {
 	WeightDecay      float64 `min:"0" default:"0" help:"AdamW's weight decay."`
 	MaxGradNorm      float64 `min:"0" default:"1" help:"Clip the gradient to this norm; 0 does not clip."`
 	Shuffle          bool    `negatable:"" default:"true" help:"Shuffle the problems each epoch, keeping each one's rows together."`
-	MicroBatchTokens int     `free:"" min:"0" placeholder:"N" help:"Distinct tokens computed at once. Changes speed and memory, not the gradient."`
+	MicroBatchTokens int     `free:"" min:"0" placeholder:"N" help:"Distinct tokens computed at once, which changes speed and memory, not the gradient (default: what suits the device)."`
 	Recompute        string  `free:"" enum:"auto,on,off" default:"auto" help:"Gradient checkpointing, which runs layers again in the backward pass to save memory: ${enum}."`
 	SaveSteps        int     `free:"" min:"0" default:"100" help:"Steps between checkpoints; 0 saves one only when interrupted."`
 	LoggingSteps     int     `free:"" min:"1" default:"1" help:"Steps between lines of metrics.jsonl."`
@@ -70,8 +75,8 @@ type Training struct {
 
 // Validation is evaluation on held-out rows during training.
 type Validation struct {
-	EvalData  string `free:"" placeholder:"FILE" help:"Rows like --data's, of other problems. Without it, prm holds out a tenth of its problems, if it has 20."`
-	EvalSteps int    `min:"0" placeholder:"N" help:"Steps between evaluations on them (default: an epoch)."`
+	EvalData  string `free:"" placeholder:"FILE" help:"Held-out rows like --data's, of other problems, to evaluate on during training."`
+	EvalSteps int    `min:"0" placeholder:"N" help:"Steps between evaluations on the held-out rows (default: an epoch)."`
 	Keep      string `enum:"last,best" default:"last" help:"Which weights are the result: the last, or those with the lowest held-out loss or highest reward."`
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"fullstep/data"
+	"fullstep/internal/defaults"
 	"fullstep/internal/input"
 	"fullstep/internal/lists"
 	"fullstep/internal/progress"
@@ -24,10 +25,7 @@ type DPO struct {
 // DefaultDPO returns the command's defaults.
 func DefaultDPO() DPO { return settings.Default[DPO]() }
 
-var dpoDefaults = Defaults{
-	LoRA:       Schedule{LR: 5e-5, BatchSize: 16},
-	AllWeights: Schedule{LR: 1e-6, BatchSize: 16},
-}
+var dpoDefaults = defaultsFrom(defaults.DPO)
 
 // Run trains, and leaves the model in Config.Out/final.
 func (s DPO) Run(ctx context.Context, machine *policy.Machine) error {

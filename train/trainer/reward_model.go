@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 
 	"fullstep/data"
+	"fullstep/internal/defaults"
 	"fullstep/internal/lists"
 	"fullstep/internal/progress"
 	"fullstep/internal/settings"
@@ -26,15 +27,9 @@ type RewardModel struct {
 func DefaultRewardModel() RewardModel { return settings.Default[RewardModel]() }
 
 var (
-	headDefaults = Defaults{
-		LoRA:       Schedule{LR: 1e-4, BatchSize: 16},
-		AllWeights: Schedule{LR: 1e-5, BatchSize: 16},
-	}
+	headDefaults = defaultsFrom(defaults.RewardHead)
 	// For the kinds that answer in words.
-	wordDefaults = Defaults{
-		LoRA:       Schedule{LR: 3e-4, BatchSize: 16},
-		AllWeights: Schedule{LR: 1e-5, BatchSize: 16},
-	}
+	wordDefaults = defaultsFrom(defaults.RewardWords)
 )
 
 // Run trains, and reports how the model does on held-out problems. It leaves the model in

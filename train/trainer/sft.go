@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"fullstep/data"
+	"fullstep/internal/defaults"
 	"fullstep/internal/input"
 	"fullstep/internal/lists"
 	"fullstep/internal/settings"
@@ -31,8 +32,8 @@ type SFT struct {
 func DefaultSFT() SFT { return settings.Default[SFT]() }
 
 var sftDefaults = Defaults{
-	LoRA:        Schedule{LR: 5e-4, BatchSize: 8},
-	AllWeights:  Schedule{LR: 2e-5, BatchSize: 8},
+	LoRA:        defaultsFrom(defaults.SFT).LoRA,
+	AllWeights:  defaultsFrom(defaults.SFT).AllWeights,
 	FromScratch: Schedule{LR: 3e-3, BatchSize: 32},
 }
 

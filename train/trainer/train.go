@@ -9,6 +9,7 @@ import (
 
 	"fullstep/data"
 	"fullstep/grade"
+	"fullstep/internal/card"
 	"fullstep/internal/disk"
 	"fullstep/internal/input"
 	"fullstep/internal/interrupt"
@@ -127,7 +128,7 @@ func (c *Config) Train(ctx context.Context, machine *policy.Machine, job Job) er
 	}
 	c.announce(job, work, planner)
 	defer interrupt.Hold()() // until the result is saved
-	if err := c.run(ctx, job, Session{weights, tuning, c.loopSettings(job.HeldOut), planner.Needs(work)}); err != nil {
+	if err := c.run(ctx, job, Session{weights, tuning, c.loopSettings(job), planner.Needs(work)}); err != nil {
 		return err
 	}
 	return ranks.OnRankZero(func() error { return c.save(job, weights, final) })
@@ -155,8 +156,9 @@ func (c *Config) checkJob(job Job) error {
 	return nil
 }
 
-func (c *Config) loopSettings(heldOut []loop.Example) loop.Settings {
+func (c *Config) loopSettings(job Job) loop.Settings {
 	return loop.Settings{
+		Name:             job.Name,
 		Epochs:           c.Schedule.Epochs,
 		MaxSteps:         c.Schedule.MaxSteps,
 		BatchSize:        c.Schedule.BatchSize,
@@ -170,7 +172,7 @@ func (c *Config) loopSettings(heldOut []loop.Example) loop.Settings {
 		MaxGradNorm:      c.Training.MaxGradNorm,
 		SaveSteps:        c.Training.SaveSteps,
 		LoggingSteps:     c.Training.LoggingSteps,
-		HeldOut:          heldOut,
+		HeldOut:          job.HeldOut,
 		EvalSteps:        c.Validation.EvalSteps,
 		KeepBest:         c.Validation.Keep == "best",
 	}
@@ -226,6 +228,11 @@ func (c *Config) save(job Job, weights *model.Model, final string) error {
 			return err
 		}
 		if err := trained.Save(dir, string(config)); err != nil {
+			return err
+		}
+		described := card.Read(dir)
+		described.Sections[card.Command] = workdir.CommandLine(job.Name, job.Flags)
+		if err := described.Write(dir); err != nil {
 			return err
 		}
 		if job.KeepsReference {

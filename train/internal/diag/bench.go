@@ -28,7 +28,7 @@ type Bench struct {
 	Data         string           `placeholder:"FILE" help:"The pairs (default: generated ones). grade also takes problems with reference solutions."`
 	Limit        int              `min:"0" placeholder:"N" help:"Read only the first N pairs."`
 	BatchSize    int              `min:"0" placeholder:"N" help:"dpo, grpo: pairs or prompts to a step."`
-	Seconds      float64          `min:"0" help:"Warm up with one untimed round of the work, and then repeat it for at least this long."`
+	Seconds      float64          `min:"0" placeholder:"SECONDS" help:"Warm up with one untimed round of the work, and then repeat it for at least this long."`
 	Pairs        int              `min:"1" default:"64" help:"How many pairs to generate."`
 	Training     trainer.Training `embed:""`
 	Samples      int              `min:"1" max:"10000000" default:"16" help:"sample, grpo, label: how many continuations."`

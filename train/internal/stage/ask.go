@@ -28,7 +28,7 @@ type Ask struct {
 	Show        bool            `free:"" help:"Show the steps as text for --data too."`
 	Retrieval   rag.Retrieval   `embed:"" group:"index"`
 	Mode        RetrievalMode   `embed:"" group:"index"`
-	Strategy    string          `enum:"auto,greedy,vote,best-of-n,weighted-vote" default:"auto" help:"One of ${enum}. A trajectory's score is its lowest step's. auto is weighted-vote with a reward model, else greedy."`
+	Strategy    string          `enum:"auto,greedy,vote,best-of-n,weighted-vote" default:"auto" help:"How an answer is chosen: ${enum}. A trajectory's score is its lowest step's. auto is weighted-vote with a reward model, else greedy."`
 	RewardModel prm.Source      `embed:""`
 	Decoding    policy.Decoding `embed:""`
 	Seed        uint64          `default:"0" help:"Seeds sampling."`

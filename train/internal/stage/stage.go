@@ -15,7 +15,7 @@ import (
 
 // Batching bounds the memory of a verb that only runs a model forward.
 type Batching struct {
-	MicroBatchTokens int `free:"" min:"0" placeholder:"N" help:"Distinct tokens computed at once."`
+	MicroBatchTokens int `free:"" min:"0" placeholder:"N" help:"Distinct tokens computed at once (default: what suits the device)."`
 }
 
 // How much work is done between saves.

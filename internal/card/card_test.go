@@ -1,0 +1,31 @@
+package card
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestACardKeepsItsSectionsAndLosesLocalFolders(t *testing.T) {
+	dir := t.TempDir()
+	c := Card{Opening: "---\nlicense: mit\n---\n# A policy\n", Sections: map[string]string{
+		Settings: "data: /home/a b/sets/train.jsonl\nsystem: /no_think 1/2\n## Command\n\n    ```\n",
+		Command:  "fullstep --model owner/name --grader 'python3 ~/code/check.py' --out=../runs/first --teacher http://host/v1/",
+	}}
+	require.NoError(t, c.Write(dir))
+	assert.Equal(t, Card{Opening: c.Opening, Sections: map[string]string{
+		Settings: "data: train.jsonl\nsystem: /no_think 1/2\n## Command\n\n    ```\n",
+		Command:  "fullstep --model owner/name --grader 'python3 check.py' --out=first --teacher http://host/v1/\n",
+	}}, Read(dir))
+	assert.Equal(t, "mit", Read(dir).Licence())
+}
+
+func TestACardWithoutMetadataHasNoLicence(t *testing.T) {
+	dir := t.TempDir()
+	assert.Empty(t, Read(dir).Licence())
+	require.NoError(t, os.WriteFile(filepath.Join(dir, File), []byte("# Title\n---\nlicense: mit\n---\n"), 0o644))
+	assert.Empty(t, Read(dir).Licence())
+}
