@@ -117,6 +117,9 @@ func (c Config) activations(d *device.Device, w Work) (bytes float64) {
 	if w.Trains && w.LoRARank == 0 { // the largest matrix, cast to the operand type or on its way to other devices
 		bytes += max(embedding, matrices/layers) * operandBytes
 	}
+	if w.Trains && w.LoRARank == 0 && !d.IsGPU() { // the host's copy of the embedding, as it is loaded or saved
+		bytes += embedding * floatBytes
+	}
 	return bytes
 }
 

@@ -5,11 +5,13 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"fullstep/internal/lists"
 	"fullstep/report"
 )
 
@@ -37,8 +39,8 @@ func TestAnUnfinishedRunIsReadWithItsOwnGamma(t *testing.T) {
 	page := readPage(t, report.DefaultOptions(), dir)
 
 	assert.Equal(t, []report.Chart{
-		{Title: "sft loss", Across: "step", Lines: []report.Line{{Name: dir, Points: []report.Point{{X: 1, Y: 3}}}}},
-		{Title: "dpo loss", Across: "step", Lines: []report.Line{{Name: dir, Points: []report.Point{{X: 1, Y: 0.7}, {X: 2, Y: 0.6}}}}},
+		{Title: "sft loss", Across: "step", Caption: "The training loss.", Lines: []report.Line{{Name: dir, Points: []report.Point{{X: 1, Y: 3}}}}},
+		{Title: "dpo loss", Across: "step", Caption: "The training loss.", Lines: []report.Line{{Name: dir, Points: []report.Point{{X: 1, Y: 0.7}, {X: 2, Y: 0.6}}}}},
 	}, page.Charts)
 	require.Len(t, page.Scored, 1)
 	sides := page.Scored[0].Problems[0].Solutions
@@ -51,9 +53,33 @@ func TestScoredSolutionsAreReadUpToTheLimit(t *testing.T) {
 {"question":"q","completions":["b"],"step_rewards":[0.25],"correct":false}
 {"question":"q","completions":["c"],"step_rewards":[1],"correct":true}`)
 	problems := readPage(t, report.Options{Limit: 2}, path).Scored[0].Problems
-	require.Len(t, problems, 2)
+	require.Len(t, problems, 1)
+	require.Len(t, problems[0].Solutions, 2)
 	assert.Equal(t, report.Solution{Name: "ungraded", Verdict: "ungraded", Steps: []report.Step{{Text: "a"}}}, problems[0].Solutions[0])
-	assert.Equal(t, report.Solution{Name: "wrong", Verdict: "wrong", Steps: []report.Step{{Text: "b", Reward: new(0.25)}}}, problems[1].Solutions[0])
+	assert.Equal(t, report.Solution{Name: "wrong", Verdict: "wrong", Steps: []report.Step{{Text: "b", Reward: new(0.25)}}}, problems[0].Solutions[1])
+}
+
+func TestAFinishedRunHasItsVerdictItsChangesAndItsRoundsOnOneCurve(t *testing.T) {
+	dir := t.TempDir()
+	writeFile(t, dir, "stage.json", `{}`)
+	writeFile(t, dir, "results.json", `{"summary": {"verdict": "Better.", "mended": 1}, "final": {"stage": "rft"}, "models": [
+		{"stage": "base", "kept": true, "validation": {"accuracy": {"value": 0.25, "low": 0, "high": 0.5}}},
+		{"stage": "rft", "kept": true, "validation": {"accuracy": {"value": 0.5, "low": 0.25, "high": 1}}}]}`)
+	writeFile(t, dir, "changes.jsonl", `{"question":"q","answer":2,"completion":"3","correct":false}
+{"question":"q","answer":2,"completion":"2","correct":true,"step_rewards":[0.75]}`)
+	for round, reward := range map[string]int{"round-2": 1, "round-10": 2} {
+		writeFile(t, dir, round+"/rft/metrics.jsonl", fmt.Sprintf(`{"step":3,"reward":%d}`+"\n", reward))
+	}
+	writeFile(t, dir, "pairs/rows.jsonl", `{"prompt":"q","stand_in":true,"chosen":"a","rejected":"b","chosen_step_rewards":[1],"rejected_step_rewards":[0]}
+{"prompt":"q","stand_in":true,"chosen":"a","rejected":"c","chosen_step_rewards":[1],"rejected_step_rewards":[0]}`)
+	page := readPage(t, report.DefaultOptions(), dir)
+
+	assert.Equal(t, []report.Point{{X: 3, Y: 1}, {X: 6, Y: 2}}, page.Charts[0].Lines[0].Points)
+	names := lists.Map(page.Scored[0].Problems[0].Solutions, func(s report.Solution) string { return s.Name })
+	assert.Equal(t, []string{"chosen, the reference solution", "rejected", "rejected"}, names)
+	var html strings.Builder
+	require.NoError(t, page.Write(&html))
+	assert.Regexp(t, `(?s)Better\..*<line x1="150" x2="280".*<circle cx="215".*the result.*mended</span> q.*before: wrong.*after: right.*0\.75.*Curves`, html.String())
 }
 
 func TestASummaryAndATraceAreToldApart(t *testing.T) {

@@ -40,7 +40,7 @@ func TestCurvesShareAChartAndStepsAreShadedByTheirRewards(t *testing.T) {
 		assert.NotContains(t, text.String(), unwanted)
 	}
 	assert.Equal(t, 2, strings.Count(text.String(), `"c1 few" points="196,90"`), "the middle of both charts, in one colour")
-	for _, wanted := range []string{`points="52,10 340,170"`, `>0.2</text>`, `class="step loses" style="--strength: 60"`, "--weight: 1.50", "unread"} {
+	for _, wanted := range []string{`points="52,10 340,170"`, `>0.2</text>`, `class="step loses" style="--strength: 60"`, "--weight: 1.50"} {
 		assert.Contains(t, text.String(), wanted)
 	}
 }

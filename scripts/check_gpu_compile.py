@@ -16,6 +16,7 @@ import absent_gpu
 
 PTX = Path(__file__).parent.parent / "kernels" / "internal" / "cuda" / "ptx"
 LARGE = 1 << 20  # elements; XLA may copy smaller state where that helps it fuse
+TREE_TOKENS = 4096
 MOST_TEMPORARY = 2 << 30  # bytes
 
 # Everything is compiled for an H100. These are compiled for other cards too: a T4 has no bf16, and so no kernels.
@@ -24,13 +25,15 @@ ARCHITECTURES = {"qwen2.5-0.5b-lora": KERNEL_ARCHITECTURES, "qwen2.5-0.5b-f32": 
 
 
 def product_types(hlo: str) -> list[set[str]]:
-    """Lists the types of each matrix product's two operands."""
+    """Lists the types of each matrix product's two operands. It leaves out those that invert a DeltaNet chunk's triangle, which need f32."""
     products = []
     for computation in hlo.split("\n}\n"):
-        types = dict(re.findall(r"(%[\w.-]+) = (\w+)\[", computation))
+        shapes = dict(re.findall(r"(%[\w.-]+) = (\w+\[[\d,]*)", computation))
         for line in computation.splitlines():
             if found := re.search(r" dot\((%[\w.-]+), (%[\w.-]+)|custom-call\((%[\w.-]+), (%[\w.-]+).*__cublas", line):
-                products.append({types[name] for name in found.groups() if name})
+                operands = [shapes[name] for name in found.groups() if name]
+                if not all(re.fullmatch(r"f32\[[\d,]+,64,64", shape) for shape in operands):
+                    products.append({shape.partition("[")[0] for shape in operands})
     return products
 
 
@@ -62,7 +65,9 @@ def check_program(architecture: int, path: Path) -> list[str]:
         copied = found and re.search(rf"copy[\w.-]* = \S+ (copy|fusion)\({re.escape(found[1])}\)", entry)
         if found and copied and math.prod(int(size) for size in found[2].split(",") if size) >= LARGE:
             faults.append(f"the state {found[1]} is copied")
-    if "join_layer" not in path.name and re.search(r"= bf16\[\d{3,},\d{3,}\]\S* concatenate", hlo):
+    joined = re.findall(r"= bf16\[(\d{3,}),\d{3,}\]\S* concatenate.*dimensions=\{(\d)", hlo)
+    joins_gradients = "layer_backward" in path.name and set(joined) == {(str(TREE_TOKENS), "1")}  # those of a fused projection's outputs
+    if joined and "join_layer" not in path.name and not joins_gradients:
         faults.append("weights are concatenated")
     return [f"{path}: {fault}" for fault in faults]
 
@@ -91,14 +96,16 @@ def assemble(ptx: Path, architecture: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recordings", type=Path)
-    recordings = parser.parse_args().recordings
-    for ptx in sorted(PTX.iterdir()):
+    parser.add_argument("--only", default="", metavar="REGEX", help="compile just the recordings whose names match")
+    flags = parser.parse_args()
+    recordings = flags.recordings
+    for ptx in [] if flags.only else sorted(PTX.iterdir()):
         for architecture in KERNEL_ARCHITECTURES:
             print(f"{ptx.stem:28}sm_{architecture}: {assemble(ptx, architecture)}")
 
     absent_gpu.start(recordings)
     faults = []
-    for folder in sorted(path for path in recordings.iterdir() if path.is_dir()):
+    for folder in sorted(path for path in recordings.iterdir() if path.is_dir() and re.search(flags.only, path.name)):
         for architecture in ARCHITECTURES.get(folder.name, [absent_gpu.H100]):
             print(f"{folder.name} for sm_{architecture}")
             for program in sorted(folder.glob("*.mlir")):

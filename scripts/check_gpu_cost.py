@@ -48,16 +48,24 @@ def flop(operands: list[Array], results: list[Array], attributes: str) -> float:
     return 0
 
 
-def launches(hlo: str) -> Iterator[float]:
-    """Gives the seconds of each."""
+def computation(hlo: str, name: str) -> str:
+    return hlo.split(f"\n{name} ")[1].split("\n}")[0]
+
+
+def launches(hlo: str, within: str = "ENTRY") -> Iterator[float]:
+    """Gives the seconds of each. A loop's body counts once for each time round."""
     shapes = {}
-    for name, shape, operation, arguments, attributes in INSTRUCTION.findall(hlo[hlo.index("\nENTRY") :]):
+    for name, shape, operation, arguments, attributes in INSTRUCTION.findall(computation(hlo, within)):
         shapes[name] = results = arrays(shape)
         if operation in NOT_LAUNCHED:
             continue
+        if operation == "while":
+            (loop,), (rounds,) = re.findall(r"body=(%[\w.-]+)", attributes), re.findall(r'"known_trip_count":\{"n":"(\d+)"', attributes)
+            yield from list(launches(hlo, loop)) * int(rounds)
+            continue
         operands = [array for argument in re.findall(r"%[\w.-]+", arguments) for array in shapes[argument]]
         called = re.search(r"calls=(%[\w.-]+)", attributes)
-        body = hlo.split(f"\n{called[1]} ")[1].split("\n}")[0] if called else ""
+        body = computation(hlo, called[1]) if called else ""
         if " dynamic-update-slice(" in body:  # in place, so the large array does not move
             operands, results = [array for array in operands if array not in results], []
         elif " dynamic-slice(" in body or " gather(" in body:  # only some rows of a table are read

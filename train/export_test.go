@@ -3,6 +3,7 @@ package main
 import (
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -15,6 +16,7 @@ func TestAnExportedModelWritesWhatItLearnedAndStops(t *testing.T) {
 	succeed(t, "sft --model", tinyModel(t), "--data", row, "--max-steps 60 --lr 0.01 --out", adapter)
 	merged := tempPath(t, "merged")
 	succeed(t, "export --model", adapter, "--out", merged)
+	assert.Contains(t, read(t, merged, "config.json"), "bfloat16", "so large an update survives rounding")
 	assert.Regexp(t, `"eos_token_id": \[\s*0`, read(t, merged, "generation_config.json"))
 
 	greedy := []any{"sample --model", merged, "--data", row, "--samples 1 --temperature 0 --max-new-tokens 40"}
@@ -22,6 +24,19 @@ func TestAnExportedModelWritesWhatItLearnedAndStops(t *testing.T) {
 	assert.Contains(t, sampled, `"completion":"Step 1: 9\nThe answer is: 7"`)
 	assert.Contains(t, sampled, `"finish_reason":"stop"`)
 	assert.Contains(t, stdoutOf(t, greedy, []string{"--stop", "\nThe"}), `"completion":"Step 1: 9",`)
+}
+
+func TestAnExportsPrecisionKeepsASmallUpdate(t *testing.T) {
+	t.Parallel()
+	adapter := tempPath(t, "sft")
+	succeed(t, "sft --model", tinyModel(t), "--data", sumProblems(t), "--max-steps 1 --lr 1e-6 --out", adapter)
+	assert.Regexp(t, `rounding to bf16 changes .*\n.* in f32\n`, stderrOf(t, "export --model", adapter, "--out", tempPath(t, "chosen")))
+	assert.Regexp(t, `warning: bf16 may lose .*\n.* in bf16\n`, stderrOf(t, "export --precision bf16 --model", adapter, "--out", tempPath(t, "forced")))
+	assert.Contains(t, refuse(t, "export --precision q8_0 --model", adapter, "--out", tempPath(t, "none")), "one of bf16, f32")
+
+	other := copyOfTinyModel(t)
+	writeAt(t, filepath.Join(other, "config.json"), strings.Replace(tinyConfig, "llama", "granite", 1))
+	assert.Contains(t, refuse(t, "export --format gguf --model", other, "--out", tempPath(t, "none")), "convert_hf_to_gguf.py")
 }
 
 func TestAnAdapterRefusesABaseThatChangedUnderIt(t *testing.T) {

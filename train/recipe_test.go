@@ -60,7 +60,7 @@ func TestTheFullStepDPORecipe(t *testing.T) {
 	})
 
 	t.Run("draws its curves and its weighted steps, also beside a run under way", func(t *testing.T) {
-		assert.Regexp(t, `(?s)<td>dpo</td>.*dpo rewards/margins.*class="bar"`, read(t, whole, "report.html"))
+		assert.Regexp(t, `(?s)class="verdict">The model is .*class="interval.*<td>dpo</td>.*The reward model.*class="bar".*dpo rewards/margins`, read(t, whole, "report.html"))
 		unfinished := t.TempDir()
 		require.NoError(t, os.CopyFS(unfinished, os.DirFS(whole)))
 		require.NoError(t, os.Remove(filepath.Join(unfinished, "results.json")))

@@ -63,8 +63,8 @@ func (c Card) Write(dir string) error {
 	})
 }
 
-// folders matches those before a file's name, in a path from the root, the home or a parent. A folder's name may have spaces.
-var folders = regexp.MustCompile(`(?m)(^|[\s"'=])(~|\.\.)?/([^\s/"']+( [^\s/"'-][^\s/"']*)*/)+`)
+// folders matches those before a file's name, in a path from the root, the home or a parent. A folder's name may be two words.
+var folders = regexp.MustCompile(`(?m)(^|[\s"'=])((~|\.\.)/|/[^\s/"']+/)([^\s/"']+/|\w+ \w+/)*`)
 
 func withoutFolders(text string) string { return folders.ReplaceAllString(text, "$1") }
 

@@ -61,7 +61,7 @@ func printHelp(options kong.HelpOptions, line *kong.Context) error {
 	if verb.Name == "demo" {
 		verb.Detail += "\n\nThe defaults below are those of run. A demo has smaller ones, which its config.yaml records."
 	}
-	if line.FlagValue(helpAll) != true {
+	if line.FlagValue(helpAll) != helpAllFlag(true) {
 		chosen, _ := line.FlagValue(named(line.Flags(), "recipe")).(string)
 		chosen = cmp.Or(chosen, recipe.DefaultRun().Recipe)
 		hidden := showOnly(line.Flags(), strings.Fields(everyRecipesFlags+" "+verbsFlags[verb.Name]+" "+recipesFlags[chosen]))

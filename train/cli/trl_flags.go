@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/alecthomas/kong"
@@ -64,7 +65,9 @@ func ourFlagFor(name string, flags []*kong.Flag) string {
 func explainParseError(err error) error {
 	failure, hasContext := errors.AsType[*kong.ParseError](err)
 	if unknown := unknownFlag.FindStringSubmatch(err.Error()); unknown != nil && hasContext {
-		if ours := ourFlagFor(unknown[1], failure.Context.Flags()); ours != "" {
+		app := failure.Context.Model
+		verb := cmp.Or(failure.Context.Selected(), app.DefaultCmd)
+		if ours := ourFlagFor(unknown[1], slices.Concat(app.Flags, verb.Flags)); ours != "" {
 			return input.Errorf("%s; here that is %s. docs/trl.md has the flag for each of TRL's", unknown[0], ours)
 		}
 	}

@@ -79,7 +79,7 @@ func (f forecast) String() string {
 	}
 	line("It needs at least %.1f GB of disk.", max(0.1, f.DiskGB))
 	if !f.ungraded {
-		line("The model is right on %.0f%% of %d validation problems.", 100*f.GreedyAccuracy, f.ValidationProblems)
+		line("The untouched model is right on %.0f%% of %d validation problems.", 100*f.GreedyAccuracy, f.ValidationProblems)
 		if f.SFT != nil {
 			fate := map[bool]string{true: "kept", false: "left out"}[f.SFT.Kept]
 			line("After SFT on %d reference solutions it is right on %.0f%%, and that SFT is %s.", f.SFT.Problems, 100*f.SFT.GreedyAccuracy, fate)
@@ -101,9 +101,9 @@ func (f forecast) String() string {
 func (e example) String() string {
 	indented := func(text string) string { return "    " + strings.ReplaceAll(strings.TrimSpace(text), "\n", "\n    ") }
 	verdict := map[bool]string{true: "right", false: "wrong"}[e.Correct]
-	text := fmt.Sprintf("A %s sample:\n%s\n\n%s\n", verdict, indented(e.Question), indented(e.Completion))
+	text := fmt.Sprintf("A %s sample:\n%s\n\n%s\n\n  ", verdict, indented(e.Question), indented(e.Completion))
 	if e.Answer != "" {
-		text += fmt.Sprintf("  The answer is %q. ", e.Answer)
+		text += fmt.Sprintf("The known answer is %q. ", e.Answer)
 	}
 	return text + strings.TrimSuffix(fmt.Sprintf("Marked %s: %s", verdict, e.Reason), ": ") + "."
 }

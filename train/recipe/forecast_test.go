@@ -14,7 +14,7 @@ func TestAForecastInWords(t *testing.T) {
 	}
 	f.Advice = f.advice(DefaultRun(), true)
 	for _, wanted := range []string{
-		"A wrong sample:\n    1+1?\n\n    It is\n    3\n  The answer is \"2\". Marked wrong: they differ.",
+		"A wrong sample:\n    1+1?\n\n    It is\n    3\n\n  The known answer is \"2\". Marked wrong: they differ.",
 		"about 30 minutes, or about 1.5 hours if", "right on 25% of 8", "64 reference solutions it is right on 50%", "40% are right", "Nothing needs changing",
 	} {
 		assert.Contains(t, f.String(), wanted)

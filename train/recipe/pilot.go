@@ -13,6 +13,7 @@ import (
 
 	"fullstep/data"
 	"fullstep/grade"
+	"fullstep/internal/lists"
 	"fullstep/internal/progress"
 	"fullstep/internal/stored"
 	"fullstep/train/internal/stage"
@@ -134,7 +135,8 @@ func (p *Pipeline) examples(ctx context.Context) (found []example, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, group := range append(data.GroupByProblem(samples), samples) {
+	finished := lists.Filter(samples, func(s data.Sample) bool { return s.Response.Finished }) // whose verdicts say more
+	for _, group := range append(data.GroupByProblem(finished), finished, samples) {
 		found = nil
 		for _, wanted := range []bool{true, false} {
 			if i := slices.IndexFunc(group, func(s data.Sample) bool { return s.Graded() && s.Correct() == wanted }); i >= 0 {
