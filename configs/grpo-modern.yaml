@@ -1,4 +1,4 @@
-# GRPO as DAPO (arXiv 2503.14476) and Dr. GRPO (arXiv 2503.20783) have it. docs/rewards.md explains each setting.
+# GRPO as DAPO (arXiv 2503.14476) and Dr. GRPO (arXiv 2503.20783) have it. docs/reinforcement.md explains each setting.
 #   fullstep grpo --config configs/grpo-modern.yaml --model M --data problems.jsonl --out runs/grpo
 temperature: 1
 max-new-tokens: 1024

@@ -92,7 +92,7 @@ func (c *Checkpoint) choosePrecision(ctx context.Context, d *device.Device, prec
 		if err != nil {
 			return chosen, err
 		}
-		progress.Printf("export: the adapter changes a token's log-probability by %.2g on average", effect)
+		progress.Printf("export: the adapter changes a token's log-probability by %.3g on average", effect)
 		if effect > 0 {
 			allowed = shareOfEffect * effect
 		}
@@ -105,7 +105,7 @@ func (c *Checkpoint) choosePrecision(ctx context.Context, d *device.Device, prec
 		if err != nil {
 			return chosen, err
 		}
-		progress.Printf("export: rounding to %s changes a token's log-probability by %.2g on average", chosen.name, change)
+		progress.Printf("export: rounding to %s changes a token's log-probability by %.3g on average", chosen.name, change)
 		if change <= allowed {
 			return chosen, nil
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"fullstep/data"
 	"fullstep/internal/disk"
@@ -133,14 +134,29 @@ type outcomeView struct {
 
 type stageRow struct {
 	Measured
-	Y    float64
-	Bars []bar
+	Name, Remark string
+	Y            float64
+	Bars         []bar
 }
 
 // bar is an estimate and its interval, in pixels.
 type bar struct {
 	Colour           int
 	Y, Low, At, High float64
+}
+
+func (m Measured) remark() string {
+	var parts []string
+	if round := filepath.Dir(m.Stage); round != "." {
+		parts = append(parts, round)
+	}
+	if m.Chosen {
+		parts = append(parts, "the result")
+	}
+	if !m.Kept {
+		parts = append(parts, "not kept")
+	}
+	return strings.Join(parts, ", ")
 }
 
 func viewOutcome(o Outcome) outcomeView {
@@ -160,7 +176,7 @@ func viewOutcome(o Outcome) outcomeView {
 	across := newAxis(ends, barsLeft, barsRight, false)
 	view.Ticks = across.ticks()
 	for i, stage := range o.Stages {
-		row := stageRow{Measured: stage, Y: rowsTop + rowHeight*(float64(i)+0.5)}
+		row := stageRow{Measured: stage, Name: filepath.Base(stage.Stage), Remark: stage.remark(), Y: rowsTop + rowHeight*(float64(i)+0.5)}
 		for n, e := range estimatesOf(stage) {
 			row.Bars = append(row.Bars, bar{2 * n, row.Y - 5 + 10*float64(n), across.place(e.Low), across.place(e.Value), across.place(e.High)})
 		}

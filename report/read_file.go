@@ -134,7 +134,11 @@ func parseScoredSolution(row data.Row) (Problem, error) {
 	case correct:
 		outcome = "right"
 	}
-	drawn := Solution{Name: nameOf(row, outcome), Verdict: outcome, Steps: stepsOf(solution.Response.Steps, rewards, nil)}
+	name := nameOf(row, outcome)
+	if !solution.Response.Finished {
+		name += ", truncated"
+	}
+	drawn := Solution{Name: name, Verdict: outcome, Steps: stepsOf(solution.Response.Steps, rewards, nil)}
 	return Problem{Question: solution.Prompt.String(), Answer: answerOf(row), Solutions: []Solution{drawn}}, nil
 }
 

@@ -75,8 +75,11 @@ func (p *Page) addMetrics(run, stage, path string, stepsSoFar map[string]float64
 		stepsSoFar[stage] += steps[len(steps)-1].X
 	}
 	main := []string{"loss"}
-	if points["reward"] != nil {
+	switch {
+	case points["reward"] != nil:
 		main = []string{"reward", "completions/mean_length"}
+	case points["completions/mean_length"] != nil: // on-policy, with no reward of its own
+		main = []string{"accuracy", "completions/mean_length"}
 	}
 	metrics := chartedMetrics
 	for _, name := range lists.Filter(slices.Sorted(maps.Keys(points)), namedReward.MatchString) {

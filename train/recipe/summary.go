@@ -32,17 +32,18 @@ type summary struct {
 func verdict(before, after *measurement) string {
 	test := score{Evaluation: after.Test.Evaluation}
 	figure := func(s score) string { return fmt.Sprintf("%.1f%%", 100*s.Accuracy.Value) }
-	what, unit := "accuracy", " points"
+	what, scale, gainFormat := "accuracy", 100.0, "%+.1f points (95%% interval %+.1f to %+.1f)"
 	if test.Ungraded {
 		figure = func(s score) string { return fmt.Sprintf("%.3f", s.Reward.Value) }
-		what, unit = "mean reward", ""
+		what, scale, gainFormat = "mean reward", 1, "%+.3f (95%% interval %+.3f to %+.3f)"
 	}
 	measured := fmt.Sprintf("on %d test problems its %s", test.Problems, what)
 	if before == after {
 		return fmt.Sprintf("The model is no better: nothing improved on the %s model, and %s is %s.", before.Stage, measured, figure(test))
 	}
 	test.compareWith(before.Test)
-	change := fmt.Sprintf("%s went from %s to %s, a change of %s%s", measured, figure(before.Test), figure(test), test.gain(), unit)
+	gain := fmt.Sprintf(gainFormat, scale*test.Gain.Value, scale*test.Gain.Low, scale*test.Gain.High)
+	change := fmt.Sprintf("%s went from %s to %s, a change of %s", measured, figure(before.Test), figure(test), gain)
 	switch {
 	case test.Gain.Low > 0:
 		return "The model is better: " + change + "."
@@ -56,6 +57,10 @@ func verdict(before, after *measurement) string {
 func (p *Pipeline) summarize(ctx context.Context, result *measurement) error {
 	s, first := p.Settings, p.results.Models[0]
 	p.results.Summary = summary{Verdict: verdict(first, result), Recipe: p.recipe.Name, Model: s.Name(), Data: filepath.Base(s.Data), Problems: len(p.problems.sampled)}
+	if before := first.Test; before.Truncated-result.Test.Truncated > before.Problems/20 {
+		p.results.note(fmt.Sprintf("%d of the %s model's %d test answers were truncated and count as wrong, so some of the gain may come only from shorter answers",
+			before.Truncated, first.Stage, before.Problems))
+	}
 	var mended, broken []int
 	for i, isRight := range result.Test.Correct {
 		switch wasRight := first.Test.Correct[i]; {
