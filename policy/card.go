@@ -44,7 +44,7 @@ type cardContent struct {
 // writeCard describes the model that is in dir. Without settings of its own, it tells how the checkpoint came about.
 func (c *Checkpoint) writeCard(dir, settings string) error {
 	content := cardContent{
-		Licence:    card.Read(c.Files.Dir).Licence(),
+		Licence:    card.Read(c.Files.Dir).Metadata().Licence,
 		GGUF:       disk.Exists(filepath.Join(dir, ggufFile)),
 		Base:       c.Files.Name,
 		OnHub:      c.Files.Name != "" && !filepath.IsAbs(c.Files.Name),
@@ -54,6 +54,11 @@ func (c *Checkpoint) writeCard(dir, settings string) error {
 		RewardHead: disk.Exists(filepath.Join(dir, model.RewardHeadFile)),
 		Implicit:   c.Reward != nil && c.Reward.Beta > 0,
 		StopIDs:    c.Encoder.StopIDs(),
+	}
+	isCopy := settings == "" && disk.Exists(filepath.Join(c.ownDir(), metadataFile))
+	if isCopy && c.Files.Adapter == "" && !content.Adapter { // of a whole model, whose own card names its base
+		content.Base = card.Read(c.Files.Dir).Metadata().Base
+		content.OnHub = content.Base != ""
 	}
 	if content.OnHub {
 		content.Base, _, _ = strings.Cut(content.Base, "@") // the hub takes no revision there
@@ -72,7 +77,7 @@ func (c *Checkpoint) writeCard(dir, settings string) error {
 		return err
 	}
 	written := card.Card{Opening: text.String(), Sections: map[string]string{card.Settings: settings}}
-	if settings == "" && disk.Exists(filepath.Join(c.ownDir(), metadataFile)) {
+	if isCopy {
 		written.Sections = card.Read(c.ownDir()).Sections
 	}
 	return written.Write(dir)

@@ -36,6 +36,9 @@ type Checkpoint struct {
 	RefinePrompts RefinePrompts // those that it was trained with
 	TrainedOn     ProblemSet
 
+	// Conversational means that it was trained here, and only on prompts that were used as they were, without the Format's wording.
+	Conversational bool
+
 	toDownload  string // the name of a base whose weights have yet to be fetched
 	baseWeights string // the fingerprint of the base that the adapter was trained on
 }
@@ -52,6 +55,7 @@ type RewardInfo struct {
 // metadata is what the files of transformers and peft have no place for.
 type metadata struct {
 	Format         int           `json:"format"`
+	Conversational bool          `json:"conversational,omitempty"`
 	System         string        `json:"system"`
 	PromptTemplate string        `json:"prompt_template"`
 	Thinking       string        `json:"thinking,omitempty"`
@@ -78,6 +82,7 @@ func ReadCheckpoint(files model.Source, prompting Prompting) (*Checkpoint, error
 		return nil, err
 	}
 	c := &Checkpoint{Files: files, Config: config, Reward: saved.Reward, RefinePrompts: saved.RefinePrompts, baseWeights: saved.BaseWeights}
+	c.Conversational = saved.Conversational
 	if c.TrainedOn, err = readProblemSet(folderOf(trainedOnFile)); err != nil {
 		return nil, err
 	}
@@ -209,6 +214,7 @@ func (c *Checkpoint) Save(dir, settings string) error {
 	}
 	saved := metadata{
 		Format:         metadataFormat,
+		Conversational: c.Conversational,
 		System:         c.Format.System,
 		PromptTemplate: c.Format.PromptTemplate,
 		Thinking:       c.Format.Thinking,

@@ -21,7 +21,7 @@ import (
 type ExportOptions struct {
 	Format        string `enum:"safetensors,gguf" default:"safetensors" help:"safetensors is for transformers and vLLM; gguf is for llama.cpp, and comes with a Modelfile for Ollama."`
 	Precision     string `enum:"auto,f32,bf16,f16,q8_0" default:"auto" help:"The weights' type: bf16 or f32 for safetensors, and q8_0, f16 or f32 for gguf. auto follows --dtype if that is set, and else takes the smallest type that keeps what training changed."`
-	BuiltInPrompt bool   `negatable:"" default:"true" help:"Build the prompt that the model was trained with into its chat template, so that clients can send plain questions."`
+	BuiltInPrompt bool   `negatable:"" default:"true" help:"Build the wording that solve gives a question into the chat template, so that clients can send plain questions. A model that was trained only on conversations gets none."`
 }
 
 // DefaultExportOptions returns the command's defaults.
@@ -45,7 +45,8 @@ func (o ExportOptions) Export(ctx context.Context, machine *Machine, source Sour
 	if err != nil {
 		return err
 	}
-	if o.BuiltInPrompt && !checkpoint.IsRewardModel() {
+	takesQuestions := !checkpoint.IsRewardModel() && (!checkpoint.Conversational || source.PromptTemplate != "" || source.System != "")
+	if o.BuiltInPrompt && takesQuestions {
 		checkpoint.Encoder = checkpoint.Encoder.WithBuiltInPrompt()
 	}
 	write := checkpoint.writeSafetensors
@@ -83,9 +84,9 @@ func (o ExportOptions) Export(ctx context.Context, machine *Machine, source Sour
 	}
 	progress.Printf("export: wrote %s in %s", out, chosen.name)
 	switch {
-	case checkpoint.IsRewardModel() || checkpoint.Format.PromptTemplate == data.BarePromptTemplate:
+	case !takesQuestions || checkpoint.Format.PromptTemplate == data.BarePromptTemplate:
 	case o.BuiltInPrompt:
-		progress.Printf("export: send it plain questions; its chat template words each one as %q", checkpoint.Format.PromptTemplate)
+		progress.Printf("export: send it plain questions; its chat template words each one as %q. --no-built-in-prompt leaves that out", checkpoint.Format.PromptTemplate)
 	default:
 		progress.Printf("export: word questions for it as %q", checkpoint.Format.PromptTemplate)
 	}

@@ -142,7 +142,8 @@ func rewardModelIn(name string) string {
 		if !disk.Exists(dir) {
 			return found
 		}
-		if disk.Exists(filepath.Join(dir, "prm", stored.Manifest)) && disk.Exists(filepath.Join(name, stored.Manifest)) {
+		finished := disk.Exists(filepath.Join(dir, "prm", stored.Final)) || disk.Exists(filepath.Join(dir, "prm", stored.Results))
+		if finished && disk.Exists(filepath.Join(name, stored.Manifest)) {
 			found = filepath.Join(dir, "prm")
 		}
 	}
@@ -190,6 +191,8 @@ func (s Source) openFold(ctx context.Context, machine *policy.Machine, dir strin
 	case s.RewardFormat == "yes-no":
 		fold.Reward = pairwiseInfo(defaultComparePrompt)
 		return fold, nil, nil
+	case s.RewardFormat == "auto" && !fold.IsRewardModel() && disk.Exists(filepath.Join(dir, stored.Manifest)):
+		return nil, nil, input.Errorf("--reward-model %s trained a policy, which has no reward head, and no reward model; train one with prm", s.RewardModel)
 	case s.RewardFormat == "auto" && !fold.IsRewardModel():
 		return nil, nil, input.Errorf("--reward-model %s has no reward head; train one with prm, or pass --reward-format plus-minus "+
 			"if it is of Math-Shepherd's kind, or plus-minus-chat if it is of RLHFlow's", s.RewardModel)

@@ -64,7 +64,7 @@ results.pop("final", None)
 results.pop("summary", None)
 print(json.dumps(results, indent=1))' "$1" ;;
 	*/metrics.jsonl) sed -E 's/"(entropy|eval_completions\/[a-z_]+)":[^,]*,//g' "$1" ;; # which 5e8d889 did not log
-	*/fullstep.json) grep -v '"thinking"' "$1" ;;
+	*/fullstep.json) grep -vE '"(thinking|conversational)"' "$1" ;;
 	*/index.json) grep -v '"origin"' "$1" ;; # a hash of the documents' modification times
 	*/stdout) if [ "$(head -c 1 "$1")" = "{" ]; then sed '/"first_error_by_largest_drop": {/,/}/d' "$1"; else figures "$1"; fi ;;
 	*) cat "$1" ;;

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 func TestAnExportedModelWritesWhatItLearnedAndStops(t *testing.T) {
@@ -37,6 +39,21 @@ func TestAnExportsPrecisionKeepsASmallUpdate(t *testing.T) {
 	other := copyOfTinyModel(t)
 	writeAt(t, filepath.Join(other, "config.json"), strings.Replace(tinyConfig, "llama", "granite", 1))
 	assert.Contains(t, refuse(t, "export --format gguf --model", other, "--out", tempPath(t, "none")), "convert_hf_to_gguf.py")
+}
+
+func TestAModelTrainedOnlyOnConversationsIsExportedWithNoPromptBuiltIn(t *testing.T) {
+	t.Parallel()
+	base := copyOfTinyModel(t)
+	require.NoError(t, os.Remove(filepath.Join(base, "trained_on.json")))
+	for row, builtIn := range map[string]bool{
+		`{"messages": [{"role": "user", "content": "1?"}, {"role": "assistant", "content": "1"}]}`: false,
+		`{"question": "1?", "completion": "1"}`:                                                    true,
+	} {
+		trained, merged := tempPath(t, "sft"), tempPath(t, "merged")
+		succeed(t, "sft --prompt-template {question}=! --model", base, "--data", write(t, "row.jsonl", row), "--out", trained)
+		succeed(t, "export --precision f32 --model", trained, "--out", merged)
+		assert.Equal(t, builtIn, strings.Contains(read(t, merged, "chat_template.jinja"), `"=!"`), row)
+	}
 }
 
 func TestAnAdapterRefusesABaseThatChangedUnderIt(t *testing.T) {

@@ -105,6 +105,7 @@ func TestTheFullStepDPORecipe(t *testing.T) {
 		assert.Equal(t, results, read(t, whole, "set-aside/1/results.json"))
 		assert.NoDirExists(t, filepath.Join(whole, "set-aside/1/sample"))
 		assert.False(t, weights == adapterWeights(t, whole))
+		assert.FileExists(t, filepath.Join(whole, "changes.jsonl"))
 		assert.Contains(t, changed.stdout.String(), "note: dpo hurt", "that learning rate wrecks the model")
 	})
 

@@ -48,11 +48,11 @@ func Read(dir string) Card {
 	return c
 }
 
-// Write leaves out where files are on this machine, since a card is published.
+// Write leaves out where files are on this machine, and the secrets in addresses, since a card is published.
 func (c Card) Write(dir string) error {
 	text := c.Opening
 	for _, heading := range headings {
-		body := strings.TrimSpace(strings.ReplaceAll(withoutFolders(c.Sections[heading]), "\r", ""))
+		body := strings.TrimSpace(strings.ReplaceAll(withoutPrivate(c.Sections[heading]), "\r", ""))
 		if body != "" {
 			text += "\n## " + heading + "\n\n" + indent + strings.ReplaceAll(body, "\n", "\n"+indent) + "\n"
 		}
@@ -63,19 +63,34 @@ func (c Card) Write(dir string) error {
 	})
 }
 
-// folders matches those before a file's name, in a path from the root, the home or a parent. A folder's name may be two words.
-var folders = regexp.MustCompile(`(?m)(^|[\s"'=])((~|\.\.)/|/[^\s/"']+/)([^\s/"']+/|\w+ \w+/)*`)
+// pathStart is that of a path from the root, the home or a parent.
+const pathStart = `(?:~/|\.\./|(?:file://)?/[^\s/"']+/)`
 
-func withoutFolders(text string) string { return folders.ReplaceAllString(text, "$1") }
+// private matches what is left out, after a part that stays.
+var private = []*regexp.Regexp{
+	regexp.MustCompile(`(?m)(: |- |['"])` + pathStart + `(?:[^\n"']*/)?`), // the folders of a whole value, whose names may have spaces
+	regexp.MustCompile(`(?m)(^|[\s=])` + pathStart + `(?:[^\s/"']+/)*`),   // those of a word in a command
+	regexp.MustCompile(`(https?://)[^\s/"']*@`),                           // a user and a password
+	regexp.MustCompile(`(https?://[^\s?"']*)\?[^\s"']*`),                  // a query, which may hold a key
+}
 
-// Licence is the one that the card's metadata names, or "".
-func (c Card) Licence() string {
-	parts := strings.SplitN(c.Opening, "---", 3)
-	var metadata struct {
-		License string `yaml:"license"`
+func withoutPrivate(text string) string {
+	for _, pattern := range private {
+		text = pattern.ReplaceAllString(text, "$1")
 	}
-	if len(parts) < 3 || strings.TrimSpace(parts[0]) != "" || yaml.Unmarshal([]byte(parts[1]), &metadata) != nil {
-		return ""
+	return text
+}
+
+// Metadata is a part of what stands between a card's first two lines of dashes.
+type Metadata struct {
+	Licence string `yaml:"license"`
+	Base    string `yaml:"base_model"`
+}
+
+// Metadata has "" for what the card does not give as one name.
+func (c Card) Metadata() (m Metadata) {
+	if parts := strings.SplitN(c.Opening, "---", 3); len(parts) == 3 && strings.TrimSpace(parts[0]) == "" {
+		_ = yaml.Unmarshal([]byte(parts[1]), &m) // it still fills in the fields that it can
 	}
-	return metadata.License
+	return m
 }

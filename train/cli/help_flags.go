@@ -34,6 +34,9 @@ var ownHelp = map[string]string{
 	"prm --lr":                "The peak learning rate (default with LoRA: " + rewardModelRates + ").",
 }
 
+// withoutServers are the verbs that call none, though every verb takes their flags.
+var withoutServers = []string{"sft", "prm", "dpo", "score", "pairs", "chat", "index", "logprobs", "inspect", "export", "report", "doctor", "completion"}
+
 var rewardModelRates = fmt.Sprintf("%g for the step and outcome kinds, %g for implicit, and else %g",
 	defaults.RewardHead.LoRA, defaults.DPO.LoRA, defaults.RewardWords.LoRA)
 
@@ -84,6 +87,9 @@ func describeFlags(verb *kong.Node) {
 	}
 	for _, flag := range slices.Concat(verb.Parent.Flags, verb.Flags) {
 		flag.Help = cmp.Or(ownHelp[name+" --"+flag.Name], scheduleHelp(verb, flag), flag.Help)
+		if slices.Contains(withoutServers, name) && inGroup(flag, "servers") || name == "export" && flag.Name == "quantize" {
+			flag.Hidden = true
+		}
 		isShown := flag.PlaceHolder == "" && !flag.IsBool() || strings.Contains(flag.Help, "(default")
 		if flag.HasDefault && !isShown {
 			value := cmp.Or(map[string]string{"true": "on", "false": "off"}[flag.Default], flag.Default)

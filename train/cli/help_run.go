@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -63,7 +62,9 @@ func printHelp(options kong.HelpOptions, line *kong.Context) error {
 	}
 	if line.FlagValue(helpAll) != helpAllFlag(true) {
 		chosen, _ := line.FlagValue(named(line.Flags(), "recipe")).(string)
-		chosen = cmp.Or(chosen, recipe.DefaultRun().Recipe)
+		if !named(line.Flags(), "recipe").EnumMap()[chosen] {
+			chosen = recipe.DefaultRun().Recipe
+		}
 		hidden := showOnly(line.Flags(), strings.Fields(everyRecipesFlags+" "+verbsFlags[verb.Name]+" "+recipesFlags[chosen]))
 		ending = fmt.Sprintf("These are the main flags of %s. --recipe NAME --help shows another recipe's, and --help-all %d more.", chosen, hidden)
 	}

@@ -69,7 +69,8 @@ func TestTRLsFlagsGetOursSuggested(t *testing.T) {
 		"grpo --loss_type dr_grpo":   "here that is --loss-type.",
 		"grpo --num_generations 4":   "here that is --samples.",
 		"sft --weight_decay 0.1":     "here that is --weight-decay.",
-		"run --learning_rate 1e-5":   "here that is one of --sft-lr, --prm-lr",
+		"run --learning_rate 1e-5":   "here that is --sft-lr or --dpo-lr or",
+		"run --loss_type ipo":        "here that is --loss or --loss-type.",
 		"--output_dir o":             "here that is --out.",
 		"export --num_generations 4": "fullstep VERB --help",
 	} {

@@ -13,13 +13,13 @@ import (
 	"fullstep/internal/lists"
 )
 
-// forTRLs has our flags for those of TRL that differ by more than their dashes; see docs/trl.md. The first that a verb has is the one.
+// forTRLs has our flags for those of TRL that differ by more than their dashes; see docs/trl.md.
 var forTRLs = map[string]string{
 	"model-name-or-path":          "model",
 	"dataset-name":                "data",
 	"output-dir":                  "out",
 	"resume-from-checkpoint":      "out",
-	"learning-rate":               "lr",
+	"learning-rate":               "lr sft-lr dpo-lr online-lr ppo-lr",
 	"lr-scheduler-type":           "lr-schedule",
 	"warmup-ratio":                "lr-warmup",
 	"warmup-steps":                "lr-warmup",
@@ -45,20 +45,12 @@ var forTRLs = map[string]string{
 
 var unknownFlag = regexp.MustCompile(`unknown flag --([\w-]+)`)
 
-// ourFlagFor is the one to suggest for a name that is not ours, or "".
+// ourFlagFor names those of the flags that stand for a name that is not ours. It is "" if none does.
 func ourFlagFor(name string, flags []*kong.Flag) string {
 	name = strings.ReplaceAll(name, "_", "-")
-	for candidate := range strings.FieldsSeq(cmp.Or(forTRLs[name], name)) {
-		switch flag := named(flags, candidate); {
-		case flag == nil:
-		case flag.Hidden && candidate == "lr":
-			stages := lists.Filter(flags, func(f *kong.Flag) bool { return strings.HasSuffix(f.Name, "-lr") })
-			return "one of " + strings.Join(lists.Map(stages, func(f *kong.Flag) string { return "--" + f.Name }), ", ")
-		default:
-			return "--" + candidate
-		}
-	}
-	return ""
+	candidates := strings.Fields(cmp.Or(forTRLs[name], name))
+	ours := lists.Filter(flags, func(flag *kong.Flag) bool { return !flag.Hidden && slices.Contains(candidates, flag.Name) })
+	return strings.Join(lists.Map(ours, func(flag *kong.Flag) string { return "--" + flag.Name }), " or ")
 }
 
 // explainParseError suggests our flag where the error is about TRL's.

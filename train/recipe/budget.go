@@ -114,6 +114,15 @@ func (b *budget) startRound(wanted int) (int, error) {
 	return min(wanted, b.Rounds[index].Problems), b.save()
 }
 
+// leftAtRoundsStart is for the round under way.
+func (b *budget) leftAtRoundsStart() time.Duration {
+	spent := b.Before
+	for _, round := range b.Rounds[:b.next-1] {
+		spent += round.Seconds
+	}
+	return b.limit - time.Duration(spent*float64(time.Second))
+}
+
 // plan takes a round to cost one validation, and the same for each problem as the last round did.
 func (b *budget) plan(wanted int) roundSpent {
 	forRounds := b.limit.Seconds() - b.Before - b.Test

@@ -56,15 +56,18 @@ func (r *results) choose(keep string) (*measurement, choice) {
 	return best, choice{best.Stage, "it did best on validation"}
 }
 
-// saveFinal tests the result, and copies it to the top of the run's folder.
-func (p *Pipeline) saveFinal(ctx context.Context, m *measurement) error {
+// testResult returns to the round and the policy of the result, and tests that if it has not been.
+func (p *Pipeline) testResult(ctx context.Context, m *measurement) error {
 	p.round = m.round
 	p.policy = m.policy
-	if !m.tested() {
-		if err := p.test(ctx, m); err != nil {
-			return err
-		}
+	if m.tested() {
+		return nil
 	}
+	return p.test(ctx, m)
+}
+
+// saveFinal copies the result to the top of the run's folder.
+func (p *Pipeline) saveFinal(ctx context.Context, m *measurement) error {
 	if m.name == baseName {
 		save := func() error { return p.trainerConfig(baseName, "", p.Settings.SFT).SaveUntrained(ctx, p.machine) }
 		if err := p.stage(ctx, baseName, testProblems, save); err != nil {

@@ -13,6 +13,7 @@ import (
 
 	"fullstep/data"
 	"fullstep/grade"
+	"fullstep/internal/disk"
 	"fullstep/internal/lists"
 	"fullstep/internal/progress"
 	"fullstep/internal/stored"
@@ -124,7 +125,11 @@ func (p *Pipeline) tryStages(ctx context.Context, f *forecast) error {
 
 // examples finds a right and a wrong sample, of one problem if it can.
 func (p *Pipeline) examples(ctx context.Context) (found []example, err error) {
-	samples, _, err := data.Read(ctx, data.Input{Data: p.path("sample", stored.Rows)}, func(row data.Row) (data.Sample, error) {
+	path := p.path("sample", stored.Rows)
+	if !disk.Exists(path) { // an extension's recipe names its own stages
+		return nil, nil
+	}
+	samples, _, err := data.Read(ctx, data.Input{Data: path}, func(row data.Row) (data.Sample, error) {
 		sample, err := data.ParseSample(row)
 		var correct bool
 		if row.Get("correct", &correct) == nil && !row.IsNull("correct") && !sample.Fallback {

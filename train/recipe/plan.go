@@ -161,6 +161,13 @@ func (pl *plan) enter(round int, name string, resumed bool) {
 	progress.Printf("%s", line)
 }
 
+// setDeadline follows a budget's record, which counts the time of earlier calls.
+func (pl *plan) setDeadline(left time.Duration) {
+	pl.mutex.Lock()
+	defer pl.mutex.Unlock()
+	pl.deadline = pl.now().Add(left)
+}
+
 func (pl *plan) advance(round int, name string, resumed bool) bool {
 	pl.mutex.Lock()
 	defer pl.mutex.Unlock()

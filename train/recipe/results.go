@@ -121,10 +121,13 @@ func (p *Pipeline) finish(ctx context.Context, given Run) error {
 	p.plan.enter(1, stored.Final, false)
 	result, choice := p.results.choose(p.Settings.Keep)
 	p.results.Final = choice
-	if err := p.saveFinal(ctx, result); err != nil {
+	if err := p.testResult(ctx, result); err != nil {
 		return err
 	}
 	if err := p.summarize(ctx, result); err != nil {
+		return err
+	}
+	if err := p.saveFinal(ctx, result); err != nil { // after every other stage, since an outdated one sets final/ aside
 		return err
 	}
 	if err := p.describeFinal(given); err != nil {

@@ -154,6 +154,9 @@ func (p *Pipeline) trainOnNextProblems(ctx context.Context, budget *budget) erro
 	if err != nil {
 		return err
 	}
+	if budget.limit > 0 {
+		p.plan.setDeadline(budget.leftAtRoundsStart())
+	}
 	if err := p.takeProblems(size); err != nil {
 		return err
 	}

@@ -53,11 +53,11 @@ func verdict(before, after *measurement) string {
 	return "The model is not shown to be better: " + change + ", which could be chance."
 }
 
-// summarize follows saveFinal.
+// summarize follows testResult.
 func (p *Pipeline) summarize(ctx context.Context, result *measurement) error {
 	s, first := p.Settings, p.results.Models[0]
 	p.results.Summary = summary{Verdict: verdict(first, result), Recipe: p.recipe.Name, Model: s.Name(), Data: filepath.Base(s.Data), Problems: len(p.problems.sampled)}
-	if before := first.Test; before.Truncated-result.Test.Truncated > before.Problems/20 {
+	if before := first.Test; before.Truncated-result.Test.Truncated > before.Problems/20 && result.Test.Accuracy.Value > before.Accuracy.Value {
 		p.results.note(fmt.Sprintf("%d of the %s model's %d test answers were truncated and count as wrong, so some of the gain may come only from shorter answers",
 			before.Truncated, first.Stage, before.Problems))
 	}
@@ -92,7 +92,8 @@ func (p *Pipeline) writeChanges(ctx context.Context, before, after *measurement,
 	if err := workdir.WriteRows(path, rows); err != nil || rows == nil || p.stepScorer.RewardModel == "" {
 		return err
 	}
-	p.round = 1
+	p.round = 1 // whose stages are at the top of the run's folder
+	defer func() { p.round = after.round }()
 	score := stage.Score{RewardModel: p.stepScorer, Input: data.Input{Data: path}, Output: p.output("changes"), Batching: p.batching()}
 	if err := p.stage(ctx, "changes", testProblems, func() error { return score.Run(ctx, p.machine) }); err != nil {
 		return err

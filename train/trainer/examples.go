@@ -9,6 +9,7 @@ import (
 	"fullstep/internal/lists"
 	"fullstep/internal/progress"
 	"fullstep/internal/skipped"
+	"fullstep/policy"
 	"fullstep/train/loop"
 )
 
@@ -36,6 +37,18 @@ type exampleSet struct {
 	held     []loop.Example // all of them, or nil if they are too many
 	longest  int            // the most tokens in an example's prefix tree
 	problems []string       // as in a policy.ProblemSet, unsorted
+
+	hasQuestions bool
+}
+
+func isQuestion(prompt data.Prompt) bool { return prompt.Question != "" }
+
+// remember adds problems to those that a model has been trained on.
+func remember(trained *policy.Checkpoint, problems policy.ProblemSet, hasQuestions bool) {
+	if len(problems) > 0 {
+		trained.Conversational = !hasQuestions && (trained.Conversational || len(trained.TrainedOn) == 0)
+		trained.TrainedOn = slices.Concat(trained.TrainedOn, problems).With()
+	}
 }
 
 // encodeAll encodes and checks the examples of so many records. It holds them if they fit in mostBytes.
@@ -60,6 +73,7 @@ func encodeAll(ctx context.Context, records, mostBytes int, encode recordEncoder
 			sources = append(sources, source{int32(record), int32(nth)})
 			if byProblem.Add(e.example.Rows[0].Group) {
 				set.problems = append(set.problems, e.problem.Normalized().ID())
+				set.hasQuestions = set.hasQuestions || isQuestion(e.problem)
 			}
 			set.longest = max(set.longest, e.example.Rows.Size())
 			set.held = append(set.held, e.example)
@@ -116,7 +130,7 @@ func (job *Job) encodeFiles(ctx context.Context, files Data[data.Row], encoder f
 
 	job.Examples = training.held
 	job.HeldOut = heldOut.held
-	job.Start.TrainedOn = slices.Concat(job.Start.TrainedOn, training.problems).With()
+	remember(job.Start, training.problems, training.hasQuestions)
 	if training.held == nil {
 		job.large = training
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"fullstep/data"
 	"fullstep/grade"
@@ -221,7 +222,7 @@ func (c *Config) run(ctx context.Context, job Job, session Session) error {
 func (c *Config) save(job Job, weights *model.Model, final string) error {
 	trained := *job.Start
 	trained.Reward = job.Reward
-	trained.TrainedOn = trained.TrainedOn.With(job.Problems...)
+	remember(&trained, policy.ProblemSet{}.With(job.Problems...), slices.ContainsFunc(job.Problems, isQuestion))
 	config, _ := os.ReadFile(filepath.Join(c.Out, stored.Config)) // a model card can do without it
 	return disk.WriteDir(final, func(dir string) error {
 		if err := weights.Save(dir); err != nil {

@@ -2,6 +2,7 @@ package stage
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -38,6 +39,13 @@ func (s Chat) Run(ctx context.Context, machine *policy.Machine) (err error) {
 		return input.Errorf("chat answers one question at a time, which several ranks could not share; run it as one process")
 	}
 	c := conversation{flags: s, out: machine.Stdout}
+	start, err := s.Source.Resolve(ctx)
+	if err != nil {
+		return err
+	}
+	if start.Conversational {
+		s.Source.PromptTemplate = cmp.Or(s.Source.PromptTemplate, data.BarePromptTemplate)
+	}
 	if c.policy, err = policy.Open(ctx, machine, s.Source, policy.Serving{}); err != nil {
 		return err
 	}
