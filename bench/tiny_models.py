@@ -50,7 +50,9 @@ FAMILIES: dict[str, Settings] = {
         "model_type": "phi3", "partial_rotary_factor": 0.75, "sliding_window": 24, "max_position_embeddings": 1024, "original_max_position_embeddings": 16,
         "rope_scaling": {"type": "longrope", "short_factor": [1.0, 1.5, 2.0], "long_factor": [2.0, 4.0, 9.0]},
     },
-    "olmo3": {"model_type": "olmo3", "sliding_window": 5, "layer_types": ["sliding_attention", "full_attention"], "rope_scaling": {**YARN, "attention_factor": 1.3}},
+    "olmo3": {
+        "model_type": "olmo3", "sliding_window": 5, "layer_types": ["sliding_attention", "full_attention"], "rope_scaling": {**YARN, "attention_factor": 1.3},
+    },
     "gemma3": GEMMA,
     "gemma3-multimodal": {
         "model_type": "gemma3", "text_config": GEMMA, "mm_tokens_per_image": 1,
@@ -59,7 +61,9 @@ FAMILIES: dict[str, Settings] = {
     "qwen3.5": QWEN35,
     "qwen3.5-multimodal": {
         "model_type": "qwen3_5", "text_config": {**QWEN35, "tie_word_embeddings": True}, "tie_word_embeddings": True,
-        "vision_config": {"depth": 1, "hidden_size": 4, "intermediate_size": 4, "num_heads": 1, "patch_size": 2, "out_hidden_size": 32, "num_position_embeddings": 4},
+        "vision_config": {
+            "depth": 1, "hidden_size": 4, "intermediate_size": 4, "num_heads": 1, "patch_size": 2, "out_hidden_size": 32, "num_position_embeddings": 4,
+        },
     },
 }  # fmt: skip
 

@@ -191,8 +191,8 @@ func (s Source) openFold(ctx context.Context, machine *policy.Machine, dir strin
 	case s.RewardFormat == "yes-no":
 		fold.Reward = pairwiseInfo(defaultComparePrompt)
 		return fold, nil, nil
-	case s.RewardFormat == "auto" && !fold.IsRewardModel() && disk.Exists(filepath.Join(dir, stored.Manifest)):
-		return nil, nil, input.Errorf("--reward-model %s trained a policy, which has no reward head, and no reward model; train one with prm", s.RewardModel)
+	case s.RewardFormat == "auto" && !fold.IsRewardModel() && disk.Exists(filepath.Join(dir, stored.Results)):
+		return nil, nil, input.Errorf("--reward-model %s is a run that trained no reward model; leave the flag out, or train one with prm", s.RewardModel)
 	case s.RewardFormat == "auto" && !fold.IsRewardModel():
 		return nil, nil, input.Errorf("--reward-model %s has no reward head; train one with prm, or pass --reward-format plus-minus "+
 			"if it is of Math-Shepherd's kind, or plus-minus-chat if it is of RLHFlow's", s.RewardModel)

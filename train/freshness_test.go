@@ -102,7 +102,7 @@ var notInTheTable = []string{"help", "help-all", "version", "out", "dry-run"}
 func TestTheTableOfFlagsIsComplete(t *testing.T) {
 	t.Parallel()
 	table := strings.ReplaceAll(fmt.Sprint(firstOutdated), "--no-", "--")
-	flags := regexp.MustCompile(`(?m)^ +(?:-h, )?--(?:\[no-\])?([a-z0-9-]+)`).FindAllStringSubmatch(stdoutOf(t, "run --help"), -1)
+	flags := regexp.MustCompile(`(?m)^ +(?:-h, )?--(?:\[no-\])?([a-z0-9-]+)`).FindAllStringSubmatch(stdoutOf(t, "run --help-all"), -1)
 	require.Greater(t, len(flags), 100)
 	for _, flag := range flags {
 		if !slices.Contains(notInTheTable, flag[1]) {

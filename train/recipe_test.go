@@ -115,6 +115,13 @@ func TestTheFullStepDPORecipe(t *testing.T) {
 		assert.True(t, weights == adapterWeights(t, whole))
 		assert.DirExists(t, filepath.Join(whole, "set-aside/2/final"))
 	})
+
+	t.Run("scoring other changed problems leaves the result in place", func(t *testing.T) {
+		succeed(t, recipeFlags(t, whole), "--dpo-lr 0.3")
+		again := stderrOf(t, recipeFlags(t, whole), "--dpo-lr 0.02")
+		require.Contains(t, again, "\nchanges: ", "both rates break problems, with other solutions")
+		assert.True(t, adapterWeights(t, whole, "dpo") == adapterWeights(t, whole))
+	})
 }
 
 func TestTheMathShepherdRecipeSurvivesBeingKilled(t *testing.T) {

@@ -62,7 +62,7 @@ func TestAFailedRewardSavesTheLastStepAndAMendedOneGoesOn(t *testing.T) {
 	log := refuse(t, flags)
 	assert.Regexp(t, `--reward reward failed \(exit status 7\).*unanswered.jsonl:\d+`, log)
 	assert.Contains(t, log, "saved step 2 of 4")
-	assert.Contains(t, log, "step 1: no sample was better")
+	assert.Contains(t, log, "step 1: no sample that is trained on was better")
 	assert.Contains(t, log, "step 1: 100% of the samples reached --max-new-tokens")
 
 	writeAt(t, script, "sed 's/.*/0.25/'")
