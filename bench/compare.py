@@ -1,4 +1,4 @@
-"""Measures fullstep beside TRL, transformers and Math-Verify, one process at a time, and prints Markdown tables."""
+"""Measures fullstep beside TRL, transformers, two CPU engines and Math-Verify, one process at a time, and prints Markdown tables."""
 
 import argparse
 import json
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 Result = dict[str, Any]
-PARTS = ["lora", "all-weights", "sampling", "labelling", "grading", "search", "retrieval"]
+PARTS = ["lora", "all-weights", "grpo", "sampling", "labelling", "grading", "engines", "search", "retrieval"]
 SAMPLES = (1, 16, 64)
 SLOW_PAIRS = 48  # of all-weights training on a CPU, where TRL takes five seconds a pair
 LABELLED_PAIRS = 6  # on a CPU: about forty prefixes
@@ -96,6 +96,10 @@ def side_by_side(programs: Programs, files: list[Path], problems: list[Path], pa
             flags = ("dpo", "--data", path, "--lora-rank", rank, *(() if rank or on_gpu else ("--limit", SLOW_PAIRS)))
             ours, peer = programs.run(programs.ours, *flags), programs.run(programs.peer, *flags, "--batch-size", batch)
             compare(f"DPO, {name}, {path.name} (TRL's batch {batch})", ours, peer)
+    if "grpo" in parts:
+        step = ("grpo", "--batch-size", 2, "--samples", 8)
+        peer = max((programs.run(programs.peer, *step, "--micro-batch", size) for size in (4, 8)), key=lambda result: float(result["per_second"]))
+        compare("a GRPO step, 2 problems of 8 samples", programs.run(programs.ours, *step), peer)
     for samples in SAMPLES if "sampling" in parts else ():
         compare(f"sampling {samples}", *programs.best([programs.ours, programs.peer], "sample", "--samples", samples))
 
@@ -113,6 +117,26 @@ def side_by_side(programs: Programs, files: list[Path], problems: list[Path], pa
         peer = programs.run(programs.peer, "grade", "--data", same_work)
         speeds = f"{ours['per_second']:.0f} solutions/s", f"{peer['per_second']:.0f}", f"{ours['per_second'] / peer['per_second']:.0f}×"
         row(f"grading, {path.name}", *speeds, *[""] * 4)
+
+
+def engines(fullstep: str, model: str, work: Path) -> None:
+    """Each side samples at its best precision. OpenVINO reads our own GGUF export."""
+    programs = Programs([fullstep, "bench", "sample"], [sys.executable, str(Path(__file__).with_name("engines.py"))], ["--model", model])
+    converter = Path(sys.executable).with_name("ct2-transformers-converter")
+    subprocess.run([str(converter), "--model", model, "--output_dir", str(work / "ct2")], check=True, capture_output=True)
+    table("Weights", "Samples", "fullstep, tokens/s", "OpenVINO GenAI", "CTranslate2", "Ratio to the better")
+    for name, quantize, precision, compute_type in ("unquantized", "none", "f16", "float32"), ("8 bits", "int8", "q8_0", "int8"):
+        export = [fullstep, "export", "--model", model, "--format", "gguf", "--precision", precision, "--out", str(work / precision)]
+        subprocess.run(export, check=True, capture_output=True)
+        for samples in SAMPLES:
+            ours = max(
+                programs.run(programs.ours, "--samples", samples, "--quantize", quantize, "--dtype", dtype)["steady_per_second"] for dtype in ("bf16", "f32")
+            )
+            peers = [
+                programs.run(programs.peer, *engine, "--samples", samples)["per_second"]
+                for engine in (("openvino", work / precision / "model.gguf"), ("ctranslate2", work / "ct2", "--compute-type", compute_type))
+            ]
+            row(name, samples, *(f"{speed:.0f}" for speed in (ours, *peers)), f"{ours / max(peers):.2f}×")
 
 
 def searches(programs: Programs) -> None:
@@ -186,8 +210,10 @@ def main() -> None:
             ablations(programs, files[-1], Path(work))
             return
         parts = flags.only or PARTS
-        if set(parts) - {"search", "retrieval"}:
+        if set(parts) - {"engines", "search", "retrieval"}:
             side_by_side(programs, files, flags.problems, parts, Path(work), flags.label_batch)
+        if "engines" in parts:
+            engines(flags.fullstep, flags.model, Path(work))
         if "search" in parts:
             searches(programs)
         if "retrieval" in parts:

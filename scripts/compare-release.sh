@@ -27,6 +27,16 @@ write_tiny_data "$work/data"
 # The key covers the old build, the data and every command so far, since a case may read any earlier one's files.
 key=$({ cat "$old_binary" "$work"/data/*; echo "$XLA_FLAGS"; } | sha256sum)
 compared=0
+
+# The cases that may differ from 5e8d889, with the reason.
+special_tokens="the grader leaves out a special token that is spelled in an answer"
+declare -A intended=(
+	[solve-vote]=$special_tokens
+	[eval-vote]=$special_tokens
+	[eval-vote-confidence]=$special_tokens
+	[inspect-labels]="it lists the rows that sft would leave out"
+	[grpo-passes]="groups with no signal are not run, which changes the rounding"
+)
 failed=()
 
 # run_side SIDE BINARY CASE ARGUMENT...
@@ -50,7 +60,7 @@ run_side() {
 outputs() {
 	(cd "$1" && find . -type f \
 		! -name README.md ! -name config.yaml ! -name stage.json ! -name '*.html' ! -name '*tfevents*' \
-		! -name '*.checksum' ! -name 'grader-*' ! -name completions.jsonl ! -name changes.jsonl ! -path '*/changes/*' ! -name stderr ! -name key ! -name '.lock' ! -name '*.bolt' ! -name '*.zap')
+		! -name '*.checksum' ! -name 'grader-*' ! -name completions.jsonl ! -name model.safetensors.index.json ! -name changes.jsonl ! -path '*/changes/*' ! -name stderr ! -name key ! -name '.lock' ! -name '*.bolt' ! -name '*.zap')
 }
 
 # comparable FILE prints the part of a file that must agree.
@@ -113,6 +123,8 @@ check() {
 	fi
 	if [ -z "$problems" ]; then
 		echo "ok   $name ($((SECONDS - started)) s)"
+	elif [[ -v "intended[$name]" && $problems != *"the new build failed"* ]]; then
+		printf 'note %s: %s\n%s\n' "$name" "${intended[$name]}" "$problems"
 	else
 		printf 'FAIL %s\n%s\n' "$name" "$problems"
 		failed+=("$name")
