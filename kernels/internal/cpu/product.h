@@ -64,6 +64,14 @@ FUNCTION void few_tokens_task(const struct call *call, const void *plan, int64_t
 		for (int64_t i = 0; i + 1 < call->inputs; i += 2) {
 			int64_t depth = call->in[i]->size[1], ahead = LANES * depth;
 			const element *first = (const element *)call->in[i + 1]->data + row * depth, *rows[LANES];
+			if (is_int8(call->in[i + 1])) {
+				for (int64_t t = 0; t < tokens; t++) {
+					const element *x = (const element *)call->in[i]->data + t * depth;
+					for (int64_t k = 0; k < depth; k += LANES) *(floats *)((float *)scratch + k) = load_widened(x + k, LANES);
+					sums[t] += dot_int8_rows((const float *)scratch, call->in[i + 1], row, least(LANES, n - row));
+				}
+				continue;
+			}
 			if (is_quantized(call->in[i + 1])) {
 				expand_rows((element *)scratch, call->in[i + 1], call->settings + 1, row, least(LANES, n - row), 0, depth);
 				first = (const element *)scratch, ahead = 0;
