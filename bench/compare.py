@@ -82,7 +82,7 @@ def side_by_side(programs: Programs, files: list[Path], problems: list[Path], pa
             f"{peer['per_second']:.3g}",
             f"{ours['steady_per_second'] / peer['per_second']:.1f}×",
             f"{ours['per_second'] / peer['per_second']:.1f}×",
-            f"{least / (ours['seconds'] - ours['compile_seconds']):.0%}",
+            f"{least / (ours['seconds'] - ours['compile_seconds']):.0%}" if least else "",
             f"{ours['peak_gib']:.2f}",
             f"{peer['peak_gib']:.2f}",
         )
