@@ -26,6 +26,7 @@ func (e exercise) results(d *device.Device, name string, kernels device.Kernels)
 // These cross every edge: of vectors, panels, blocks of rows, runs of keys, depths and vocabulary parts.
 var raggedSizes = []sizes{
 	{tokens: 3, keyHeads: 1, group: 1, headDim: 6, width: 10, vocabulary: 23, prompts: 1, lanes: 1, columns: 5},
+	{tokens: 2, keyHeads: 1, group: 3, headDim: 14, width: 200, vocabulary: 23, prompts: 1, lanes: 1, columns: 5},
 	{tokens: 467, keyHeads: 2, group: 3, headDim: 146, width: 2090, vocabulary: 301, prompts: 3, lanes: 4, columns: 70},
 	{tokens: 83, keyHeads: 2, group: 1, headDim: 64, window: 9, width: 34, vocabulary: 8501, prompts: 2, lanes: 2, columns: 33},
 }
