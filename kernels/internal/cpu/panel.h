@@ -51,6 +51,12 @@ INLINE struct rows stored_rows(const element *first, int64_t count, int64_t stri
 	return (struct rows){(const word *)first, count, stride / PER_WORD, 1};
 }
 
+// Packs a[depth][count] into spare, to be read as count rows, which are at most PANEL.
+INLINE struct rows transposed_rows(words *spare, const element *a, int64_t stride, int64_t count, int64_t depth) {
+	pack_along(spare, a, stride, count, depth);
+	return (struct rows){(const word *)spare, count, 1, PANEL};
+}
+
 INLINE void multiply_block(floats *tile, struct rows a, const words *panel, int64_t length, int add, const int height, const int vectors) {
 	floats sums[12][VECTORS];
 	UNROLL for (int r = 0; r < height; r++)
@@ -100,10 +106,8 @@ FUNCTION void multiply(floats *tile, struct rows a, const words *panel, int64_t 
 
 // The same for a[depth][count], which has to be packed too; spare holds a panel of that depth.
 INLINE void multiply_transposed(floats *tile, const element *a, int64_t stride, int64_t count, const words *panel, int64_t lanes, int64_t depth, int add, words *spare) {
-	for (int64_t r = 0; r < count; r += PANEL) {
-		pack_along(spare, a + r, stride, least(PANEL, count - r), depth);
-		multiply(tile + r * VECTORS, (struct rows){(const word *)spare, least(PANEL, count - r), 1, PANEL}, panel, lanes, depth, add);
-	}
+	for (int64_t r = 0; r < count; r += PANEL)
+		multiply(tile + r * VECTORS, transposed_rows(spare, a + r, stride, least(PANEL, count - r), depth), panel, lanes, depth, add);
 }
 
 // Multiplies x by each of LANES rows, for when there are too few x to fill a panel. Each row gets a

@@ -29,11 +29,15 @@ INLINE void score_keys(struct softmax *s, const element *keys, int64_t stride, i
 	multiply(s->scores, stored_rows(keys, count, stride), s->queries, s->lanes, s->width, 0);
 }
 
-// Adds values, weighted by s->weights, to the mix.
-INLINE void mix_in(struct softmax *s, const element *values, int64_t stride, int64_t count) {
-	pack_along(s->weight_panel, s->weights, PANEL, s->lanes, count);
-	multiply_transposed(s->mix, values, stride, s->width, s->weight_panel, s->lanes, count, s->started, s->spare);
-	s->started = 1;
+// Adds values, weighted by its weights, to the mix of each of s[panels]. They share the packing of the values.
+INLINE void mix_in(struct softmax *s, int64_t panels, const element *values, int64_t stride, int64_t count) {
+	struct softmax *end = s + panels;
+	for (struct softmax *each = s; each < end; each++) pack_along(each->weight_panel, each->weights, PANEL, each->lanes, count);
+	for (int64_t d = 0; d < s->width; d += PANEL) {
+		struct rows transposed = transposed_rows(s->spare, values + d, stride, least(PANEL, s->width - d), count);
+		for (struct softmax *each = s; each < end; each++) multiply(each->mix + d * VECTORS, transposed, each->weight_panel, each->lanes, count, each->started);
+	}
+	for (struct softmax *each = s; each < end; each++) each->started = 1;
 }
 
 // Takes in the scores of count keys, and their values unless those are NULL.
@@ -51,7 +55,7 @@ FUNCTION void absorb(struct softmax *s, const element *values, int64_t stride, i
 			for (int64_t d = 0; d < s->width; d++) s->mix[d * VECTORS + v] *= shrink;
 		s->sum[v] = s->sum[v] * shrink + sum, s->peak[v] = peak;
 	}
-	if (values) mix_in(s, values, stride, count);
+	if (values) mix_in(s, 1, values, stride, count);
 }
 
 // Writes each query's log of the denominator and, unless mix has no data, its mean value.
@@ -65,6 +69,9 @@ FUNCTION void finish_softmax(struct softmax *s, float *log_sum, int64_t log_sum_
 	unpack_across(mix, NULL, mix_stride, s->mix, s->width, s->lanes);
 }
 
+// A task takes this many tokens however narrow a panel is, because it reads and packs its whole part of the embedding.
+#define VOCABULARY_TOKENS 64
+
 // The output head is attention whose keys and values are both the embedding. The vocabulary is
 // cut into parts, for more tasks; the caller joins them.
 //
@@ -72,18 +79,30 @@ FUNCTION void finish_softmax(struct softmax *s, float *log_sum, int64_t log_sum_
 //   out: log of the denominator [parts, t], and optionally the mean embedding [parts, t, w]
 FUNCTION void vocabulary_task(const struct call *call, const void *plan, int64_t task, char *scratch) {
 	int64_t tokens = call->in[0]->size[0], width = call->in[0]->size[1], vocabulary = call->in[1]->size[0], parts = call->out[0]->size[0];
-	int64_t part = task / pieces(tokens, PANEL), token = task % pieces(tokens, PANEL) * PANEL, at = part * tokens + token;
+	int64_t groups = pieces(tokens, VOCABULARY_TOKENS), part = task / groups, first = task % groups * VOCABULARY_TOKENS;
+	int64_t panels = pieces(least(VOCABULARY_TOKENS, tokens - first), PANEL);
 	int mixes = call->outputs > 1;
-	struct softmax s;
-	start_softmax(&s, &scratch, (const element *)call->in[0]->data + token * width, width, least(PANEL, tokens - token), width);
+	struct softmax s[VOCABULARY_TOKENS / PANEL];
+	for (int64_t p = 0; p < panels; p++) {
+		int64_t token = first + p * PANEL;
+		start_softmax(&s[p], &scratch, (const element *)call->in[0]->data + token * width, width, least(PANEL, tokens - token), width);
+	}
 	for (int64_t id = part * vocabulary / parts, end = (part + 1) * vocabulary / parts; id < end; id += KEYS) {
 		const element *rows = (const element *)call->in[1]->data + id * width;
-		score_keys(&s, rows, width, least(KEYS, end - id));
-		absorb(&s, mixes ? rows : NULL, width, least(KEYS, end - id));
+		int64_t count = least(KEYS, end - id);
+		for (int64_t p = 0; p < panels; p++) {
+			score_keys(&s[p], rows, width, count);
+			absorb(&s[p], NULL, width, count);
+		}
+		if (mixes) mix_in(s, panels, rows, width, count);
 	}
-	finish_softmax(&s, (float *)call->out[0]->data + at, 1, wide_view(mixes ? (float *)call->out[1]->data + at * width : NULL), width);
+	for (int64_t p = 0; p < panels; p++) {
+		int64_t at = part * tokens + first + p * PANEL;
+		finish_softmax(&s[p], (float *)call->out[0]->data + at, 1, wide_view(mixes ? (float *)call->out[1]->data + at * width : NULL), width);
+	}
 }
 
 FUNCTION void vocabulary_softmax(struct call *call) {
-	run_tasks(call, vocabulary_task, NULL, call->out[0]->size[0] * pieces(call->in[0]->size[0], PANEL), softmax_bytes(call->in[0]->size[1]));
+	int64_t tasks = call->out[0]->size[0] * pieces(call->in[0]->size[0], VOCABULARY_TOKENS);
+	run_tasks(call, vocabulary_task, NULL, tasks, VOCABULARY_TOKENS / PANEL * softmax_bytes(call->in[0]->size[1]));
 }

@@ -103,7 +103,7 @@ FUNCTION void tree_backward_task(const struct call *call, const void *plan, int6
 					store_narrow(s.weights + k * PANEL + v * LANES, weight * (d_weights[k * VECTORS + v] - expected[v]) * h.scale);
 				}
 			}
-			mix_in(&s, h.key + key * h.key_stride, h.key_stride, count);
+			mix_in(&s, 1, h.key + key * h.key_stride, h.key_stride, count);
 			add_to_keys(d_key + key * h.width, s.weights, count, query, h.query_stride, &s);
 			add_to_keys(d_value + key * h.width, weights, count, d_output, h.query_stride, &s);
 		}
