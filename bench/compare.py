@@ -2,10 +2,13 @@
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +23,17 @@ SEARCH = ("search", "--nodes", 16, "--max-new-tokens", 48)
 SAMPLING_REPEATS = 3  # those runs are short, so each side gets its best of a few
 
 
+@contextmanager
+def without_compiled_programs() -> Iterator[dict[str, str]]:
+    """An environment whose cache has the user's plugins but no programs, so that compiling is timed as in a first run."""
+    users = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "fullstep"
+    with tempfile.TemporaryDirectory() as cache:
+        for entry in Path(os.environ.get("FULLSTEP_CACHE", users)).glob("*"):
+            if entry.name != "programs":
+                Path(cache, entry.name).symlink_to(entry.resolve())
+        yield {**os.environ, "FULLSTEP_CACHE": cache}
+
+
 @dataclass
 class Programs:
     """The two command lines, which take the same flags."""
@@ -31,11 +45,13 @@ class Programs:
     def run(self, program: list[str], *flags: object) -> Result:
         command = [*program, *map(str, flags), *self.shared]
         print("$", *command, file=sys.stderr, flush=True)
-        started = time.perf_counter()
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        with without_compiled_programs() as environment:
+            started = time.perf_counter()
+            done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+            seconds = time.perf_counter() - started
         if done.returncode:
             raise RuntimeError(f"{' '.join(command)} failed:\n{done.stderr[-2000:]}")
-        return {**json.loads(done.stdout), "wall_seconds": time.perf_counter() - started}
+        return {**json.loads(done.stdout), "wall_seconds": seconds}
 
     def best(self, programs: list[list[str]], *flags: object) -> list[Result]:
         """Runs the programs in turns, so that a slow spell of the machine falls on each alike."""

@@ -70,8 +70,7 @@ type shared struct {
 	kernelsKey string
 
 	compileClock busyClock
-	programCache string // a folder; empty on the CPU
-	cacheWarning sync.Once
+	programCache *programCache // nil if the user has no cache folder
 }
 
 // Open installs the plugin if need be and starts one device. Kind is "auto", "cpu" or "cuda".
@@ -134,10 +133,8 @@ func (d *Device) start(ctx context.Context, options pjrt.NamedValuesMap) error {
 		d.gpu = &plugin.GPU{Name: "rehearsed on the CPU"}
 	}
 	xla.EnableAutoInstall(false)
-	if d.IsGPU() {
-		if err := d.installShim(); err != nil {
-			return err
-		}
+	if err := d.installShim(); err != nil {
+		return err
 	}
 	if d.backend, err = xla.NewWithOptions(path, options); err != nil {
 		if d.IsGPU() {
@@ -155,16 +152,21 @@ func (d *Device) start(ctx context.Context, options pjrt.NamedValuesMap) error {
 	return d.backend.BufferFinalize(probe)
 }
 
-// installShim makes the plugin queue its work, and keep its compiled programs.
+// installShim lets the plugin save and load compiled programs, and makes a GPU's queue its work.
 func (d *Device) installShim() error {
 	loaded, err := pjrt.GetPlugin(d.pluginPath)
 	if err != nil {
 		return fmt.Errorf("loading the PJRT plugin %s: %w", d.pluginPath, err)
 	}
-	if d.programCache, err = d.programCacheDir(); err != nil {
-		return err
+	d.programCache = d.openProgramCache()
+	return shim.Install(d.pluginKind(), loaded)
+}
+
+func (d *Device) pluginKind() shim.Kind {
+	if d.IsGPU() {
+		return shim.GPU
 	}
-	return shim.Install(loaded)
+	return shim.CPU
 }
 
 // Close frees the compiled programs and all the devices.

@@ -28,9 +28,10 @@ enum {
 	EXECUTABLE_DESERIALIZE_AND_LOAD = 56,
 };
 
-static const Table *plugin;
+// The plugins' own tables, by their kind. A function in a table takes no context, so they are globals.
+static const Table *plugins[KINDS];
 
-static bool succeeds(int function, void *arguments) {
+static bool succeeds(const Table *plugin, int function, void *arguments) {
 	void *error = plugin->functions[function](arguments);
 	if (error) {
 		struct { HEADER; void *error; } destroy = {sizeof destroy, .error = error};
@@ -48,7 +49,7 @@ static void *execute(void *arguments) {
 		void *output_lists, *complete_events;
 	} *call = arguments;
 	call->complete_events = NULL;
-	return plugin->functions[LOADED_EXECUTABLE_EXECUTE](call);
+	return plugins[GPU]->functions[LOADED_EXECUTABLE_EXECUTE](call);
 }
 
 // A transfer queues behind the programs that are running, and go-xla waits until its array is free again.
@@ -68,10 +69,10 @@ static void *upload(void *arguments) {
 	int64_t elements = 1;
 	for (size_t axis = 0; axis < call->rank; axis++) elements *= call->dimensions[axis];
 	if (elements <= MOST_ELEMENTS) call->semantics = IMMUTABLE_ONLY_DURING_CALL;
-	return plugin->functions[CLIENT_BUFFER_FROM_HOST_BUFFER](call);
+	return plugins[GPU]->functions[CLIENT_BUFFER_FROM_HOST_BUFFER](call);
 }
 
-static void *compile(void *arguments) {
+static void *compile(const Table *plugin, void *arguments) {
 	struct {
 		HEADER;
 		void *client;
@@ -99,23 +100,30 @@ static void *compile(void *arguments) {
 	return error;
 }
 
-void *shim_wrap(void *plugin_table) {
-	plugin = plugin_table;
+static void *compile_on_cpu(void *arguments) { return compile(plugins[CPU], arguments); }
+static void *compile_on_gpu(void *arguments) { return compile(plugins[GPU], arguments); }
+
+void *shim_wrap(Kind kind, void *plugin_table) {
+	const Table *plugin = plugin_table;
+	plugins[kind] = plugin;
 	Table *wrapped = malloc(plugin->struct_size);
 	memcpy(wrapped, plugin, plugin->struct_size);
-	wrapped->functions[LOADED_EXECUTABLE_EXECUTE] = execute;
-	wrapped->functions[CLIENT_BUFFER_FROM_HOST_BUFFER] = upload;
-	wrapped->functions[CLIENT_COMPILE] = compile;
+	wrapped->functions[CLIENT_COMPILE] = kind == GPU ? compile_on_gpu : compile_on_cpu;
+	if (kind == GPU) {
+		wrapped->functions[LOADED_EXECUTABLE_EXECUTE] = execute;
+		wrapped->functions[CLIENT_BUFFER_FROM_HOST_BUFFER] = upload;
+	}
 	return wrapped;
 }
 
-Serialized shim_serialize(void *loaded_executable) {
+Serialized shim_serialize(Kind kind, void *loaded_executable) {
+	const Table *plugin = plugins[kind];
 	struct { HEADER; void *loaded, *executable; } get = {sizeof get, .loaded = loaded_executable};
-	if (!succeeds(LOADED_EXECUTABLE_GET_EXECUTABLE, &get)) return (Serialized){0};
+	if (!succeeds(plugin, LOADED_EXECUTABLE_GET_EXECUTABLE, &get)) return (Serialized){0};
 	struct { HEADER; void *executable; Serialized result; } serialize = {sizeof serialize, .executable = get.executable};
-	if (!succeeds(EXECUTABLE_SERIALIZE, &serialize)) serialize.result = (Serialized){0};
+	if (!succeeds(plugin, EXECUTABLE_SERIALIZE, &serialize)) serialize.result = (Serialized){0};
 	struct { HEADER; void *executable; } destroy = {sizeof destroy, .executable = get.executable};
-	succeeds(EXECUTABLE_DESTROY, &destroy);
+	succeeds(plugin, EXECUTABLE_DESTROY, &destroy);
 	return serialize.result;
 }
 
@@ -129,5 +137,5 @@ int64_t shim_peak_bytes(void *device) {
 		bool peak_is_set;
 		int64_t later_fields[32];
 	} stats = {sizeof stats, .device = device};
-	return succeeds(DEVICE_MEMORY_STATS, &stats) && stats.peak_is_set ? stats.peak_bytes : 0;
+	return succeeds(plugins[GPU], DEVICE_MEMORY_STATS, &stats) && stats.peak_is_set ? stats.peak_bytes : 0;
 }

@@ -11,7 +11,9 @@ typedef struct {
 	void (*release)(void *owner);
 } Serialized;
 
-void *shim_wrap(void *plugin_table);
-Serialized shim_serialize(void *loaded_executable);
+typedef enum { CPU, GPU, KINDS } Kind;
+
+void *shim_wrap(Kind kind, void *plugin_table);
+Serialized shim_serialize(Kind kind, void *loaded_executable);
 void shim_release(Serialized serialized);
 int64_t shim_peak_bytes(void *device);
