@@ -61,10 +61,7 @@ func printHelp(options kong.HelpOptions, line *kong.Context) error {
 		verb.Detail += "\n\nThe defaults below are those of run. A demo has smaller ones, which its config.yaml records."
 	}
 	if line.FlagValue(helpAll) != helpAllFlag(true) {
-		chosen, _ := line.FlagValue(named(line.Flags(), "recipe")).(string)
-		if !named(line.Flags(), "recipe").EnumMap()[chosen] {
-			chosen = recipe.DefaultRun().Recipe
-		}
+		chosen := chosenRecipe(line)
 		hidden := showOnly(line.Flags(), strings.Fields(everyRecipesFlags+" "+verbsFlags[verb.Name]+" "+recipesFlags[chosen]))
 		ending = fmt.Sprintf("These are the main flags of %s. --recipe NAME --help shows another recipe's, and --help-all %d more.", chosen, hidden)
 	}
@@ -73,6 +70,21 @@ func printHelp(options kong.HelpOptions, line *kong.Context) error {
 	}
 	_, err := fmt.Fprintf(line.Stdout, "\n%s\n", ending)
 	return err
+}
+
+// chosenRecipe reads --config itself, since kong prints the help before it resolves any flag.
+func chosenRecipe(line *kong.Context) string {
+	flag := named(line.Flags(), "recipe")
+	chosen, _ := line.FlagValue(flag).(string)
+	if !slices.ContainsFunc(line.Path, func(step *kong.Path) bool { return step.Flag == flag }) {
+		path, _ := line.FlagValue(named(line.Flags(), "config")).(string)
+		config, _ := readConfig(line, path) // a bad file must not withhold the help
+		chosen, _ = config[flag].(string)
+	}
+	if !flag.EnumMap()[chosen] {
+		return recipe.DefaultRun().Recipe
+	}
+	return chosen
 }
 
 func showOnly(flags []*kong.Flag, names []string) (hidden int) {

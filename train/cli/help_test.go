@@ -2,6 +2,8 @@ package cli
 
 import (
 	"io"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -38,6 +40,14 @@ func TestARunsHelpHasAtMostFortyFlagsAndTheyAreItsRecipes(t *testing.T) {
 	}
 	assert.Contains(t, helpOf(t, "run", "--help"), "--nll-weight")
 	assert.Greater(t, len(flagLine.FindAllString(helpOf(t, "run", "--help-all"), -1)), 140)
+}
+
+func TestARunsHelpIsOfTheRecipeInItsConfig(t *testing.T) {
+	config := filepath.Join(t.TempDir(), "run.yaml")
+	require.NoError(t, os.WriteFile(config, []byte("recipe: pro-step\n"), 0o600))
+	assert.Contains(t, helpOf(t, "run", "--config", config, "--help"), "main flags of pro-step")
+	assert.Contains(t, helpOf(t, "run", "--config", config, "--recipe", "rft", "--help"), "main flags of rft")
+	assert.Contains(t, helpOf(t, "run", "--config", config+".missing", "--help"), "main flags of full-step-dpo")
 }
 
 func TestASharedFlagIsDescribedForItsVerb(t *testing.T) {
