@@ -73,6 +73,7 @@ func TestEveryAlgorithmUnlearnsTheTeachersSlips(t *testing.T) {
 	onPolicy := []any{"--data", habitProblems(t), habitCompletions, "--samples 6"}
 	for verb, flags := range map[string][]any{
 		"rft":        onPolicy,
+		"reinforce":  onPolicy,
 		"online-dpo": {onPolicy, "--nll-weight 10"},
 		"grpo":       onPolicy,
 		"ppo":        {onPolicy, "--passes 1"},

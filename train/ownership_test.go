@@ -75,7 +75,7 @@ func TestEveryVerbThatWritesAFolderRefusesAUsersFileInItsWay(t *testing.T) {
 		{"export --model", tinyModel(t)},
 		{"index", write(t, "notes.md", "Herons wade.")},
 	}
-	for _, algorithm := range []string{"rft", "online-dpo", "grpo", "ppo", "prime", "tree-rl"} {
+	for _, algorithm := range []string{"rft", "reinforce", "online-dpo", "grpo", "ppo", "prime", "tree-rl"} {
 		verbs = append(verbs, []any{algorithm, problems, shortCompletions})
 	}
 	for _, verb := range verbs {

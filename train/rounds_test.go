@@ -57,7 +57,7 @@ func TestAdaptiveRoundsEndOnTheBestModelAndSurviveBeingKilled(t *testing.T) {
 	assert.True(t, adapterWeights(t, whole, best.Stage) == adapterWeights(t, whole))
 
 	resumed := tempPath(t, "run")
-	for _, path := range []string{"prm/checkpoint-2", "round-2/online-dpo/checkpoint-2", "round-3/online-dpo/stage.json"} {
+	for _, path := range []string{"prm/checkpoint-2", "round-2/reinforce/checkpoint-2", "round-3/reinforce/stage.json"} {
 		interrupt(t, os.Kill, filepath.Join(resumed, path), flags(resumed))
 	}
 	succeed(t, flags(resumed))

@@ -8,18 +8,22 @@ import (
 
 // arm is one way of running a recipe on the SFT model.
 type arm struct {
-	name        string
-	flags       string
-	control     string // the arm that it is compared with
-	oneRound    bool   // on a fixed number of problems; the others have a time budget
-	findsErrors bool   // its reward model, an implicit one, is measured too
+	name     string
+	flags    string
+	control  string  // the arm that it is compared with
+	oneRound bool    // on a fixed number of problems; the others have a time budget
+	rate     float64 // where its tuning starts, if not at the scale's
 }
+
+// favourUpdates is what the default and rejection fine-tuning do unasked.
+const favourUpdates = " --ppo-samples 4 --ppo-passes 2"
 
 // recipeArms set the default beside the baselines.
 var recipeArms = []arm{
-	{name: "default", control: "GRPO"},
-	{name: "GRPO", flags: "--recipe grpo"},
+	{name: "default"},
 	{name: "rejection fine-tuning", flags: "--recipe rft", control: "default"},
+	{name: "GRPO", flags: "--recipe grpo", control: "default"},
+	{name: "GRPO, 4 samples and 2 passes", flags: "--recipe grpo" + favourUpdates, control: "default"},
 }
 
 // stepCreditArms set each kind of step credit beside the same training without it.
@@ -28,9 +32,9 @@ var stepCreditArms = []arm{
 	{name: "PRIME on outcomes alone", flags: "--recipe prime-control"},
 	{name: "trees, with step advantages", flags: "--recipe trees --samples 3", control: "trees, with GRPO's advantages"},
 	{name: "trees, with GRPO's advantages", flags: "--recipe trees-control --samples 3"},
-	{name: "one round, drop weights", control: "one round, no step weights", oneRound: true, findsErrors: true},
-	{name: "one round, no step weights", flags: "--loss dpo", oneRound: true},
-	{name: "one round, the paper's form", flags: "--paper", control: "one round, no step weights", oneRound: true},
+	{name: "one round, drop weights", control: "one round, no step weights", oneRound: true, rate: 2e-3},
+	{name: "one round, no step weights", flags: "--loss dpo", oneRound: true, rate: 2e-3},
+	{name: "one round, the paper's form", flags: "--paper", control: "one round, no step weights", oneRound: true, rate: 2.5e-4},
 }
 
 // stepCreditRecipes give the algorithms that are verbs the adaptive rounds and the time budget of the other arms.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +15,8 @@ import (
 
 	"fullstep/data"
 	"fullstep/internal/disk"
+	"fullstep/internal/lists"
+	"fullstep/internal/stats"
 )
 
 // problems is the task's files. No two problems have the same arithmetic.
@@ -126,6 +129,9 @@ func (t trial) compareAll(seeds []int) {
 				}
 			})
 		}
+		if t.implicit != "" {
+			begin(t.measureFirstErrors)
+		}
 		if seed == 0 && t.labelled > 0 {
 			begin(t.compareLabels)
 			begin(t.compareDecodings)
@@ -179,25 +185,26 @@ func (t trial) train(a arm, rate float64) artifact {
 		a.flags, size, "--dpo-lr", rate, "--online-lr", rate, t.everyArm, t.decoding, t.tuning(), t.seeded())
 }
 
-// measure chooses the learning rate before the first seed, on a seed of its own. Only the chosen one is tested.
+// tuningSeeds are never tested. Runs differ so widely that one seed would often choose a harmful learning rate.
+var tuningSeeds = []int{100, 101}
+
+// measure chooses the learning rate before the first seed. Only the chosen one is tested.
 func (t trial) measure(a arm) {
-	const tuningSeed = 100
-	rate := t.rate
+	rate := cmp.Or(a.rate, t.rate)
 	var tried map[string]float64
 	switch {
 	case t.seed > 0:
 		rate = t.trainings(a.name)[0].Rate
 	case t.mostRates > 1:
-		rate, tried = tune(t.rate, t.mostRates, func(rate float64) float64 {
-			return t.answers(t.withSeed(tuningSeed).train(a, rate), t.problems.validation).share()
+		rate, tried = tune(rate, t.mostRates, func(rate float64) float64 {
+			return stats.Mean(lists.Map(tuningSeeds, func(seed int) float64 {
+				return t.answers(t.withSeed(seed).train(a, rate), t.problems.validation).share()
+			}))
 		})
 	}
 	trained := t.train(a, rate)
 	result := t.tested(trained)
 	result.Rate, result.Validation = rate, tried
-	if a.findsErrors {
-		result.FirstErrors = t.firstErrors(trained)
-	}
 	t.record(func(r *results) {
 		if r.Trainings[a.name] == nil {
 			r.Trainings[a.name] = bySeed{}

@@ -29,6 +29,8 @@ type scale struct {
 	rate      float64 // the learning rate that tuning starts from
 	mostRates int     // that an arm may try
 
+	implicitSamples, implicit string // for the implicit reward model; "" for no table of it
+
 	prmRate            float64
 	prmBatch           int
 	generative, refine string
@@ -40,16 +42,17 @@ var scales = map[string]scale{
 		seeds: 8, arms: slices.Concat(recipeArms, stepCreditArms),
 		sftData: 14000, validation: 500, test: 1000, extra: 4000, evaluated: 1000,
 		sft: "--max-steps 2600 --batch-size 16 --lr 5e-3 --prompt-template {question}", decoding: "--max-new-tokens 140",
-		everyArm: "--validation-size 200 --prm-lr 3e-4", adaptive: "--time-budget 35s --round-size 256", oneRound: "--sample-limit 256", allWeights: true,
-		rate: 1e-3, mostRates: 3,
+		everyArm: "--validation-size 200 --prm-lr 3e-4", adaptive: "--time-budget 20s --round-size 256", oneRound: "--sample-limit 256", allWeights: true,
+		rate: 5e-4, mostRates: 4,
+		implicitSamples: "--limit 2048 --samples 4", implicit: "--lr 3e-4",
 	},
 	"smollm2": {
 		title: "SmolLM2-135M-Instruct, with LoRA", model: "HuggingFaceTB/SmolLM2-135M-Instruct", generate: arithmeticRows,
 		seeds: 3, arms: recipeArms,
 		sftData: 96, sampled: 128, validation: 200, test: 1000, extra: 2000, evaluated: 1000, labelled: 64, decoded: 200,
 		sft: "--max-steps 12 --batch-size 8", decoding: "--max-new-tokens 80",
-		everyArm: "--validation-size 100", adaptive: "--time-budget 10m --round-size 256",
-		rate: 2e-4, mostRates: 1,
+		everyArm: "--validation-size 100", adaptive: "--time-budget 4m --round-size 256",
+		rate: 3e-4, mostRates: 1,
 		prmRate: 1e-4, prmBatch: 16, generative: "--lr 1e-3 --max-steps 60", refine: "--batch-size 16 --max-steps 50",
 	},
 }

@@ -20,6 +20,8 @@ type results struct {
 	Trainings map[string]bySeed         `json:"trainings"` // by arm
 	Labels    map[string]labelling      `json:"labels"`
 	Decodings map[string]decodingResult `json:"decodings"`
+
+	FirstErrors map[int]firstErrors `json:"first_errors,omitempty"` // by seed
 }
 
 type bySeed map[int]training
@@ -48,11 +50,10 @@ func (b bySeed) minutes() string {
 }
 
 type training struct {
-	Minutes     float64            `json:"minutes"`
-	Rate        float64            `json:"rate,omitempty"`
-	Validation  map[string]float64 `json:"validation,omitempty"` // accuracy by learning rate, in the first seed
-	Test        marks              `json:"test"`
-	FirstErrors *firstErrors       `json:"first_errors,omitempty"`
+	Minutes    float64            `json:"minutes"`
+	Rate       float64            `json:"rate,omitempty"`
+	Validation map[string]float64 `json:"validation,omitempty"` // accuracy by learning rate, in the first seed
+	Test       marks              `json:"test"`
 }
 
 type labelling struct {
@@ -151,13 +152,11 @@ func (r results) tables(s scale) string {
 		}
 	}
 
+	if len(r.FirstErrors) > 0 {
+		table("Does a reward model find the first wrong step, from outcomes alone?", "Seeds", "Its reward falls most there", "Untrained", "Gain")
+		row(firstErrorRow(r.FirstErrors)...)
+	}
 	if s.labelled == 0 {
-		table("Does a reward model find the first wrong step, from outcomes alone?", "Reward model of", "Its reward falls most there", "Untrained", "Gain")
-		for _, a := range s.arms {
-			if a.findsErrors && r.Trainings[a.name] != nil {
-				row(firstErrorRow(a.name, r.Trainings[a.name])...)
-			}
-		}
 		return text.String()
 	}
 

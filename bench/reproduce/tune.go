@@ -5,10 +5,13 @@ import (
 	"slices"
 )
 
+// rateFactor is the ratio of neighbouring learning rates.
+const rateFactor = 2
+
 // tune tries three learning rates, and then goes on past the end that did best, until the best has a neighbour on each side
 // or it has tried the most that it may. A tie goes to the rate tried first: the middle one, and then the lowest.
 func tune(middle float64, most int, accuracyAt func(rate float64) float64) (chosen float64, accuracies map[string]float64) {
-	rates := []float64{middle, middle / 3, middle * 3}
+	rates := []float64{middle, middle / rateFactor, middle * rateFactor}
 	best := -1.0
 	accuracies = map[string]float64{}
 	for i := 0; i < min(len(rates), most); i++ {
@@ -22,9 +25,9 @@ func tune(middle float64, most int, accuracyAt func(rate float64) float64) (chos
 		}
 		switch chosen {
 		case slices.Min(rates):
-			rates = append(rates, chosen/3)
+			rates = append(rates, chosen/rateFactor)
 		case slices.Max(rates):
-			rates = append(rates, chosen*3)
+			rates = append(rates, chosen*rateFactor)
 		}
 	}
 	return chosen, accuracies

@@ -19,12 +19,12 @@ func TestTuningGoesOnUntilTheBestRateHasNeighbours(t *testing.T) {
 		chosen   float64
 		tried    []string
 	}{
-		"in the middle":  {peakingAt(1), 5, 1, []string{"0.33", "1", "3"}},
-		"above":          {peakingAt(3), 5, 3, []string{"0.33", "1", "3", "9"}},
-		"below":          {peakingAt(0.1), 5, 1.0 / 9, []string{"0.037", "0.11", "0.33", "1", "3"}},
-		"out of reach":   {peakingAt(1000), 5, 27, []string{"0.33", "1", "3", "9", "27"}},
-		"with only 3":    {peakingAt(1000), 3, 3, []string{"0.33", "1", "3"}},
-		"all rates tied": {func(float64) float64 { return 0 }, 5, 1, []string{"0.33", "1", "3"}},
+		"in the middle":  {peakingAt(1), 5, 1, []string{"0.5", "1", "2"}},
+		"above":          {peakingAt(2), 5, 2, []string{"0.5", "1", "2", "4"}},
+		"below":          {peakingAt(0.25), 5, 0.25, []string{"0.12", "0.25", "0.5", "1", "2"}},
+		"out of reach":   {peakingAt(1000), 5, 8, []string{"0.5", "1", "2", "4", "8"}},
+		"with only 3":    {peakingAt(1000), 3, 2, []string{"0.5", "1", "2"}},
+		"all rates tied": {func(float64) float64 { return 0 }, 5, 1, []string{"0.5", "1", "2"}},
 	} {
 		chosen, accuracies := tune(1, c.most, c.accuracy)
 		assert.InDelta(t, c.chosen, chosen, 1e-12, name)

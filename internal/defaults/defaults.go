@@ -17,4 +17,4 @@ var (
 )
 
 // RoundLoRA is the learning rate of a run's on-policy rounds. It is above OnPolicy's, since a round that it harms is done again with less.
-const RoundLoRA = 2e-4
+const RoundLoRA = 3e-4

@@ -20,6 +20,7 @@ var examples = map[string]string{
 	"pairs":      "--data scored.jsonl --out pairs.jsonl",
 	"dpo":        "--model sft --data pairs.jsonl --loss full-step --nll-weight 10 --out dpo",
 	"rft":        "--model sft --data problems.jsonl --out rft",
+	"reinforce":  "--model sft --data problems.jsonl --samples 4 --passes 2 --out reinforce",
 	"online-dpo": "--model sft --data problems.jsonl --nll-weight 1 --out online-dpo",
 	"ppo":        "--model sft --data problems.jsonl --reward-model prm --answer-weight 1 --out ppo",
 	"grpo":       "--model sft --data problems.jsonl --out grpo",

@@ -56,6 +56,7 @@ type commandLine struct {
 func builtInAlgorithms() []algorithmVerb {
 	return []algorithmVerb{
 		{rl.RejectionFineTuning{}, "Train with rejection fine-tuning: sample several solutions to each problem, and fine-tune on the right ones."},
+		{&rl.REINFORCE{}, "Train with REINFORCE: sample several solutions to each problem, and make a right one more likely and a wrong one less."},
 		{&rl.OnlineDPO{}, "Train with online DPO: sample several solutions to each problem, and prefer the right ones to the wrong ones."},
 		{&rl.GRPO{}, "Train with GRPO: sample several solutions to each problem, and reinforce those that score above their group's mean."},
 		{&rl.PPO{}, "Train with PPO: sample solutions, and reinforce the tokens that do better than a learned value expects."},

@@ -63,6 +63,20 @@ func (p PolicyGradient) graph(rows []Row) (*Node, []*Node) {
 	return total, append([]*Node{total}, others...)
 }
 
+// WeightedLikelihood is REINFORCE's loss, −A·log π, averaged over an update's tokens.
+func WeightedLikelihood() Objective {
+	return Objective{
+		Name:    device.Name{Program: "reinforce"},
+		Size:    trainedTokens,
+		Metrics: []string{"loss"},
+		Graph: func(rows []Row) (*Node, []*Node) {
+			row := rows[0]
+			weighted := Neg(ReduceSum(Mul(Mul(row.Advantages, row.LogProbs), row.Mask), 1))
+			return weighted, []*Node{weighted}
+		},
+	}
+}
+
 // Distillation minimises the reverse KL divergence from a teacher, whose log-probabilities are the Reference.
 // It is the clipped policy gradient, in which a token's advantage is log π_teacher − log π_old. "kl" is minus
 // the mean of those, which estimates the divergence.

@@ -109,6 +109,16 @@ func TestDistillationIsThePolicyGradientOfTheTeachersLogRatio(t *testing.T) {
 	testmodel.CheckGradient(t, m, mean)
 }
 
+func TestWeightedLikelihoodIsMinusTheAdvantageTimesTheLogProbability(t *testing.T) {
+	m, batch := offPolicyBatch(t)
+	found := accumulate(t, m, WeightedLikelihood(), batch, 16)
+	mean := tokenMean(t, m, batch, func(o model.Output, targets Targets, i int) float64 {
+		return -targets.Advantages[i] * o.LogProbs[i]
+	})
+	assert.InDelta(t, mean(), found, 1e-10)
+	testmodel.CheckGradient(t, m, mean)
+}
+
 func TestAnExampleWithoutAGradientIsNotRunAndStillCounts(t *testing.T) {
 	m, batch := offPolicyBatch(t)
 	clear(batch[1].Targets[0].Advantages)

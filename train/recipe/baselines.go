@@ -10,8 +10,12 @@ func rejectionFineTuning() Recipe {
 		Name:    "rft",
 		Help:    "rejection fine-tuning: SFT on the model's own right samples",
 		Repeats: true,
-		Online:  func(Run) rl.Algorithm { return rl.RejectionFineTuning{} },
-		reads:   reading(onlineFlags...),
+		Configure: func(r *Run) error {
+			r.favourUpdates()
+			return nil
+		},
+		Online: func(Run) rl.Algorithm { return rl.RejectionFineTuning{} },
+		reads:  reading(onlineFlags...),
 	}
 }
 

@@ -1,6 +1,7 @@
 package recipe
 
 import (
+	"cmp"
 	"errors"
 	"path/filepath"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"fullstep/checkpoints"
 	"fullstep/internal/disk"
 	"fullstep/internal/ranks"
+	"fullstep/internal/stored"
 	"fullstep/train/internal/workdir"
 )
 
@@ -15,11 +17,14 @@ const (
 	budgetFile   = "time-budget.json"
 	budgetFormat = 1
 
-	fewestRounds   = 4  // that the time is shared among
-	fewestProblems = 16 // that are worth a round
+	fewestRounds   = 4   // that the time is shared among
+	offlineShare   = 0.1 // of the time, for a round of the recipe's Train
+	fewestProblems = 16  // that are worth a round
+	steadyProblems = 192 // an on-policy round of fewer is mostly its optimizer's warm-up
 
-	// costPerSample guesses the first round's cost of sampling a solution and training on it, in greedy solutions.
-	costPerSample = 2
+	// Guesses at the cost of sampling a solution and training on it, in greedy solutions.
+	costPerSample        = 2
+	costPerOfflineSample = 4 // which is also scored, by a reward model that is trained on it
 )
 
 var errOutOfTime = errors.New("--time-budget leaves no time for another round")
@@ -28,9 +33,10 @@ var errOutOfTime = errors.New("--time-budget leaves no time for another round")
 // run repeats the sizes and counts the time of earlier calls.
 type budget struct {
 	spending
-	limit   time.Duration // 0 for none
-	path    string
-	samples int // of each problem
+	limit          time.Duration // 0 for none
+	path           string
+	samples        int // of each problem, in an on-policy round
+	offlineSamples int // the same in the first round, if that is the recipe's Train; else 0
 
 	next    int       // the index of the round to come, or of the one under way
 	started time.Time // of that round; zero if an earlier call started it
@@ -38,12 +44,27 @@ type budget struct {
 
 // spending is the content of a budget's file. Times are in seconds.
 type spending struct {
-	Format     int          `json:"format"`
-	Before     float64      `json:"before_rounds"`
-	PerAnswer  float64      `json:"per_greedy_solution"`
-	Validation float64      `json:"validation"` // of one model
-	Test       float64      `json:"test"`       // likewise
-	Rounds     []roundSpent `json:"rounds"`
+	Format int     `json:"format"`
+	Before float64 `json:"before_rounds"`
+	evaluating
+	Rounds []roundSpent `json:"rounds"`
+}
+
+// evaluating is the speed of the latest model. It is zero until a call has timed a whole validation.
+type evaluating struct {
+	PerAnswer  float64 `json:"per_greedy_solution"`
+	Validation float64 `json:"validation"`
+	Test       float64 `json:"test"`
+}
+
+func (p *Pipeline) timeEvaluation() evaluating {
+	m := p.results.lastKept()
+	cost := p.costs[filepath.Join(stored.RoundDir(m.round), "eval", m.name+"-validation")]
+	if cost.resumed {
+		return evaluating{}
+	}
+	perAnswer := cost.took.Seconds() / float64(len(p.problems.validation))
+	return evaluating{PerAnswer: perAnswer, Validation: cost.took.Seconds(), Test: perAnswer * float64(len(p.problems.test))}
 }
 
 type roundSpent struct {
@@ -55,19 +76,14 @@ type roundSpent struct {
 // openBudget follows the evaluation of the model that the rounds start from, which shows the machine's speed.
 func (p *Pipeline) openBudget() (*budget, error) {
 	s := p.Settings
-	b := &budget{limit: s.TimeBudget, path: p.path(budgetFile), samples: s.Decoding.Samples}
+	b := &budget{limit: s.TimeBudget, path: p.path(budgetFile), samples: s.onPolicySamples()}
+	if p.recipe.Train != nil {
+		b.offlineSamples = s.Decoding.Samples
+	}
 	if b.limit == 0 {
 		return b, nil
 	}
-	validation := p.costs[filepath.Join("eval", p.results.lastKept().name+"-validation")].took.Seconds()
-	perAnswer := validation / float64(len(p.problems.validation))
-	first := spending{
-		Format:     budgetFormat,
-		Before:     time.Since(p.started).Seconds(),
-		PerAnswer:  perAnswer,
-		Validation: validation,
-		Test:       perAnswer * float64(len(p.problems.test)),
-	}
+	first := spending{Format: budgetFormat, Before: time.Since(p.started).Seconds(), evaluating: p.timeEvaluation()}
 	err := ranks.OnRankZero(func() error {
 		if disk.Exists(b.path) {
 			return nil
@@ -123,25 +139,60 @@ func (b *budget) leftAtRoundsStart() time.Duration {
 	return b.limit - time.Duration(spent*float64(time.Second))
 }
 
-// plan takes a round to cost one validation, and the same for each problem as the last round did.
+// plan takes a round to cost one validation, and the same for each problem.
 func (b *budget) plan(wanted int) roundSpent {
 	forRounds := b.limit.Seconds() - b.Before - b.Test
 	left := forRounds
-	perProblem := costPerSample * float64(b.samples) * b.PerAnswer
 	for _, round := range b.Rounds {
 		left -= round.Seconds
-		working := round.Seconds - round.Compiling
-		perProblem = max(working-b.Validation, working/2) / float64(round.Problems)
 	}
-	share := max(forRounds/fewestRounds, 4*b.Validation) // so that validation does not take most of the time
+	perProblem := b.secondsPerProblem()
+	switch {
+	case left <= 0:
+		return roundSpent{}
+	case perProblem == 0: // nothing has been timed, and a short round will show the speed
+		return roundSpent{Problems: min(wanted, fewestProblems)}
+	}
 	fitting := func(seconds float64) float64 { return (seconds - b.Validation) / perProblem }
-	problems := int(min(float64(wanted), fitting(left), max(fitting(share), fewestProblems)))
-	return roundSpent{Problems: problems, Seconds: b.Validation + perProblem*float64(problems)}
+
+	var problems float64
+	if b.isOffline(len(b.Rounds)) {
+		problems = max(fitting(offlineShare*forRounds), fewestProblems)
+	} else {
+		share := max(forRounds/fewestRounds, 4*b.Validation) // so that validation does not take most of the time
+		problems = max(fitting(share), steadyProblems)
+		if fitting(left) < 1.5*problems { // the rest would make too short a round
+			problems = fitting(left)
+		}
+	}
+	count := int(min(float64(wanted), fitting(left), problems))
+	return roundSpent{Problems: count, Seconds: b.Validation + perProblem*float64(count)}
 }
 
-func (b *budget) endRound(compiling time.Duration) error {
-	if b.started.IsZero() {
+func (b *budget) isOffline(round int) bool { return round == 0 && b.offlineSamples > 0 }
+
+// secondsPerProblem is the last round's, if that was of the same kind as the next. Otherwise it is a guess.
+func (b *budget) secondsPerProblem() float64 {
+	next := len(b.Rounds)
+	switch {
+	case b.isOffline(next):
+		return costPerOfflineSample * float64(b.offlineSamples) * b.PerAnswer
+	case next == 0 || b.isOffline(next-1):
+		return costPerSample * float64(b.samples) * b.PerAnswer
+	}
+	last := b.Rounds[next-1]
+	working := last.Seconds - last.Compiling
+	return max(working-b.Validation, working/2) / float64(last.Problems)
+}
+
+// endRound records what the round took, as far as this call saw it.
+func (b *budget) endRound(compiling time.Duration, speed evaluating) error {
+	if b.limit == 0 {
 		return nil
+	}
+	b.evaluating = cmp.Or(speed, b.evaluating)
+	if b.started.IsZero() {
+		return b.save()
 	}
 	b.Rounds[b.next-1].Seconds = time.Since(b.started).Seconds()
 	b.Rounds[b.next-1].Compiling = compiling.Seconds()

@@ -13,17 +13,37 @@ import (
 
 // budgetOf leaves 800 seconds for rounds. A problem is guessed to take 2 × 5 × 0.1 seconds.
 func budgetOf(t *testing.T, rounds ...roundSpent) *budget {
-	spent := spending{Format: budgetFormat, Before: 150, PerAnswer: 0.1, Validation: 10, Test: 50, Rounds: rounds}
+	spent := spending{Format: budgetFormat, Before: 150, evaluating: evaluating{PerAnswer: 0.1, Validation: 10, Test: 50}, Rounds: rounds}
 	return &budget{spending: spent, limit: 1000 * time.Second, path: filepath.Join(t.TempDir(), budgetFile), samples: 5}
 }
 
 func TestARoundIsSizedByTheLastOnesSpeedAndTheTimeLeft(t *testing.T) {
-	assert.Equal(t, 190, budgetOf(t).plan(500).Problems, "a quarter of the time, less a validation")
 	assert.Equal(t, 100, budgetOf(t).plan(100).Problems)
-	assert.Equal(t, 95, budgetOf(t, roundSpent{190, 390, 0}).plan(500).Problems, "a problem took 2 seconds")
-	assert.Equal(t, 190, budgetOf(t, roundSpent{190, 390, 190}).plan(500).Problems, "half of that was compiling")
-	assert.Equal(t, fewestProblems, budgetOf(t, roundSpent{10, 210, 0}).plan(500).Problems, "a slow round may take more than its share")
+	assert.Equal(t, 380, budgetOf(t, roundSpent{100, 60, 0}).plan(500).Problems, "a quarter of the time less a validation, at half a second each")
+	assert.Equal(t, 380, budgetOf(t, roundSpent{100, 90, 30}).plan(500).Problems, "compiling is not repeated")
+	assert.Equal(t, steadyProblems, budgetOf(t, roundSpent{50, 110, 0}).plan(500).Problems, "a slow round takes more than its share")
+	assert.Equal(t, 200, budgetOf(t, roundSpent{190, 390, 0}).plan(500).Problems, "it takes the rest, which would be too little for another")
 	assert.Equal(t, 20, budgetOf(t, roundSpent{190, 390, 0}, roundSpent{175, 360, 0}).plan(500).Problems, "50 seconds are left")
+}
+
+func TestAnOfflineRoundGetsATenthOfTheTimeAndDoesNotSizeTheNext(t *testing.T) {
+	b := budgetOf(t)
+	b.offlineSamples = 5
+	assert.Equal(t, 35, b.plan(500).Problems, "80 seconds less a validation, at 4 × 5 × 0.1 each")
+	b.Rounds = []roundSpent{{35, 360, 0}}
+	assert.Equal(t, steadyProblems, b.plan(500).Problems, "at 10 seconds each, 43 would fit")
+}
+
+func TestWithNothingTimedARoundIsShortAndItsValidationSizesTheNext(t *testing.T) {
+	b := budgetOf(t)
+	b.evaluating = evaluating{}
+	b.offlineSamples = 5
+	size, err := b.startRound(500)
+	require.NoError(t, err)
+	assert.Equal(t, fewestProblems, size)
+
+	require.NoError(t, b.endRound(0, evaluating{PerAnswer: 0.05, Validation: 10, Test: 50}))
+	assert.Equal(t, 380, b.plan(500).Problems)
 }
 
 func TestAResumedRunRepeatsItsRoundsAndCountsTheirTime(t *testing.T) {
@@ -32,7 +52,7 @@ func TestAResumedRunRepeatsItsRoundsAndCountsTheirTime(t *testing.T) {
 		size, err := b.startRound(500)
 		require.NoError(t, err)
 		assert.Equal(t, wanted, size)
-		require.NoError(t, b.endRound(0))
+		require.NoError(t, b.endRound(0, evaluating{}))
 	}
 	_, err := b.startRound(500)
 	require.ErrorIs(t, err, errOutOfTime)

@@ -63,13 +63,14 @@ type Run struct {
 	DPO        trainer.Schedule   `group:"dpo" embed:"" prefix:"dpo-"`
 	Preference trainer.Preference `group:"dpo" embed:"" set:"loss=full-step" set:"nll=10" set:"gamma=2" set:"weights=auto"` //nolint:staticcheck // kong reads repeated tags
 
-	Online trainer.Schedule `group:"online" embed:"" prefix:"online-"`
+	Online    trainer.Schedule `group:"online" embed:"" prefix:"online-"`
+	REINFORCE rl.REINFORCE     `group:"online" embed:"" prefix:"online-"`
 
 	Variants rl.GRPOVariants `group:"variants" embed:""`
 
 	Reinforce   string           `group:"ppo" enum:"ppo,grpo" default:"ppo" help:"The algorithm: ${enum}. The --ppo- flags set either."`
 	PPO         trainer.Schedule `group:"ppo" embed:"" prefix:"ppo-"`
-	PPOSamples  int              `group:"ppo" name:"ppo-samples" min:"0" max:"10000000" placeholder:"N" help:"Samples for each problem of a step (default --samples)."`
+	PPOSamples  int              `group:"ppo" name:"ppo-samples" min:"0" max:"10000000" placeholder:"N" help:"Samples for each problem of an on-policy step (default --samples; half as many in full-step-dpo and rft)."`
 	Reinforcing Reinforcing      `group:"ppo" embed:"" prefix:"ppo-" set:"answerWeight=1"`
 	Critic      rl.Critic        `group:"ppo" embed:"" prefix:"ppo-"`
 

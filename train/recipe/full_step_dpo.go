@@ -13,16 +13,16 @@ const fullStepDPOName = "full-step-dpo"
 // outcomes alone, and DPO then weights each step of a pair by its reward. With --loss dpo there is no reward model.
 //
 // Unlike the paper, the reward model is an implicit one, a step's weight is its drop in reward, and the loss adds
-// the chosen side's negative log-likelihood. Rounds of online DPO follow, without step weights, since fresh
+// the chosen side's negative log-likelihood. Rounds of REINFORCE follow, without step weights, since fresh
 // samples gain more in the same time; see docs/evidence.md. PaperRun has the paper's form.
 func fullStepDPO() Recipe {
 	return Recipe{
 		Name:      fullStepDPOName,
-		Help:      "DPO with steps weighted by a reward model, and then online DPO while validation accuracy rises",
+		Help:      "DPO with steps weighted by a reward model, and then on-policy training while validation accuracy rises",
 		Repeats:   true,
 		Configure: configureFullStepDPO,
 		Train:     trainFullStepDPO,
-		Online:    onlineDPO,
+		Online:    func(r Run) rl.Algorithm { return &r.REINFORCE },
 		reads:     readByFullStepDPO,
 		stages:    stagesOfFullStepDPO,
 	}
@@ -60,6 +60,7 @@ func configureFullStepDPO(r *Run) error {
 	if r.Preference.StepWeights == auto && !wantsSoftmax {
 		r.Preference.StepWeights = string(loss.Drop)
 	}
+	r.favourUpdates()
 	return r.requireStepScores()
 }
 
@@ -73,15 +74,6 @@ func trainFullStepDPO(ctx context.Context, p *Pipeline) error {
 		return err
 	}
 	return p.DPO(ctx, "dpo", pairs)
-}
-
-func onlineDPO(r Run) rl.Algorithm {
-	preference := r.Preference
-	if preference.Variant().WeightsSteps {
-		preference.Loss = "dpo"
-		preference.Custom = nil
-	}
-	return &rl.OnlineDPO{Pairing: r.Pairing, Preference: preference}
 }
 
 // PaperRun returns the defaults of --paper: one round of Full-Step-DPO as its authors describe it.

@@ -42,6 +42,7 @@ func rewardChecks(s split) int { return min(len(s.validation), max(1, len(s.samp
 type stageCost struct {
 	size     problemCount
 	took     time.Duration     // without compiling
+	resumed  bool              // an earlier call did some of it
 	schedule *trainer.Schedule // that a whole run would have; nil unless it trains
 }
 

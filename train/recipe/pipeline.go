@@ -117,10 +117,12 @@ func (p *Pipeline) stage(ctx context.Context, name string, size problemCount, wo
 		return err
 	}
 	p.enter(name)
+	resumed := disk.Exists(p.folder(name))
 	started, compiled := time.Now(), d.CompileTime()
 	defer func() {
 		cost := p.costs[folder]
 		cost.size = size
+		cost.resumed = resumed
 		cost.took = time.Since(started) - (d.CompileTime() - compiled)
 		p.costs[folder] = cost
 	}()

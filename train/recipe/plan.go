@@ -48,7 +48,7 @@ func (p *Pipeline) rewardModelStages(problems int) []plannedStage {
 }
 
 func (p *Pipeline) onPolicyStage(name string, problems int) plannedStage {
-	return plannedStage{name: name, does: "train on fresh samples", work: costPerSample * p.samples(problems)}
+	return plannedStage{name: name, does: "train on fresh samples", work: float64(costPerSample * problems * p.Settings.onPolicySamples())}
 }
 
 // plan is safe for concurrent use, since progress bars ask it for the time left.
@@ -171,6 +171,7 @@ func (pl *plan) setDeadline(left time.Duration) {
 func (pl *plan) advance(round int, name string, resumed bool) bool {
 	pl.mutex.Lock()
 	defer pl.mutex.Unlock()
+	pl.extend(round)
 	next := slices.IndexFunc(pl.stages, func(stage plannedStage) bool { return stage.name == name && stage.round == round })
 	if next <= pl.current {
 		return false
@@ -185,6 +186,15 @@ func (pl *plan) advance(round int, name string, resumed bool) bool {
 	pl.entered = pl.now()
 	pl.resumed = resumed
 	return true
+}
+
+// extend plans one more adaptive round like the last, since a time budget may allow any number.
+func (pl *plan) extend(round int) {
+	final := len(pl.stages) - 1
+	if last := pl.stages[final-1]; pl.mayEnd && round == last.round+1 {
+		last.round = round
+		pl.stages = slices.Insert(pl.stages, final, last)
+	}
 }
 
 // timeLeft is "" until a stage has been timed. Where rounds may end early, it counts them all.

@@ -64,12 +64,23 @@ func (p *Pipeline) trainRound(ctx context.Context, train func(context.Context, *
 // fitToRound replaces two defaults that suit a long run. A round has a new optimizer, and Adam's first steps
 // move every weight by the whole learning rate, which can undo the model. So it needs enough steps for a warm-up.
 func fitToRound(c *trainer.Config, problems int) {
-	const steps, smallestBatch, largestBatch, warmup = 16, 4, 16, 0.2
+	const steps, smallestBatch, largestBatch, warmup = 8, 8, 16, 0.2
 	c.Schedule.BatchSize = cmp.Or(c.Schedule.BatchSize, min(largestBatch, max(smallestBatch, problems/steps)))
 	if c.Training.LRWarmup == trainer.DefaultConfig().Training.LRWarmup {
 		c.Training.LRWarmup = warmup
 	}
 }
+
+// favourUpdates gives on-policy steps half the samples and two passes. An algorithm that keeps one or two of
+// a problem's samples learns more from further problems and updates than from further samples.
+func (r *Run) favourUpdates() {
+	const fewestSamples, passes = 2, 2
+	samples := r.Decoding.Samples
+	r.PPOSamples = cmp.Or(r.PPOSamples, min(samples, max(fewestSamples, samples/2)))
+	r.Reinforcing.Passes = cmp.Or(r.Reinforcing.Passes, passes)
+}
+
+func (r Run) onPolicySamples() int { return cmp.Or(r.PPOSamples, r.Decoding.Samples) }
 
 // trainOnline is a round of the recipe's Online algorithm.
 func trainOnline(ctx context.Context, p *Pipeline) error {
@@ -93,7 +104,7 @@ func (p *Pipeline) skipOnlineIfImpossible(ctx context.Context) {
 }
 
 func (r Run) checkGroups(recipe Recipe) error {
-	if algorithm := recipe.Online(r); algorithm.Needs().Group && cmp.Or(r.PPOSamples, r.Decoding.Samples) < 2 {
+	if algorithm := recipe.Online(r); algorithm.Needs().Group && r.onPolicySamples() < 2 {
 		return input.Errorf("%s compares a problem's samples, and there would be one; raise --samples", algorithm.Name())
 	}
 	return nil
@@ -169,7 +180,7 @@ func (p *Pipeline) trainOnNextProblems(ctx context.Context, budget *budget) erro
 	if err := p.trainRound(ctx, train); err != nil {
 		return err
 	}
-	return budget.endRound(d.CompileTime() - compiled)
+	return budget.endRound(d.CompileTime()-compiled, p.timeEvaluation())
 }
 
 // roundSize is how many problems a round takes, if there is time. A round of the recipe's Train gets fewer,

@@ -3,7 +3,6 @@ package recipe
 // The stages that train a model. Each starts from the policy so far.
 
 import (
-	"cmp"
 	"context"
 
 	"fullstep/data"
@@ -75,7 +74,7 @@ func (p *Pipeline) rl(ctx context.Context, algorithm rl.Algorithm, schedule *tra
 		MaxSamples:   s.Sparing.MaxSamples,
 		Grading:      s.Grading,
 	}
-	config.Decoding.Samples = cmp.Or(s.PPOSamples, s.Decoding.Samples)
+	config.Decoding.Samples = s.onPolicySamples()
 	if !p.hasRewardModel {
 		config.RewardModel.RewardModel = ""
 		config.RewardConfig.AnswerWeight = 0 // the answer is all the reward already

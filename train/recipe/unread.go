@@ -34,7 +34,7 @@ func (p *Pipeline) switchesOff(flag *kong.Flag) bool {
 		return false
 	case "gamma", "step-weights":
 		return !s.Preference.Variant().WeightsSteps
-	case "stand-in":
+	case "stand-in", "online-baseline-weight":
 		return p.recipe.Name != fullStepDPOName
 	case "first-samples", "steps":
 		return p.recipe.Train == nil

@@ -9,6 +9,7 @@
 // An [Algorithm] is the last two. Its Credit is a pure function, so it can be tested by hand.
 //
 //	rft.go          RejectionFineTuning   keep the right samples             SFT
+//	reinforce.go    REINFORCE             a right and a wrong sample         weighted likelihood
 //	online_dpo.go   OnlineDPO             pairs, and step weights            a preference loss
 //	grpo.go         GRPO                  advantages within a group          clipped policy, KL
 //	ppo.go          PPO                   KL in the reward, and GAE          clipped policy, value

@@ -49,6 +49,35 @@ func TestRejectionFineTuningKeepsEachRightSampleOnce(t *testing.T) {
 	assert.Equal(t, 3.0, metrics["kept_samples"])
 }
 
+func TestREINFORCETakesARightAndAWrongSampleOfEachSolvedProblem(t *testing.T) {
+	groups := [][]Rollout{
+		{rollout(false, 1), rollout(true, 2, 3), rollout(false, 4), rollout(false, 5)},
+		{rollout(true, 6), rollout(true, 7)},
+		{rollout(false, 8), rollout(false, 9)},
+	}
+	examples, _ := credit(t, REINFORCE{BaselineWeight: 0.5}, groups...)
+	require.Equal(t, [][]int32{{2, 3}, {1}, {6}}, responseIDs(examples))
+	assert.Equal(t, []float64{1 - 0.5/4, 1 - 0.5/4}, examples[0].Targets[0].Advantages)
+	assert.Equal(t, []float64{-0.5 * 3 / 4}, examples[1].Targets[0].Advantages)
+	assert.Equal(t, []float64{0.5}, examples[2].Targets[0].Advantages)
+
+	examples, _ = credit(t, REINFORCE{BaselineWeight: 0}, groups...)
+	assert.Equal(t, [][]int32{{2, 3}, {6}}, responseIDs(examples), "without a baseline, no wrong sample has a gradient")
+	examples, _ = credit(t, REINFORCE{BaselineWeight: 1}, groups...)
+	assert.Equal(t, [][]int32{{2, 3}, {1}}, responseIDs(examples), "with all of it, a problem that is always solved has none")
+}
+
+func TestREINFORCEPrefersTheRightSampleThatEarnsMost(t *testing.T) {
+	earning := func(r Rollout, reward float64) Rollout {
+		r.Episode = r.Episode.Whole(reward)
+		return r
+	}
+	examples, _ := credit(t, DefaultREINFORCE(), []Rollout{
+		earning(rollout(true, 1), 1), earning(rollout(true, 2), 2), earning(rollout(false, 3), 3), earning(rollout(false, 4), -1),
+	})
+	assert.Equal(t, [][]int32{{2}, {4}}, responseIDs(examples))
+}
+
 func TestGRPONormalisesRewardsWithinEachGroup(t *testing.T) {
 	examples, metrics := credit(t, DefaultGRPO(),
 		[]Rollout{rollout(true, 1, 2), rollout(false, 3), rollout(false, 4), rollout(false, 5)},

@@ -23,7 +23,7 @@ func (RejectionFineTuning) Credit(groups [][]Rollout) ([]loop.Example, loop.Metr
 	var examples []loop.Example
 	for _, group := range groups {
 		seen := map[string]bool{}
-		for _, rollout := range accepted(group) {
+		for _, rollout := range lists.Filter(group, accepts(group)) {
 			if text := rollout.Response.Text(); !seen[text] {
 				seen[text] = true
 				examples = append(examples, rollout.Example(nil))
@@ -33,12 +33,13 @@ func (RejectionFineTuning) Credit(groups [][]Rollout) ([]loop.Example, loop.Metr
 	return examples, loop.Metrics{"kept_samples": float64(len(examples))}, nil
 }
 
-func accepted(group []Rollout) []Rollout {
+// accepts gives the test of whether one of a group's samples counts as right.
+func accepts(group []Rollout) func(Rollout) bool {
 	if slices.ContainsFunc(group, Rollout.Graded) || !rewardsDiffer(group) {
-		return lists.Filter(group, Rollout.Correct)
+		return Rollout.Correct
 	}
 	highest := slices.Max(lists.Map(group, Rollout.Reward))
-	return lists.Filter(group, func(r Rollout) bool { return r.Reward() == highest && r.Response.Finished })
+	return func(r Rollout) bool { return r.Reward() == highest && r.Response.Finished }
 }
 
 // Objective is the negative log-likelihood.
