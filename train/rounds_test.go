@@ -74,6 +74,11 @@ func TestAWreckedRoundIsDoneAgainAtALowerLearningRate(t *testing.T) {
 	assert.False(t, wreck.Kept)
 	assert.Contains(t, read(t, out, "rft-retry-1/stage.json"), `"lr": "0.3"`)
 	assert.Contains(t, read(t, out, "rft-retry-1/stage.json"), `"adapter": "none"`, "it starts where the wreck did")
+
+	budgeted := tempPath(t, "run")
+	succeed(t, adaptiveFlags(t, budgeted), "--recipe rft --warmup off --online-lr 0.9 --max-steps 3 --validation-size 24 --keep last --time-budget 10h")
+	assert.NoDirExists(t, filepath.Join(budgeted, "rft-retry-1"), "a retry would overrun the budget")
+	assert.Contains(t, read(t, budgeted, "round-2/rft/stage.json"), `"lr": "0.3"`)
 }
 
 func TestTheUntouchedModelIsTheResultIfTrainingWrecksIt(t *testing.T) {

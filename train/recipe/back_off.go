@@ -21,6 +21,7 @@ const (
 //
 // In an adaptive recipe the result is validated. If it is clearly worse, the stage is done again in
 // name-retry-N with a lower learning rate, which later rounds keep. If every try is worse, the policy stays as it was.
+// Under --time-budget there is no retry, which would take as long again: the next round has the lower rate.
 func (p *Pipeline) trainPolicy(ctx context.Context, name string, size problemCount, schedule *trainer.Schedule, train func(name string) error) error {
 	start := p.policy
 	for try := range 1 + retries {
@@ -49,6 +50,9 @@ func (p *Pipeline) trainPolicy(ctx context.Context, name string, size problemCou
 		}
 		schedule.LR = used / backOffFactor
 		progress.Printf("%s: %s, so the model is not kept, and the learning rate falls to %.3g", m.Stage, m.Validation.movement(), schedule.LR)
+		if p.Settings.TimeBudget > 0 {
+			return nil
+		}
 	}
 	p.note("%s lowered validation %s at %d learning rates, so the run went on without it", p.inRound(name), p.results.meritName(), 1+retries)
 	return nil

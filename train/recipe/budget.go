@@ -112,7 +112,8 @@ func (b *budget) save() error {
 }
 
 // startRound returns how many of the wanted problems there is time for, or errOutOfTime.
-func (b *budget) startRound(wanted int) (int, error) {
+// Begun says that a call without a budget has begun a round of that size, which then keeps it.
+func (b *budget) startRound(wanted int, begun bool) (int, error) {
 	if b.limit == 0 {
 		return wanted, nil
 	}
@@ -122,6 +123,9 @@ func (b *budget) startRound(wanted int) (int, error) {
 		round := b.plan(wanted)
 		if round.Problems < min(wanted, fewestProblems) {
 			return 0, errOutOfTime
+		}
+		if begun {
+			round.Problems = wanted
 		}
 		b.Rounds = append(b.Rounds, round)
 		b.started = time.Now()

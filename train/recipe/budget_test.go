@@ -38,7 +38,7 @@ func TestWithNothingTimedARoundIsShortAndItsValidationSizesTheNext(t *testing.T)
 	b := budgetOf(t)
 	b.evaluating = evaluating{}
 	b.offlineSamples = 5
-	size, err := b.startRound(500)
+	size, err := b.startRound(500, false)
 	require.NoError(t, err)
 	assert.Equal(t, fewestProblems, size)
 
@@ -49,16 +49,16 @@ func TestWithNothingTimedARoundIsShortAndItsValidationSizesTheNext(t *testing.T)
 func TestAResumedRunRepeatsItsRoundsAndCountsTheirTime(t *testing.T) {
 	b := budgetOf(t, roundSpent{190, 390, 0}, roundSpent{95, 400, 0})
 	for _, wanted := range []int{190, 95} {
-		size, err := b.startRound(500)
+		size, err := b.startRound(500, false)
 		require.NoError(t, err)
 		assert.Equal(t, wanted, size)
 		require.NoError(t, b.endRound(0, evaluating{}))
 	}
-	_, err := b.startRound(500)
+	_, err := b.startRound(500, false)
 	require.ErrorIs(t, err, errOutOfTime)
 
 	b.limit *= 2
-	_, err = b.startRound(500)
+	_, err = b.startRound(500, false)
 	assert.NoError(t, err, "a larger budget goes on")
 }
 

@@ -161,7 +161,8 @@ func (p *Pipeline) trainOnNextProblems(ctx context.Context, budget *budget) erro
 	if p.round > 1 {
 		train = trainOnline
 	}
-	size, err := budget.startRound(p.roundSize(p.round))
+	wanted := p.roundSize(p.round)
+	size, err := budget.startRound(wanted, disk.Exists(p.path(p.fileOfNextProblems(wanted))))
 	if err != nil {
 		return err
 	}
@@ -203,7 +204,11 @@ func (p *Pipeline) takeProblems(count int) error {
 	for i := range count {
 		p.problems.inRound[i] = all[order[(p.problemsTaken+i)%len(all)]]
 	}
-	p.roundFile = fmt.Sprintf("problems/sample-%d-%d.jsonl", p.problemsTaken, p.problemsTaken+count)
+	p.roundFile = p.fileOfNextProblems(count)
 	p.problemsTaken += count
 	return writeProblems(p.path(p.roundFile), p.problems.inRound)
+}
+
+func (p *Pipeline) fileOfNextProblems(count int) string {
+	return fmt.Sprintf("problems/sample-%d-%d.jsonl", p.problemsTaken, p.problemsTaken+count)
 }
