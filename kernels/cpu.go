@@ -69,7 +69,7 @@ func matmulForm(terms []Term) (form int, fits bool) {
 		if i > 0 && own != form {
 			return 0, false
 		}
-		if own != cpu.KMxKN && !hasEvenRows(term.lhs) {
+		if own != cpu.KMxKN && !isQuantized(term.lhs) && !hasEvenRows(term.lhs) {
 			return 0, false
 		}
 		form = own
@@ -80,14 +80,20 @@ func matmulForm(terms []Term) (form int, fits bool) {
 func cpuSum(base *Node, terms []Term, form int, dtype dtypes.DType) *Node {
 	var operands []*Node
 	for _, term := range terms {
-		if !isQuantized(term.rhs) {
-			term.rhs = Narrow(term.rhs)
+		for _, operand := range []*Node{term.lhs, term.rhs} {
+			if !isQuantized(operand) {
+				operand = Narrow(operand)
+			}
+			operands = append(operands, operand)
 		}
-		operands = append(operands, Narrow(term.lhs), term.rhs)
 	}
 	settings := []float64{float64(form)}
 	if slices.ContainsFunc(operands, isQuantized) {
-		settings = append(settings, nf4Levels...)
+		vnni := 0.0
+		if cpu.UsesVNNI {
+			vnni = 1
+		}
+		settings = slices.Concat(settings, nf4Levels, []float64{vnni})
 	}
 	m, n := operands[0].Shape().Dim(0), operands[1].Shape().Dim(1)
 	if isQuantized(operands[1]) {

@@ -70,7 +70,7 @@ func (m maker) ids(count, limit int) *device.Buffer {
 	return m.device.Ints(ids, count)
 }
 
-// matmul has each form, with a base, with a second term, with a result in the operand type, and with quantized weights.
+// matmul has each form, with a base, with a second term, with a result in the operand type, and with quantized operands.
 func (m maker) matmul() exercise {
 	const rank = 6
 	t, in, out := m.tokens, m.width, m.keyHeads*m.group*m.headDim
@@ -83,6 +83,7 @@ func (m maker) matmul() exercise {
 			nf4s := NF4.Quantize(in[8])
 			return []*Node{
 				Sum(in[5], Product("ti,oi->to", in[7], int8s), Product("ti,oi->to", in[7], nf4s), Product("tr,or->to", low, loraB)),
+				Sum(in[5], Product("ti,oi->to", Int8.Quantize(in[7]), int8s), Product("tr,or->to", low, loraB)),
 				Sum(nil, Product("to,oi->ti", dy, nf4s), Product("to,oi->ti", dy, int8s)),
 				Sum(in[5], Product("ti,oi->to", x, weight), Product("tr,or->to", low, loraB)),
 				NarrowSum(nil, Product("to,oi->ti", dy, weight)),

@@ -14,7 +14,8 @@ type Term struct {
 	lhs, rhs *Node
 }
 
-// Product describes a matmul by an einsum equation such as "ti,oi->to". The rhs may be quantized.
+// Product describes a matmul by an einsum equation such as "ti,oi->to". The rhs may be quantized,
+// and in that equation the lhs may come from [QuantizeFor].
 func Product(equation string, lhs, rhs *Node) Term { return Term{equation, lhs, rhs} }
 
 // Sum adds matmuls to base, which may be nil. The result is in f32. A kernel accumulates them all in
@@ -30,7 +31,8 @@ func Sum(base *Node, terms ...Term) *Node {
 // term is the largest, and comes last: its arithmetic hides the reading, and its size does not round the others away.
 func accumulate(sum *Node, terms []Term, product func(equation string, lhs, rhs *Node) *Node) *Node {
 	for _, term := range slices.Backward(terms) {
-		result := product(term.equation, term.lhs, dequantize(term.rhs, term.lhs))
+		lhs := dequantize(term.lhs, nil)
+		result := product(term.equation, lhs, dequantize(term.rhs, lhs))
 		if sum != nil {
 			result = Add(result, ConvertDType(sum, result.DType()))
 		}

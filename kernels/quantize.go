@@ -6,6 +6,7 @@ import (
 	"github.com/gomlx/gomlx/pkg/core/shapes"
 
 	"fullstep/device"
+	"fullstep/kernels/internal/cpu"
 )
 
 // Quantizer is a quantization format for a frozen matrix [out, in], which [Product] takes in its place.
@@ -45,6 +46,9 @@ func isQuantized(matrix *Node) bool { return matrix.DType() == dtypes.Int32 }
 func (q Quantizer) Quantize(matrix *Node) *Node {
 	rows := matrix.Shape().Dim(0)
 	words := Block * q.bits() / 32
+	if d := device.Of(matrix); q == Int8 && onCPU(matrix, rowwiseName) && matrix.DType() == d.Operand() {
+		return cpuRowwise(cpu.Quantize, shapes.Make(dtypes.Int32, rows, matrix.Shape().Dim(1)/Block, 1+words), nil, matrix)
+	}
 	blocks := Reshape(ConvertDType(matrix, dtypes.Float32), rows, -1, Block)
 	scales := ReduceAndKeep(Abs(blocks), ReduceMax, 2)
 	if q == Int8 {
@@ -56,6 +60,16 @@ func (q Quantizer) Quantize(matrix *Node) *Node {
 		packed = BitwiseOr(packed, BitwiseShiftLeftScalar(q.nearest(Div(weights, divisors)), i*q.bits()))
 	}
 	return Concatenate([]*Node{Bitcast(scales, dtypes.Int32), packed}, 2)
+}
+
+// QuantizeFor rounds x [t, in] to int8, if a CPU's kernel can then multiply it by the weights in integers.
+// That is faster, and adds an error like that of the weights' own rounding. Otherwise it returns x.
+func QuantizeFor(x, weights *Node) *Node {
+	isInt8 := isQuantized(weights) && weights.Shape().Dim(2) == 1+Block/4
+	if isInt8 && onCPU(x, matmulName) {
+		return Int8.Quantize(x)
+	}
+	return x
 }
 
 func (q Quantizer) nearest(x *Node) *Node {
@@ -72,7 +86,7 @@ func (q Quantizer) nearest(x *Node) *Node {
 // dequantize converts a quantized matrix to the matmul operand type. It returns any other matrix as it is.
 //
 // XLA would dequantize all of a program's matrices at its start, which would undo the saving. To make it wait,
-// the scales get a zero added that is computed from the matmul's other operand.
+// the scales get a zero added that is computed from the matmul's other operand, unless that is nil.
 func dequantize(matrix, operand *Node) *Node {
 	if !isQuantized(matrix) {
 		return matrix
@@ -89,7 +103,9 @@ func dequantize(matrix, operand *Node) *Node {
 		levels = Gather(ConstAsDType(g, dtypes.Float32, nf4Levels), InsertAxes(BitwiseShiftRightLogicalScalar(topmost, 32-bits), -1))
 	}
 	scales := Bitcast(Slice(matrix, AxisRange(), AxisRange(), AxisRange(0, 1)), dtypes.Float32)
-	first := Reshape(Slice(operand, AxisElem(0), AxisElem(0)))
-	scales = Add(scales, MinScalar(ConvertDType(GreaterThan(first, ZerosLike(first)), dtypes.Float32), 0))
+	if operand != nil {
+		first := Reshape(Slice(operand, AxisElem(0), AxisElem(0)))
+		scales = Add(scales, MinScalar(ConvertDType(GreaterThan(first, ZerosLike(first)), dtypes.Float32), 0))
+	}
 	return device.Narrow(Reshape(Mul(levels, InsertAxes(scales, -1)), size[0], -1))
 }

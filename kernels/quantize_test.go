@@ -7,9 +7,11 @@ import (
 
 	"github.com/gomlx/gomlx/pkg/core/graph"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"fullstep/checkpoints"
 	"fullstep/device"
+	"fullstep/kernels/internal/cpu"
 )
 
 // The paper spaces 8 probabilities evenly above one half and 7 below, out to this one.
@@ -47,4 +49,44 @@ func TestAQuantizedWeightIsTheNearestLevelOfItsBlock(t *testing.T) {
 		assert.InDeltaSlice(t, wanted, results[1].Floats(), 1e-7, q)
 		assert.Equal(t, q.BytesPerWeight()*float64(len(weights)), float64(results[0].Shape().Memory()))
 	}
+}
+
+// Values in bf16 often fall halfway between two levels.
+func TestTheCPUKernelRoundsToInt8ExactlyAsTheGraphDoes(t *testing.T) {
+	for _, precision := range []device.Precision{device.F32, device.BF16} {
+		d := open(t, precision)
+		values := newMaker(d, sizes{}).normal(1, 300, 5*Block).Floats()
+		clear(values[Block : 2*Block])
+		matrix := d.Upload(checkpoints.FromFloats(checkpoints.F32, values, 300, 5*Block), d.Operand())
+		quantized := func(set device.Kernels) []int32 {
+			d.UseKernels(set)
+			return d.Run(device.Name{Program: "quantize"}, []*device.Buffer{matrix}, func(in []*graph.Node) []*graph.Node {
+				return []*graph.Node{Int8.Quantize(in[0])}
+			})[0].Ints()
+		}
+		sets, err := Available(d)
+		require.NoError(t, err)
+		for _, set := range sets {
+			assert.True(t, slices.Equal(quantized(nil), quantized(set)), "%s in %s", set[rowwiseName], precision)
+		}
+	}
+}
+
+func TestInt8MatmulsGiveTheSameBitsWithoutVNNI(t *testing.T) {
+	d := open(t, device.F32)
+	sets, err := Available(d)
+	require.NoError(t, err)
+	if len(sets) == 0 || !cpu.UsesVNNI {
+		t.Skip("this processor has no VNNI")
+	}
+	m := newMaker(d, sizes{})
+	const longerThanAPanel = 70 * Block
+	e := exercise{[]*device.Buffer{m.operands(83, longerThanAPanel), m.operands(23, longerThanAPanel)}, func(in []*graph.Node) []*graph.Node {
+		return []*graph.Node{Sum(nil, Product("ti,oi->to", Int8.Quantize(in[0]), Int8.Quantize(in[1])))}
+	}}
+	with := e.results(d, "with", sets[0])
+	require.NoError(t, compare(d, e.results(d, "graph", nil), with))
+	cpu.UsesVNNI = false
+	defer func() { cpu.UsesVNNI = true }()
+	assert.Equal(t, with, e.results(d, "without", sets[0]))
 }

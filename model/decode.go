@@ -80,7 +80,7 @@ func (s *sampler) runPart(part decodePart, x *device.Buffer, given step[*device.
 		}
 		for index := part.from; index < part.to; index++ {
 			tables := step.tables[s.Config.described.layers[index].rotary]
-			b := &block{settings: s.layerSettings(index), rotation: kernels.Rotation{Cos: tables.cos, Sin: tables.sin}}
+			b := &block{settings: s.layerSettings(index), rotation: kernels.Rotation{Cos: tables.cos, Sin: tables.sin}, decodes: true}
 			past := cacheHistory{step: step, window: b.settings.window, own: own[2*(index-part.from):]}
 			inputs = fill(inputs, append(b.weights.slots(), &past.prompts.Keys, &past.prompts.Values)...)
 			x = b.forward(x, past)

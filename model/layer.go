@@ -108,6 +108,7 @@ type block struct {
 	weights  layer[*Node]
 	rotation kernels.Rotation
 	saved    activations[*Node]
+	decodes  bool // a step of sampling, which gives up some precision for speed if its weights are in int8
 }
 
 // history is how a token reads those before it: in a tree, or from the cache. Training and decoding differ only here.
@@ -200,7 +201,11 @@ func (b *block) projectGateAndUp(x *Node) (gate, up *Node) {
 // project applies a linear layer to x [t, in], and adds the result to residual unless that is nil.
 // With LoRA it leaves x·loraAᵀ in *low, for the backward pass.
 func (b *block) project(residual, x *Node, l linear[*Node], low **Node) *Node {
-	terms := []kernels.Term{kernels.Product("ti,oi->to", x, l.weight)}
+	input := x
+	if b.decodes {
+		input = kernels.QuantizeFor(x, l.weight)
+	}
+	terms := []kernels.Term{kernels.Product("ti,oi->to", input, l.weight)}
 	if l.loraA != nil {
 		*low = kernels.NarrowSum(nil, kernels.Product("ti,ri->tr", x, l.loraA))
 		terms = append(terms, kernels.Product("tr,or->to", *low, kernels.NarrowScaled(l.loraB, b.settings.loraScale)))

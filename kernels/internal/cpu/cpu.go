@@ -35,6 +35,7 @@ const (
 	DecodeAttention       Kernel = C.DECODE_ATTENTION
 	Sample                Kernel = C.SAMPLE
 	Convert               Kernel = C.CONVERT
+	Quantize              Kernel = C.QUANTIZE
 	TakeRows              Kernel = C.TAKE_ROWS
 	AddRows               Kernel = C.ADD_ROWS
 	SetColumn             Kernel = C.SET_COLUMN
@@ -74,6 +75,9 @@ func InstructionSets(bf16 bool) (sets []string) {
 	}
 	return append(sets, AVX2)
 }
+
+// UsesVNNI says whether int8 matmuls on AVX-512 use those instructions. Only tests change it.
+var UsesVNNI = features.X86.HasAVX512VNNI
 
 // Attributes is the custom call's configuration, in MLIR's syntax.
 func Attributes(instructionSet string, bf16 bool, kernel Kernel, settings ...float64) string {

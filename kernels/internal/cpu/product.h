@@ -1,8 +1,9 @@
 // A sum of matrix products.
 //
-//   in:       lhs and rhs of each product, then optionally a base [m, n] to add. A rhs may be quantized, except in KM_KN
+//   in:       lhs and rhs of each product, then optionally a base [m, n] to add. A rhs may be quantized, except in KM_KN.
+//             In MK_NK, the lhs of an int8 rhs may be in int8 too
 //   out:      [m, n], wide or narrow, which may be the base's own memory
-//   settings: the products' form, and then NF4's levels if any is quantized
+//   settings: the products' form, and then, if any is quantized, NF4's 16 levels and whether to use VNNI
 //
 // A task is one panel and a range of rows. How the work is divided never changes the order of a
 // sum, so results do not depend on the number of cores.
@@ -26,6 +27,10 @@ FUNCTION void product_task(const struct call *call, const void *planned, int64_t
 
 	for (int64_t i = 0; i + 1 < call->inputs; i += 2) {
 		const element *lhs = call->in[i]->data, *rhs = call->in[i + 1]->data;
+		if (is_quantized(call->in[i])) {
+			multiply_int8(tile, call->in[i + 1], row, rows, call->in[i], lane, lanes, i > 0, call->settings[17], panel, (ints *)spare, PRODUCT_DEPTH / PER_WORD);
+			continue;
+		}
 		int64_t summed = call->in[i]->size[plan->form == KM_KN ? 0 : 1];
 		for (int64_t k = 0; k < summed; k += PRODUCT_DEPTH) {
 			int64_t depth = least(PRODUCT_DEPTH, summed - k);
@@ -62,16 +67,12 @@ FUNCTION void few_tokens_task(const struct call *call, const void *plan, int64_t
 		floats sums[FEW_TOKENS] = {0};
 		for (int64_t t = 0; t < tokens && call->inputs % 2; t++) sums[t] = load_floats((const float *)call->in[call->inputs - 1]->data + t * n + row, n - row);
 		for (int64_t i = 0; i + 1 < call->inputs; i += 2) {
-			int64_t depth = call->in[i]->size[1], ahead = LANES * depth;
-			const element *first = (const element *)call->in[i + 1]->data + row * depth, *rows[LANES];
-			if (is_int8(call->in[i + 1])) {
-				for (int64_t t = 0; t < tokens; t++) {
-					const element *x = (const element *)call->in[i]->data + t * depth;
-					for (int64_t k = 0; k < depth; k += LANES) *(floats *)((float *)scratch + k) = load_widened(x + k, LANES);
-					sums[t] += dot_int8_rows((const float *)scratch, call->in[i + 1], row, least(LANES, n - row));
-				}
+			if (is_quantized(call->in[i])) {
+				for (int64_t t = 0; t < tokens; t++) sums[t] += dot_int8_rows(call->in[i], t, call->in[i + 1], row, least(LANES, n - row));
 				continue;
 			}
+			int64_t depth = call->in[i]->size[1], ahead = LANES * depth;
+			const element *first = (const element *)call->in[i + 1]->data + row * depth, *rows[LANES];
 			if (is_quantized(call->in[i + 1])) {
 				expand_rows((element *)scratch, call->in[i + 1], call->settings + 1, row, least(LANES, n - row), 0, depth);
 				first = (const element *)scratch, ahead = 0;
@@ -94,7 +95,7 @@ FUNCTION void product(struct call *call) {
 	const int64_t *size = call->out[0]->size, grain = 48; // whole blocks, and whole vectors
 	struct product_plan plan = {call->settings[0], size[1], size[0]};
 	if (plan.form == MK_NK) plan.lanes = size[0], plan.rows = size[1];
-	int64_t summed = call->in[0]->size[plan.form == KM_KN ? 0 : 1];
+	int64_t summed = call->in[0]->size[plan.form == KM_KN ? 0 : 1] * (is_quantized(call->in[0]) ? QUANTIZED_BLOCK : 1);
 	if (pieces(plan.lanes, LANES) * plan.rows * summed < 1 << 16) call->threads = 1; // over before another thread would wake
 	if (plan.form == MK_NK && plan.lanes <= FEW_TOKENS) return few_tokens(call);
 

@@ -5,8 +5,6 @@
 
 INLINE int is_quantized(const struct array *weights) { return weights->rank == 3; }
 
-INLINE int is_int8(const struct array *weights) { return is_quantized(weights) && weights->size[2] == 1 + QUANTIZED_BLOCK / 4; }
-
 // The levels of LANES weights, from the one at this place in their block.
 INLINE floats int8_levels(const word *codes, int at) {
 	return __builtin_convertvector((ints)(*(const words *)(codes + at % 16) << (24 - at / 16 * 8)) >> 24, floats);
@@ -29,26 +27,6 @@ INLINE void expand(element *to, const struct array *weights, const float *levels
 		if (size == 1 + QUANTIZED_BLOCK / 8) UNROLL for (int i = 0; i < PANEL; i += LANES) store_narrow(to + i, scale * nf4_levels(block + 1, first + i, levels));
 		else UNROLL for (int i = 0; i < PANEL; i += LANES) store_narrow(to + i, scale * int8_levels(block + 1, first + i));
 	}
-}
-
-// Multiplies x by each of up to LANES rows in int8, as dot_rows does, and expands them only in registers.
-INLINE floats dot_int8_rows(const float *x, const struct array *weights, int64_t row, int64_t count) {
-	const int64_t blocks = weights->size[1], size = weights->size[2], ahead = 32 * size;
-	const word *block = (const word *)weights->data + row * blocks * size;
-	floats totals = splat(0);
-	for (int r = 0; r < count; r++) {
-		floats sum = splat(0);
-		for (int64_t b = 0; b < blocks; b++, block += size) {
-			__builtin_prefetch(block + ahead);
-			floats unscaled = splat(0);
-			UNROLL for (int i = 0; i < QUANTIZED_BLOCK; i += LANES) unscaled += int8_levels(block + 1, i) * *(const floats *)(x + b * QUANTIZED_BLOCK + i);
-			float scale;
-			memcpy(&scale, block, sizeof scale);
-			sum += scale * unscaled;
-		}
-		totals[r] = lane_sum(sum);
-	}
-	return totals;
 }
 
 // Writes to[rows][count].

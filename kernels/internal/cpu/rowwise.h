@@ -33,6 +33,27 @@ ROW_KERNEL(convert) {
 	EACH_VECTOR OUT(0, at + i, IN(0, at + i) * scale);
 }
 
+// in: x [t, k]. out: x in int8, as kernels/quantize.go lays it out and rounds it
+ROW_KERNEL(quantize) {
+	struct view in0 = view_of(call->in[0]);
+	for (int64_t first = at; first < at + width; first += QUANTIZED_BLOCK) {
+		word *block = (word *)call->out[0]->data + first / QUANTIZED_BLOCK * BLOCK_WORDS;
+		floats x[QUANTIZED_BLOCK / LANES], largest = splat(0);
+		UNROLL for (int i = 0; i < QUANTIZED_BLOCK / LANES; i++) {
+			x[i] = load_any(in0, first + i * LANES, LANES);
+			largest = larger(largest, (floats)((words)x[i] & 0x7fffffff));
+		}
+		const float scale = lane_max(largest) * (1.f / 127), divisor = scale == 0 ? 1 : scale;
+		const float rounder = 0x1.8p23f; // adding it leaves the nearest integer in the low bits
+		memcpy(block, &scale, sizeof scale);
+		UNROLL for (int w = 0; w < CODE_WORDS; w += LANES) {
+			words codes = {0};
+			UNROLL for (int byte = 0; byte < 4; byte++) codes |= ((words)(x[(byte * CODE_WORDS + w) / LANES] / divisor + rounder) & 0xff) << 8 * byte;
+			*(words *)(block + 1 + w) = codes;
+		}
+	}
+}
+
 // in: matrix, indexes. out: scale times those rows. settings: scale
 ROW_KERNEL(take_rows) {
 	struct view in0 = view_of(call->in[0]), out0 = view_of(call->out[0]);
@@ -135,6 +156,7 @@ ROW_KERNEL(gated_backward) {
 #define OVER_ROWS_OF(name, array) \
 	FUNCTION void name(struct call *call) { rowwise(call, name##_row, call->array); }
 OVER_ROWS_OF(convert, in[0])
+OVER_ROWS_OF(quantize, in[0])
 OVER_ROWS_OF(take_rows, out[0])
 OVER_ROWS_OF(set_column, in[0])
 OVER_ROWS_OF(rms_norm, in[0])

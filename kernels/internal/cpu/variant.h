@@ -9,6 +9,8 @@
 
 #include "quantized.h"
 
+#include "int8.h"
+
 #include "product.h"
 
 #include "softmax.h"
@@ -30,6 +32,7 @@ kernel_function *const VARIANT[KERNELS] = {
 	[DECODE_ATTENTION] = decode_attention,
 	[SAMPLE] = sample,
 	[CONVERT] = convert,
+	[QUANTIZE] = quantize,
 	[TAKE_ROWS] = take_rows,
 	[ADD_ROWS] = add_rows,
 	[SET_COLUMN] = set_column,
