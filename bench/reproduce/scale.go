@@ -1,8 +1,6 @@
 package main
 
 import (
-	"slices"
-
 	"fullstep/data"
 	"fullstep/internal/lists"
 	"fullstep/internal/task"
@@ -36,16 +34,27 @@ type scale struct {
 	generative, refine string
 }
 
-var scales = map[string]scale{
-	"habit": {
-		title: "The habit task, on a model of 0.14M weights", model: "train/recipe/demo/habit.json", generate: habitRows,
-		seeds: 8, arms: slices.Concat(recipeArms, stepCreditArms),
+// habitScale compares arms on the habit task.
+func habitScale(title string, arms []arm) scale {
+	return scale{
+		title: title + ", on the habit task with a model of 0.14M weights", model: "train/recipe/demo/habit.json", generate: habitRows,
+		seeds: 8, arms: arms,
 		sftData: 14000, validation: 500, test: 1000, extra: 4000, evaluated: 1000,
 		sft: "--max-steps 2600 --batch-size 16 --lr 5e-3 --prompt-template {question}", decoding: "--max-new-tokens 140",
 		everyArm: "--validation-size 200 --prm-lr 3e-4", adaptive: "--time-budget 20s --round-size 256", oneRound: "--sample-limit 256", allWeights: true,
 		rate: 5e-4, mostRates: 4,
-		implicitSamples: "--limit 2048 --samples 4", implicit: "--lr 3e-4",
-	},
+	}
+}
+
+func (s scale) withImplicitRewardModel() scale {
+	s.implicitSamples = "--limit 2048 --samples 4"
+	s.implicit = "--lr 3e-4"
+	return s
+}
+
+var scales = map[string]scale{
+	"habit":       habitScale("The recipes", recipeArms).withImplicitRewardModel(),
+	"step-credit": habitScale("Step credit", stepCreditArms),
 	"smollm2": {
 		title: "SmolLM2-135M-Instruct, with LoRA", model: "HuggingFaceTB/SmolLM2-135M-Instruct", generate: arithmeticRows,
 		seeds: 3, arms: recipeArms,
