@@ -15,15 +15,15 @@ type arm struct {
 	rate     float64 // where its tuning starts, if not at the scale's
 }
 
-// favourUpdates is what the default and rejection fine-tuning do unasked.
-const favourUpdates = " --ppo-samples 4 --ppo-passes 2"
+// fourSamplesTwoPasses is what the default and rejection fine-tuning do unasked.
+const fourSamplesTwoPasses = " --ppo-samples 4 --ppo-passes 2"
 
 // recipeArms set the default beside the baselines.
 var recipeArms = []arm{
 	{name: "default"},
 	{name: "rejection fine-tuning", flags: "--recipe rft", control: "default"},
 	{name: "GRPO", flags: "--recipe grpo", control: "default"},
-	{name: "GRPO, 4 samples and 2 passes", flags: "--recipe grpo" + favourUpdates, control: "default"},
+	{name: "GRPO, 4 samples and 2 passes", flags: "--recipe grpo" + fourSamplesTwoPasses, control: "default"},
 }
 
 // stepCreditArms set each kind of step credit beside the same training without it.

@@ -11,7 +11,7 @@ func rejectionFineTuning() Recipe {
 		Help:    "rejection fine-tuning: SFT on the model's own right samples",
 		Repeats: true,
 		Configure: func(r *Run) error {
-			r.favourUpdates()
+			r.setOnPolicyDefaults()
 			return nil
 		},
 		Online: func(Run) rl.Algorithm { return rl.RejectionFineTuning{} },

@@ -46,25 +46,25 @@ type budget struct {
 type spending struct {
 	Format int     `json:"format"`
 	Before float64 `json:"before_rounds"`
-	evaluating
+	evaluationTimes
 	Rounds []roundSpent `json:"rounds"`
 }
 
-// evaluating is the speed of the latest model. It is zero until a call has timed a whole validation.
-type evaluating struct {
+// evaluationTimes is how long the latest model takes to evaluate. It is zero until a call has timed a whole validation.
+type evaluationTimes struct {
 	PerAnswer  float64 `json:"per_greedy_solution"`
 	Validation float64 `json:"validation"`
 	Test       float64 `json:"test"`
 }
 
-func (p *Pipeline) timeEvaluation() evaluating {
+func (p *Pipeline) timeEvaluation() evaluationTimes {
 	m := p.results.lastKept()
 	cost := p.costs[filepath.Join(stored.RoundDir(m.round), "eval", m.name+"-validation")]
 	if cost.resumed {
-		return evaluating{}
+		return evaluationTimes{}
 	}
 	perAnswer := cost.took.Seconds() / float64(len(p.problems.validation))
-	return evaluating{PerAnswer: perAnswer, Validation: cost.took.Seconds(), Test: perAnswer * float64(len(p.problems.test))}
+	return evaluationTimes{PerAnswer: perAnswer, Validation: cost.took.Seconds(), Test: perAnswer * float64(len(p.problems.test))}
 }
 
 type roundSpent struct {
@@ -83,7 +83,7 @@ func (p *Pipeline) openBudget() (*budget, error) {
 	if b.limit == 0 {
 		return b, nil
 	}
-	first := spending{Format: budgetFormat, Before: time.Since(p.started).Seconds(), evaluating: p.timeEvaluation()}
+	first := spending{Format: budgetFormat, Before: time.Since(p.started).Seconds(), evaluationTimes: p.timeEvaluation()}
 	err := ranks.OnRankZero(func() error {
 		if disk.Exists(b.path) {
 			return nil
@@ -190,11 +190,11 @@ func (b *budget) secondsPerProblem() float64 {
 }
 
 // endRound records what the round took, as far as this call saw it.
-func (b *budget) endRound(compiling time.Duration, speed evaluating) error {
+func (b *budget) endRound(compiling time.Duration, speed evaluationTimes) error {
 	if b.limit == 0 {
 		return nil
 	}
-	b.evaluating = cmp.Or(speed, b.evaluating)
+	b.evaluationTimes = cmp.Or(speed, b.evaluationTimes)
 	if b.started.IsZero() {
 		return b.save()
 	}

@@ -13,7 +13,7 @@ import (
 
 // budgetOf leaves 800 seconds for rounds. A problem is guessed to take 2 × 5 × 0.1 seconds.
 func budgetOf(t *testing.T, rounds ...roundSpent) *budget {
-	spent := spending{Format: budgetFormat, Before: 150, evaluating: evaluating{PerAnswer: 0.1, Validation: 10, Test: 50}, Rounds: rounds}
+	spent := spending{Format: budgetFormat, Before: 150, evaluationTimes: evaluationTimes{PerAnswer: 0.1, Validation: 10, Test: 50}, Rounds: rounds}
 	return &budget{spending: spent, limit: 1000 * time.Second, path: filepath.Join(t.TempDir(), budgetFile), samples: 5}
 }
 
@@ -36,13 +36,13 @@ func TestAnOfflineRoundGetsATenthOfTheTimeAndDoesNotSizeTheNext(t *testing.T) {
 
 func TestWithNothingTimedARoundIsShortAndItsValidationSizesTheNext(t *testing.T) {
 	b := budgetOf(t)
-	b.evaluating = evaluating{}
+	b.evaluationTimes = evaluationTimes{}
 	b.offlineSamples = 5
 	size, err := b.startRound(500, false)
 	require.NoError(t, err)
 	assert.Equal(t, fewestProblems, size)
 
-	require.NoError(t, b.endRound(0, evaluating{PerAnswer: 0.05, Validation: 10, Test: 50}))
+	require.NoError(t, b.endRound(0, evaluationTimes{PerAnswer: 0.05, Validation: 10, Test: 50}))
 	assert.Equal(t, 380, b.plan(500).Problems)
 }
 
@@ -52,7 +52,7 @@ func TestAResumedRunRepeatsItsRoundsAndCountsTheirTime(t *testing.T) {
 		size, err := b.startRound(500, false)
 		require.NoError(t, err)
 		assert.Equal(t, wanted, size)
-		require.NoError(t, b.endRound(0, evaluating{}))
+		require.NoError(t, b.endRound(0, evaluationTimes{}))
 	}
 	_, err := b.startRound(500, false)
 	require.ErrorIs(t, err, errOutOfTime)

@@ -60,7 +60,7 @@ func configureFullStepDPO(r *Run) error {
 	if r.Preference.StepWeights == auto && !wantsSoftmax {
 		r.Preference.StepWeights = string(loss.Drop)
 	}
-	r.favourUpdates()
+	r.setOnPolicyDefaults()
 	return r.requireStepScores()
 }
 

@@ -71,9 +71,9 @@ func fitToRound(c *trainer.Config, problems int) {
 	}
 }
 
-// favourUpdates gives on-policy steps half the samples and two passes. An algorithm that keeps one or two of
+// setOnPolicyDefaults gives on-policy steps half the samples and two passes. An algorithm that keeps one or two of
 // a problem's samples learns more from further problems and updates than from further samples.
-func (r *Run) favourUpdates() {
+func (r *Run) setOnPolicyDefaults() {
 	const fewestSamples, passes = 2, 2
 	samples := r.Decoding.Samples
 	r.PPOSamples = cmp.Or(r.PPOSamples, min(samples, max(fewestSamples, samples/2)))

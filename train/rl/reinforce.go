@@ -58,5 +58,5 @@ func (r REINFORCE) Credit(groups [][]Rollout) ([]loop.Example, loop.Metrics, err
 	return examples, metrics, nil
 }
 
-// Objective is −A·log π, with no ratio to clip, in a second pass too.
+// Objective is −A·log π, with no importance ratio, even in later passes.
 func (REINFORCE) Objective() loop.Objective { return loop.WeightedLikelihood() }

@@ -25,12 +25,6 @@ INLINE ints dot_signed(words w, words x) {
 INLINE ints dot_vnni(ints sum, words w, words x) { __builtin_unreachable(); }
 #endif
 
-INLINE float scale_of(const word *block) {
-	float scale;
-	memcpy(&scale, block, sizeof scale);
-	return scale;
-}
-
 // The tokens' side of a matmul: a panel of their blocks, and where each block's sums start.
 struct int8_panel {
 	const words *codes;

@@ -5,6 +5,12 @@
 
 INLINE int is_quantized(const struct array *weights) { return weights->rank == 3; }
 
+INLINE float scale_of(const word *block) {
+	float scale;
+	memcpy(&scale, block, sizeof scale);
+	return scale;
+}
+
 // The levels of LANES weights, from the one at this place in their block.
 INLINE floats int8_levels(const word *codes, int at) {
 	return __builtin_convertvector((ints)(*(const words *)(codes + at % 16) << (24 - at / 16 * 8)) >> 24, floats);
@@ -21,8 +27,7 @@ INLINE void expand(element *to, const struct array *weights, const float *levels
 	for (int64_t at = column; at < column + count; at += PANEL, to += PANEL) {
 		const word *block = (const word *)weights->data + row * row_size + at / QUANTIZED_BLOCK * size;
 		const int first = PANEL < QUANTIZED_BLOCK ? at % QUANTIZED_BLOCK : 0;
-		float scale;
-		memcpy(&scale, block, sizeof scale);
+		const float scale = scale_of(block);
 		__builtin_prefetch(block + ahead * row_size), __builtin_prefetch(block + ahead * row_size + size - 1);
 		if (size == 1 + QUANTIZED_BLOCK / 8) UNROLL for (int i = 0; i < PANEL; i += LANES) store_narrow(to + i, scale * nf4_levels(block + 1, first + i, levels));
 		else UNROLL for (int i = 0; i < PANEL; i += LANES) store_narrow(to + i, scale * int8_levels(block + 1, first + i));
