@@ -105,6 +105,15 @@ func TestATimeBudgetThatIsSpentTrainsNothingAndALargerOneGoesOn(t *testing.T) {
 	assert.Equal(t, printed, stdoutOf(t, "--config", write(t, "config.yaml", read(t, out, "config.yaml"))))
 }
 
+func TestMaxRoundsEndsTheRounds(t *testing.T) {
+	t.Parallel()
+	out := tempPath(t, "run")
+	printed := stdoutOf(t, adaptiveFlags(t, out), "--recipe rft --warmup off --max-steps 1 --max-rounds 2 --online-samples 3")
+	assert.Contains(t, printed, "--max-rounds is 2")
+	assert.Contains(t, read(t, out, "round-2/rft/stage.json"), `"samples": "3"`)
+	assert.NoDirExists(t, filepath.Join(out, "round-3"))
+}
+
 func TestSettingsThatRuleOutOnPolicyTrainingLeaveOneRound(t *testing.T) {
 	t.Parallel()
 	for _, flags := range []string{"--samples 1", "--max-new-tokens 80 --max-length 64"} {

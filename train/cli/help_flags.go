@@ -29,7 +29,8 @@ var ownHelp = map[string]string{
 	"run --temperature":       "The temperature of the samples that are trained on. Evaluation is greedy.",
 	"run --ppo-beta":          "The weight of the KL divergence from the model that a round of PPO or GRPO starts from.",
 	"run --online-lr":         fmt.Sprintf("The peak learning rate of on-policy rounds (default %g with LoRA). A round that does harm is done again with less.", defaults.RoundLoRA),
-	"run --online-batch-size": "Problems to a step of an on-policy round (default a sixteenth of the round's, from 4 to 16).",
+	"run --online-batch-size": "Problems to a step of an on-policy round (default an eighth of the round's, from 8 to 16).",
+	"run --ppo-passes":        "Passes over each on-policy step's samples (default 4 for PPO, 1 for GRPO, and 2 in full-step-dpo and rft).",
 	"run --prm-lr":            "The reward model's peak learning rate (default with LoRA: " + rewardModelRates + ").",
 	"prm --lr":                "The peak learning rate (default with LoRA: " + rewardModelRates + ").",
 }

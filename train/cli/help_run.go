@@ -109,6 +109,8 @@ func addStageAliases(parser *kong.Kong) error {
 			switch {
 			case flag.Name == "ppo-beta" || flag.Name == "ppo-clip":
 				flag.Aliases = append(flag.Aliases, "grpo-"+strings.TrimPrefix(flag.Name, "ppo-"))
+			case flag.Name == "ppo-samples" || flag.Name == "ppo-passes" || flag.Name == "ppo-mini-batches":
+				flag.Aliases = append(flag.Aliases, "online-"+strings.TrimPrefix(flag.Name, "ppo-"))
 			case prefix != "" && !strings.HasPrefix(flag.Name, prefix):
 				flag.Aliases = append(flag.Aliases, prefix+flag.Name)
 			}

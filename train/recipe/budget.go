@@ -19,6 +19,7 @@ const (
 
 	fewestRounds   = 4   // that the time is shared among
 	offlineShare   = 0.1 // of the time, for a round of the recipe's Train
+	offlineLimit   = 0.3 // of the time; that round is left out if even its fewest problems would take more
 	fewestProblems = 16  // that are worth a round
 	steadyProblems = 192 // an on-policy round of fewer is mostly its optimizer's warm-up
 
@@ -27,7 +28,10 @@ const (
 	costPerOfflineSample = 4 // which is also scored, by a reward model that is trained on it
 )
 
-var errOutOfTime = errors.New("--time-budget leaves no time for another round")
+var (
+	errOutOfTime      = errors.New("--time-budget leaves no time for another round")
+	errOfflineTooLong = errors.New("it would take too much of --time-budget")
+)
 
 // budget sizes rounds to fit --time-budget. Its file records each round's size and time, so that a resumed
 // run repeats the sizes and counts the time of earlier calls.
@@ -68,7 +72,7 @@ func (p *Pipeline) timeEvaluation() evaluationTimes {
 }
 
 type roundSpent struct {
-	Problems  int     `json:"problems"`
+	Problems  int     `json:"problems"`  // 0 if the round was left out
 	Seconds   float64 `json:"seconds"`   // the expected time, unless one call ran the round from start to end
 	Compiling float64 `json:"compiling"` // the part of that which later rounds do not repeat
 }
@@ -111,7 +115,7 @@ func (b *budget) save() error {
 	return b.read()
 }
 
-// startRound returns how many of the wanted problems there is time for, or errOutOfTime.
+// startRound returns how many of the wanted problems there is time for, or errOutOfTime or errOfflineTooLong.
 // Begun says that a call without a budget has begun a round of that size, which then keeps it.
 func (b *budget) startRound(wanted int, begun bool) (int, error) {
 	if b.limit == 0 {
@@ -121,17 +125,39 @@ func (b *budget) startRound(wanted int, begun bool) (int, error) {
 	b.started = time.Time{}
 	if index == len(b.Rounds) {
 		round := b.plan(wanted)
-		if round.Problems < min(wanted, fewestProblems) {
+		switch {
+		case !begun && b.isOffline(index) && b.offlineTakesTooLong(wanted):
+			round = roundSpent{}
+		case round.Problems < min(wanted, fewestProblems):
 			return 0, errOutOfTime
-		}
-		if begun {
+		case begun:
 			round.Problems = wanted
 		}
 		b.Rounds = append(b.Rounds, round)
 		b.started = time.Now()
 	}
 	b.next++
-	return min(wanted, b.Rounds[index].Problems), b.save()
+	if err := b.save(); err != nil {
+		return 0, err
+	}
+	if b.Rounds[index].Problems == 0 {
+		return 0, errOfflineTooLong
+	}
+	return min(wanted, b.Rounds[index].Problems), nil
+}
+
+func (b *budget) forRounds() float64 { return b.limit.Seconds() - b.Before - b.Test }
+
+// offlineTakesTooLong is false if no on-policy round would fit either, so that a larger budget can still run both.
+func (b *budget) offlineTakesTooLong(wanted int) bool {
+	fewest := float64(min(wanted, fewestProblems))
+	offline := b.Validation + fewest*b.secondsPerProblem()
+	onPolicy := b.Validation + fewest*b.guessOnPolicySeconds()
+	return offline > offlineLimit*b.forRounds() && onPolicy <= b.forRounds()
+}
+
+func (b *budget) guessOnPolicySeconds() float64 {
+	return costPerSample * float64(b.samples) * b.PerAnswer
 }
 
 // leftAtRoundsStart is for the round under way.
@@ -145,7 +171,7 @@ func (b *budget) leftAtRoundsStart() time.Duration {
 
 // plan takes a round to cost one validation, and the same for each problem.
 func (b *budget) plan(wanted int) roundSpent {
-	forRounds := b.limit.Seconds() - b.Before - b.Test
+	forRounds := b.forRounds()
 	left := forRounds
 	for _, round := range b.Rounds {
 		left -= round.Seconds
@@ -182,7 +208,7 @@ func (b *budget) secondsPerProblem() float64 {
 	case b.isOffline(next):
 		return costPerOfflineSample * float64(b.offlineSamples) * b.PerAnswer
 	case next == 0 || b.isOffline(next-1):
-		return costPerSample * float64(b.samples) * b.PerAnswer
+		return b.guessOnPolicySeconds()
 	}
 	last := b.Rounds[next-1]
 	working := last.Seconds - last.Compiling

@@ -34,6 +34,21 @@ func TestAnOfflineRoundGetsATenthOfTheTimeAndDoesNotSizeTheNext(t *testing.T) {
 	assert.Equal(t, steadyProblems, b.plan(500).Problems, "at 10 seconds each, 43 would fit")
 }
 
+func TestAnOfflineRoundThatWouldTakeMuchOfTheTimeIsLeftOut(t *testing.T) {
+	b := budgetOf(t)
+	b.offlineSamples = 40 // 16 problems take 10 + 16 × 4 × 40 × 0.1 = 266 of the 800 seconds
+	_, err := b.startRound(500, false)
+	require.ErrorIs(t, err, errOfflineTooLong)
+	size, err := b.startRound(500, false)
+	require.NoError(t, err)
+	assert.Equal(t, steadyProblems, size)
+
+	b.next = 0
+	b.limit *= 10
+	_, err = b.startRound(500, false)
+	assert.ErrorIs(t, err, errOfflineTooLong, "a resumed run repeats its rounds")
+}
+
 func TestWithNothingTimedARoundIsShortAndItsValidationSizesTheNext(t *testing.T) {
 	b := budgetOf(t)
 	b.evaluationTimes = evaluationTimes{}

@@ -6,7 +6,6 @@ import (
 	"embed"
 	"io"
 	"path/filepath"
-	"time"
 
 	"fullstep/data"
 	"fullstep/internal/input"
@@ -78,13 +77,14 @@ func (d Demo) Run(ctx context.Context, machine *policy.Machine) error {
 	if err := workdir.WriteRows(run.Data, rows); err != nil {
 		return err
 	}
-	if run.Model == "" {
+	tiny := run.Model == ""
+	if tiny {
 		run.Model = filepath.Join(run.Out, "demo", "tiny.json")
 		if err := workdir.WriteFile(run.Model, d.writeTinyConfig); err != nil {
 			return err
 		}
 	}
-	if err := sizeDemo(&run); err != nil {
+	if err := sizeDemo(&run, tiny); err != nil {
 		return err
 	}
 	return run.Run(ctx, machine)
@@ -100,8 +100,8 @@ func claimForDemo(ctx context.Context, out string) error {
 }
 
 // sizeDemo fills in the defaults that depend on whether the rounds are adaptive.
-func sizeDemo(run *Run) error {
-	const timeBudget, sampleLimit = 6 * time.Minute, 200
+func sizeDemo(run *Run, tiny bool) error {
+	const sampleLimit, rounds, tinyRounds = 200, 3, 30
 	settled := *run
 	recipe, err := settled.recipe()
 	if err != nil {
@@ -114,8 +114,14 @@ func sizeDemo(run *Run) error {
 		run.SampleLimit = cmp.Or(run.SampleLimit, sampleLimit)
 		return nil
 	}
-	run.TimeBudget = cmp.Or(run.TimeBudget, timeBudget)
 	run.RoundSize = cmp.Or(run.RoundSize, smallestRound)
+	switch {
+	case run.TimeBudget > 0 || run.MaxRounds > 0:
+	case tiny:
+		run.MaxRounds = tinyRounds
+	default:
+		run.MaxRounds = rounds
+	}
 	return nil
 }
 

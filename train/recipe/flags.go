@@ -30,6 +30,7 @@ type Run struct {
 	TimeBudget time.Duration `placeholder:"TIME" help:"Size the adaptive rounds so that the run takes about this long, such as 2h or 30m."`
 	Rounds     int           `min:"0" default:"0" help:"Sample all the problems and train, this many times. Without it there is one round; but full-step-dpo, rft and grpo have adaptive rounds, which go on while validation accuracy rises."`
 	RoundSize  int           `min:"0" placeholder:"N" help:"The problems of an adaptive round (default a quarter of them, and at least 256)."`
+	MaxRounds  int           `min:"0" max:"10000" placeholder:"N" help:"Run at most this many adaptive rounds (default 8, or with --time-budget as many as fit)."`
 	HoldOut
 
 	LR        float64 `name:"lr" hidden:""`
@@ -93,6 +94,7 @@ type Run struct {
 	Custom *Recipe `kong:"-"` // outranks Recipe
 
 	sharedSettings bool // they are a demo's, which serve every recipe
+	version1       bool // the run's folder was begun by that version; see versionKey
 }
 
 // auto is the value of a setting that is left to the recipe.

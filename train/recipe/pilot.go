@@ -212,10 +212,11 @@ func (p *Pipeline) estimateCosts(f *forecast, whole split, compiling time.Durati
 		return validating + hours*ratio(p.roundSize(round), len(whole.sampled))
 	}
 	later := inRound(2, cmp.Or(laterRound, firstRound))
-	f.LeastHours = outsideRounds + inRound(1, firstRound) + (patience-1)*later
-	f.MostHours = f.LeastHours + (mostRounds-patience)*later
+	withRounds := func(rounds int) float64 { return outsideRounds + inRound(1, firstRound) + float64(rounds-1)*later }
+	f.LeastHours = withRounds(min(patience, s.maxRounds()))
+	f.MostHours = withRounds(s.maxRounds())
 	if s.TimeBudget > 0 {
-		f.MostHours = max(outsideRounds, s.TimeBudget.Hours())
+		f.MostHours = max(outsideRounds, min(f.MostHours, s.TimeBudget.Hours()))
 		f.LeastHours = min(f.LeastHours, f.MostHours)
 	}
 }

@@ -3,6 +3,7 @@ package recipe
 // What a run tells of itself as it goes: its stages, which one is under way, and the time left.
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -84,7 +85,8 @@ func (p *Pipeline) newPlan() *plan {
 	}
 	rounds, measuring := max(1, s.Rounds), validation+test
 	if p.adaptive() {
-		rounds, measuring = mostRounds, validation
+		rounds = cmp.Or(s.MaxRounds, usualMaxRounds)
+		measuring = validation
 	}
 	for round := 1; round <= rounds; round++ {
 		stages := p.stagesOfRound(round)

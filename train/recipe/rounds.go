@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"fullstep/data"
 	"fullstep/internal/disk"
@@ -21,7 +22,7 @@ import (
 
 const (
 	patience       = 3 // rounds in a row without a new best model
-	mostRounds     = 8 // unless --time-budget is given
+	usualMaxRounds = 8 // unless --time-budget is given
 	roundsPerEpoch = 4
 	smallestRound  = 256 // problems; fewer teach less than validation can detect
 )
@@ -123,6 +124,9 @@ func (p *Pipeline) trainAdaptiveRounds(ctx context.Context) error {
 		case errors.Is(err, errOutOfTime):
 			p.results.Stopped = err.Error()
 			return nil
+		case errors.Is(err, errOfflineTooLong):
+			p.note("the run goes straight to on-policy rounds, without the first round of %s: %v", p.recipe.Name, err)
+			continue
 		case nothingToLearn(err) && p.problemsTaken < len(p.problems.sampled):
 			p.note("round %d trained nothing, and the run goes on with other problems: %v", p.round, err)
 		case err != nil:
@@ -149,10 +153,17 @@ func (p *Pipeline) reasonToStop(roundsWithoutGain int) string {
 		return "every validation problem is solved"
 	case roundsWithoutGain == patience:
 		return fmt.Sprintf("%d rounds in a row did not raise validation %s", patience, p.results.meritName())
-	case p.round == mostRounds && p.Settings.TimeBudget == 0:
-		return fmt.Sprintf("%d rounds are the most without --time-budget", mostRounds)
+	case p.round >= p.Settings.maxRounds():
+		return fmt.Sprintf("--max-rounds is %d", p.Settings.maxRounds())
 	}
 	return ""
+}
+
+func (r Run) maxRounds() int {
+	if r.MaxRounds == 0 && r.TimeBudget > 0 {
+		return math.MaxInt
+	}
+	return cmp.Or(r.MaxRounds, usualMaxRounds)
 }
 
 // trainOnNextProblems runs a round on as many problems as the budget allows.

@@ -181,8 +181,8 @@ func (r Run) check(recipe Recipe) error {
 		return input.Errorf("--paper is for full-step-dpo; leave it out. The page of %s in docs/ has its paper's settings", recipe.Name)
 	case r.TimeBudget < 0:
 		return input.Errorf("--time-budget is %v; it must be above 0", r.TimeBudget)
-	case (r.TimeBudget > 0 || r.RoundSize > 0) && !r.adaptive(recipe):
-		return input.Errorf("--time-budget and --round-size are for full-step-dpo, rft and grpo, without --rounds, --paper or --generator; leave them out, and size the run with --sample-limit")
+	case r.sizesAdaptiveRounds() && !r.adaptive(recipe):
+		return input.Errorf("--time-budget, --round-size and --max-rounds are for full-step-dpo, rft and grpo, without --rounds, --paper or --generator; leave them out, and size the run with --sample-limit")
 	case r.Generator != "" && recipe.Train == nil:
 		return input.Errorf("%s samples the model as it trains, which a server cannot; leave out --generator", recipe.Name)
 	case recipe.Train == nil && r.checkGroups(recipe) != nil:
@@ -208,6 +208,10 @@ func (r Run) check(recipe Recipe) error {
 		}
 	}
 	return r.checkServers()
+}
+
+func (r Run) sizesAdaptiveRounds() bool {
+	return r.TimeBudget > 0 || r.RoundSize > 0 || r.MaxRounds > 0
 }
 
 func (r Run) checkServers() error {

@@ -62,7 +62,7 @@ func TestSettingsThatDoNotSuitARecipeAreRefused(t *testing.T) {
 		}},
 		{"llama-berry", "one pairwise reward model", func(r *Run) { r.Design.Kind = "generative" }},
 		{"llama-berry", "--rounds is for", func(r *Run) { r.Rounds = 2 }},
-		{"math-shepherd", "--time-budget and --round-size are for", func(r *Run) { r.TimeBudget = time.Hour }},
+		{"math-shepherd", "--time-budget, --round-size and --max-rounds are for", func(r *Run) { r.TimeBudget = time.Hour }},
 		{"math-shepherd", "--paper is for full-step-dpo", func(r *Run) { r.Paper = true }},
 		{"grpo", "grpo compares a problem's samples", func(r *Run) { r.Decoding.Samples = 1 }},
 		{"grpo", "leave out --generator", func(r *Run) { r.Generator = "http://127.0.0.1:1" }},
@@ -102,6 +102,29 @@ func TestHeldOutProblemsDoNotDependOnTheFilesOrder(t *testing.T) {
 	assert.Equal(t, validation, validationAgain)
 	assert.Equal(t, test, testAgain)
 	assert.ElementsMatch(t, training, trainingAgain)
+}
+
+func TestAHeldOutProblemIsNotTrainedOnInOtherCaseOrSpacing(t *testing.T) {
+	r := runOf(t, "full-step-dpo")
+	r.Data = filepath.Join(r.Out, "problems.jsonl")
+	r.ValidationSize, r.TestSize = 1, 1
+	var rows string
+	for n := range 5 {
+		rows += fmt.Sprintf(`{"question": "What is %[1]d + 1?", "answer": 1}`+"\n"+`{"question": "what is %[1]d+1 ?", "answer": 1}`+"\n", n)
+	}
+	require.NoError(t, os.WriteFile(r.Data, []byte(rows), 0o644))
+	s, training, err := r.holdOut(t.Context())
+	require.NoError(t, err)
+	assert.GreaterOrEqual(t, len(training), 6)
+	for _, problem := range training {
+		assert.NotEqual(t, s.test[0].Prompt.Normalized(), problem.Prompt.Normalized())
+		assert.NotEqual(t, s.validation[0].Prompt.Normalized(), problem.Prompt.Normalized())
+	}
+
+	r.version1 = true
+	_, training, err = r.holdOut(t.Context())
+	require.NoError(t, err)
+	assert.Len(t, training, 8, "a folder of that version keeps its split")
 }
 
 func TestAStageStaysWithinTheRunAndKeepsOffItsModel(t *testing.T) {

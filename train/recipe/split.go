@@ -11,6 +11,7 @@ import (
 	"fullstep/internal/input"
 	"fullstep/internal/lists"
 	"fullstep/internal/progress"
+	"fullstep/policy"
 	"fullstep/train/internal/workdir"
 )
 
@@ -103,7 +104,26 @@ func (r Run) holdOut(ctx context.Context) (s split, training []data.Problem, err
 	heldOut := lists.Map(slices.Sorted(maps.Keys(byID))[:testSize+validationSize], func(id string) data.Problem { return byID[id] })
 	s.test = append(s.test, heldOut[:testSize]...)
 	s.validation = heldOut[testSize:]
-	return s, without(problems, heldOut), nil
+	training = r.withoutCopies(without(problems, heldOut), slices.Concat(s.test, s.validation))
+	if len(training) == 0 {
+		return s, nil, input.Errorf("every training problem of %s is a copy of a held-out one; add other problems", r.Data)
+	}
+	return s, training, nil
+}
+
+// withoutCopies leaves out the training problems that differ from a held-out one only in case or white space.
+func (r Run) withoutCopies(training, heldOut []data.Problem) []data.Problem {
+	if r.version1 { // which trained on them
+		return training
+	}
+	held := policy.ProblemSet{}.With(lists.Map(heldOut, func(p data.Problem) data.Prompt { return p.Prompt })...)
+	copies, others := lists.Partition(training, func(p data.Problem) bool {
+		return p.Prompt.Messages == nil && held.Contains(p.Prompt) // a conversation may differ in more than the user's words
+	})
+	if len(copies) > 0 {
+		progress.Warnf("left out %d training problems that differ from a held-out one only in case or white space; the first is %s", len(copies), copies[0].Row.Place())
+	}
+	return others
 }
 
 // readDistinct keeps the first row of each problem.

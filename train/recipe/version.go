@@ -29,9 +29,10 @@ func (r *Run) keepVersion1() error {
 	if err != nil || manifest.Fixed[versionKey] != "" {
 		return err
 	}
-	if r.TimeBudget > 0 || r.RoundSize > 0 {
-		return input.Errorf("--time-budget and --round-size size adaptive rounds, and %s was begun by a release that had none; leave them out, or choose another --out", r.Out)
+	if r.sizesAdaptiveRounds() {
+		return input.Errorf("--time-budget, --round-size and --max-rounds size adaptive rounds, and %s was begun by a release that had none; leave them out, or choose another --out", r.Out)
 	}
+	r.version1 = true
 	r.Rounds = max(1, r.Rounds)
 	if r.Keep == auto {
 		r.Keep = "last"
