@@ -25,7 +25,8 @@ type Source struct {
 	RewardFormat string `enum:"auto,plus-minus,plus-minus-chat,yes-no" default:"auto" help:"auto reads ours, Qwen's, Skywork's and classifiers; plus-minus is a language model that answers each step's tag with + or -, as Math-Shepherd's does; plus-minus-chat replies so to a turn for each step, as RLHFlow's does; yes-no makes any chat model a pairwise reward model."`
 	StepMarker   string `placeholder:"TEXT" help:"What a published model has after each step (default: ки for plus-minus, <extra_0> for Qwen's, and else a line break)."`
 
-	Base string `kong:"-"` // as in policy.Source
+	Base   string `kong:"-"` // as in policy.Source
+	Custom Scorer `kong:"-"` // a reward model written in Go, which outranks RewardModel
 }
 
 // Model is a reward model of any kind, or one for each fold. It reads text, so its tokenizer need not be
@@ -44,11 +45,15 @@ type Model struct {
 	reference   *policy.Model // nil unless the kind has one
 	readers     []reader      // one for each fold
 	fingerprint policy.Fingerprint
-	tooLong     int // how many samples did not fit the context
+	tooLong     int    // how many samples did not fit the context
+	custom      Scorer // in place of folds
 }
 
 // Open finds the reward model. It returns nil if the source names none.
 func Open(ctx context.Context, machine *policy.Machine, source Source, microBatchTokens int) (*Model, error) {
+	if !settings.IsNil(source.Custom) {
+		return customModel(source.Custom), nil
+	}
 	if source.RewardModel == "" {
 		return nil, nil
 	}
@@ -280,6 +285,9 @@ func (m *Model) StepRule() data.StepRule { return m.info.Steps }
 
 // Length implements ContextLimited.
 func (m *Model) Length(sample data.Sample) (tokens, context int, err error) {
+	if m.custom != nil {
+		return m.customLength(sample)
+	}
 	fold := foldOf(sample.Prompt, len(m.folds))
 	sequence, err := m.readers[fold].encode(sample)
 	return len(sequence.IDs), m.folds[fold].Config.MaxPositions, err
@@ -289,6 +297,9 @@ func (m *Model) Length(sample data.Sample) (tokens, context int, err error) {
 func (m *Model) Score(ctx context.Context, samples []data.Sample) ([][]float64, error) {
 	if m.Kind.Compares {
 		return nil, m.notAScorer()
+	}
+	if m.custom != nil {
+		return m.customScore(ctx, samples)
 	}
 	rewards := make([][]float64, len(samples))
 	for fold := range m.folds {

@@ -35,7 +35,8 @@ func (m *Model) Prepare(samples []data.Sample) error {
 	if err := tooLong.Report(len(samples)); err != nil {
 		return err
 	}
-	if 2*cutOtherwise > len(samples) && m.folds[0].Reward != nil && m.ScoresSteps() {
+	trainedHere := m.custom == nil && m.folds[0].Reward != nil
+	if 2*cutOtherwise > len(samples) && trainedHere && m.ScoresSteps() {
 		progress.Warnf("the reward model was trained on steps cut by --steps %s, and %d of %d rows come with other steps of their own, which are kept",
 			m.StepRule(), cutOtherwise, len(samples))
 	}

@@ -20,12 +20,12 @@ import (
 	"fullstep/train/cli"
 )
 
-// asFullstep is set for the processes that this one starts, in which it is fullstep with a few more recipes.
+// asFullstep is set for the processes that this one starts, in which it is fullstep with a few more recipes and a perfect judge.
 const asFullstep = "FULLSTEP_REPRODUCE_STEP"
 
 func main() {
 	if os.Getenv(asFullstep) != "" {
-		cli.Main(stepCreditRecipes()...)
+		cli.Main(append(stepCreditRecipes(), cli.RewardModel(perfectJudge{}))...)
 		return
 	}
 	program, err := os.Executable()

@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
-	"slices"
 
 	"fullstep/data"
-	"fullstep/internal/task"
 )
 
 const samples = 8
@@ -54,7 +52,6 @@ func (t trial) labels(kind string, solutions artifact) artifact {
 	return t.do(name, "label --samples 4 --method", kind, "--model", t.policy, "--data", solutions, t.decoding, t.seeded())
 }
 
-// truth calls a step good until the first error.
 func (t trial) truth(rows []data.Row) (labels [][]float64) {
 	for _, row := range rows {
 		var s struct {
@@ -63,11 +60,7 @@ func (t trial) truth(rows []data.Row) (labels [][]float64) {
 			Completions []string
 		}
 		t.fail(row.Decode(&s))
-		own := slices.Repeat([]float64{1}, len(s.Completions))
-		if first := task.FirstError(cmp.Or(s.Valid, s.Solution), s.Completions); first >= 0 {
-			clear(own[first:])
-		}
-		labels = append(labels, own)
+		labels = append(labels, trueLabels(cmp.Or(s.Valid, s.Solution), s.Completions))
 	}
 	return labels
 }

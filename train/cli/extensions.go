@@ -32,6 +32,11 @@ func Verifier(verifier grade.Verifier) Extension {
 	return func(v *variants) { v.verifiers = append(v.verifiers, verifier) }
 }
 
+// RewardModel lets --reward-model name a Go scorer by its ID.
+func RewardModel(scorer prm.Scorer) Extension {
+	return func(v *variants) { v.scorers = append(v.scorers, scorer) }
+}
+
 // Algorithm adds a verb of the algorithm's name, with grpo's flags for sampling, rewards and training, and the
 // algorithm's own. Those take their defaults from their tags. Help is the verb's line in --help.
 func Algorithm(algorithm rl.Algorithm, help string) Extension {
@@ -47,6 +52,7 @@ func Recipe(r recipe.Recipe) Extension {
 type variants struct {
 	losses     []loss.Preference
 	verifiers  []grade.Verifier
+	scorers    []prm.Scorer
 	algorithms []algorithmVerb
 	recipes    []recipe.Recipe
 }
@@ -64,11 +70,16 @@ func newVariants(extensions []Extension) (variants, error) {
 	if slices.Contains(v.verifiers, nil) {
 		return v, errors.New("a verifier is nil; pass one such as grade.Func makes")
 	}
+	if slices.ContainsFunc(v.scorers, func(s prm.Scorer) bool { return settings.IsNil(s) }) {
+		return v, errors.New("a reward model is nil; pass a prm.Scorer")
+	}
 	if slices.ContainsFunc(v.algorithms, func(a algorithmVerb) bool { return settings.IsNil(a.algorithm) }) {
 		return v, errors.New("an algorithm is nil; pass a pointer to one")
 	}
 	verifiers := lists.Map(v.verifiers, func(verifier grade.Verifier) choice { return choice{name: verifier.ID()} })
-	for kind, choices := range map[string][]choice{"loss": v.choices("loss"), "recipe": v.choices("recipe"), "verifier": verifiers} {
+	scorers := lists.Map(v.scorers, func(scorer prm.Scorer) choice { return choice{name: scorer.ID()} })
+	named := map[string][]choice{"loss": v.choices("loss"), "recipe": v.choices("recipe"), "verifier": verifiers, "reward model": scorers}
+	for kind, choices := range named {
 		if err := checkNames(kind, lists.Map(choices, func(c choice) string { return c.name })); err != nil {
 			return v, err
 		}
@@ -151,6 +162,13 @@ func (v variants) resolve(verb any) {
 			}
 			if g.Grader == verifier.ID() {
 				g.Custom = verifier
+			}
+		})
+	}
+	for _, scorer := range v.scorers {
+		settings.Each(verb, func(s *prm.Source) {
+			if s.RewardModel == scorer.ID() {
+				s.Custom = scorer
 			}
 		})
 	}

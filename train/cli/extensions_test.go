@@ -27,7 +27,7 @@ var (
 // parsedVerb gives the settings that the verb would run with.
 func parsedVerb[T any](t *testing.T, arguments ...string) *T {
 	var line commandLine
-	parsed, err := parserOf(t, &line, Loss(myLoss), Verifier(myVerifier), Recipe(myRecipe)).Parse(append(arguments, "--data", "d", "--out", "o"))
+	parsed, err := parserOf(t, &line, Loss(myLoss), Verifier(myVerifier), RewardModel(sureness{}), Recipe(myRecipe)).Parse(append(arguments, "--data", "d", "--out", "o"))
 	require.NoError(t, err)
 	verb := parsed.Selected().Target.Addr().Interface()
 	line.variants.resolve(verb)
@@ -77,6 +77,7 @@ func TestAnExtensionThatClashesIsRefused(t *testing.T) {
 		`a verb cannot be called "grpo"`:       Algorithm(rl.DefaultGRPO(), ""),
 		"duplicate flag --seed":                Algorithm(&clashing{}, ""),
 		"a verifier is nil":                    Verifier(nil),
+		"a reward model is nil":                RewardModel(nil),
 		"an algorithm is nil":                  Algorithm(nil, ""),
 	} {
 		assert.ErrorContains(t, Run(t.Context(), []string{"doctor"}, io.Discard, extension), message)

@@ -44,7 +44,7 @@ func (s Score) write(ctx context.Context, rewardModel *prm.Model, samples []data
 	return workdir.Job[data.Sample]{
 		Manifest:  workdir.NewManifest("score", &s, dataIs(digest), rewardModel.Fingerprint()),
 		Records:   samples,
-		PieceSize: rowsPerPiece * len(rewardModel.Folds()),
+		PieceSize: rowsPerPiece * max(1, len(rewardModel.Folds())),
 		Unit:      "solutions",
 		Units:     1,
 		Do: func(piece workdir.Piece[data.Sample]) ([]data.Row, error) {
