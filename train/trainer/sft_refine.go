@@ -42,7 +42,11 @@ func (s SFT) refinements(encoder *data.Encoder, rows []data.Row) ([]Demonstratio
 		if err := rag.RefuseTrajectory(row, "use --learn solve"); err != nil {
 			return data.Sample{}, err
 		}
-		return grade.ParseSample(row)
+		sample, err := grade.ParseSample(row)
+		if err == nil && row.Has("labels") {
+			sample.StepLabels, err = data.ParseLabels(row, len(sample.Response.Steps))
+		}
+		return sample, err
 	})
 	if err != nil {
 		return nil, err
@@ -60,7 +64,7 @@ func (s SFT) refinements(encoder *data.Encoder, rows []data.Row) ([]Demonstratio
 	return demonstrations, nil
 }
 
-// refinement rewrites a sample as a right solution. The critique points to the step where the two part.
+// refinement rewrites a sample as a right solution, after a critique that names its first error.
 func (s SFT) refinement(encoder *data.Encoder, sample data.Sample, right []string) []Demonstration {
 	skip := func(reason string) []Demonstration {
 		return []Demonstration{{Solution: sample.Solution, Skipped: reason}}
@@ -77,7 +81,7 @@ func (s SFT) refinement(encoder *data.Encoder, sample data.Sample, right []strin
 	}
 	critique := noMistake
 	if !sample.Correct() {
-		step := min(prm.SharedSteps(sample.Response.Steps, right), len(right)-1)
+		step := min(firstError(sample, right), len(right)-1)
 		critique = fmt.Sprintf("It goes wrong from step %d on. That step should be: %s", step+1, strings.TrimSpace(right[step]))
 	}
 	text := sample.Response.Text()
@@ -88,6 +92,13 @@ func (s SFT) refinement(encoder *data.Encoder, sample data.Sample, right []strin
 		reply(s.RefinePrompts.Critique(encoder, sample.Prompt, text), critique),
 		reply(s.RefinePrompts.Rewrite(encoder, sample.Prompt, text, critique), right...),
 	}
+}
+
+// firstError is the first step that is labelled bad. Failing that it is the step where the sample parts from
+// a right solution, which comes too early if the two word a valid step differently.
+func firstError(sample data.Sample, right []string) int {
+	shared := prm.SharedSteps(sample.Response.Steps, right)
+	return max(shared, slices.Index(sample.StepLabels, 0)) // a step of a right solution is no error, whatever its label
 }
 
 // nearestRight is the steps of the right sample that starts most like this one, or else of the reference solution.

@@ -80,3 +80,15 @@ func TestAWrongSampleIsRewrittenAsTheRightOneThatStartsMostLikeIt(t *testing.T) 
 	assert.Equal(t, noMistake, demonstrations[2].Response.Text())
 	assert.Equal(t, far, demonstrations[3].Response.Text())
 }
+
+func TestACritiqueNamesTheFirstStepThatIsLabelledBad(t *testing.T) {
+	sft := SFT{Learn: []string{"refine"}, RefinePrompts: policy.RefinePrompts{CritiquePrompt: "Why?", RewritePrompt: "Again."}}
+	critiqueWith := func(labels ...bool) string {
+		wrong := sampleRow("a\nB\nx\nThe answer is: 4").With("labels", labels)
+		demonstrations, err := sft.refinements(testpolicy.Checkpoint(t).Encoder, []data.Row{wrong, sampleRow("a\nb\nc\nThe answer is: 3")})
+		require.NoError(t, err)
+		return demonstrations[0].Response.Text()
+	}
+	assert.Equal(t, "It goes wrong from step 3 on. That step should be: c", critiqueWith(true, true, false, false), "step 2 is only worded otherwise")
+	assert.Equal(t, "It goes wrong from step 2 on. That step should be: b", critiqueWith(false, false, false, false), "a right sample has step 1 too")
+}
