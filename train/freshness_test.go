@@ -58,10 +58,10 @@ var firstOutdated = map[string]map[string][]string{
 		},
 	},
 	"adaptive": {
-		"sample":            {"--round-size 19", "--rounds 1 --round-size 0"},
-		"pairs":             {"--loss dpo", "--label-smoothing 0.1 --loss dpo"},
-		"round-2/reinforce": {"--online-baseline-weight 0.5", "--online-lr 0.001", "--online-batch-size 5", "--online-epochs 2", "--online-max-steps 3"},
-		"":                  {"--time-budget 100h", "--max-rounds 99"},
+		"sample":      {"--round-size 19", "--rounds 1 --round-size 0"},
+		"pairs":       {"--loss dpo", "--label-smoothing 0.1 --loss dpo"},
+		"round-2/rft": {"--online-lr 0.001", "--online-batch-size 5", "--online-epochs 2", "--online-max-steps 3"},
+		"":            {"--time-budget 100h", "--max-rounds 99", "--online-algorithm reinforce --online-baseline-weight 0.5"},
 	},
 	"math-shepherd": {
 		"label": {"--label-samples 3"},

@@ -57,7 +57,7 @@ func TestAdaptiveRoundsEndOnTheBestModelAndSurviveBeingKilled(t *testing.T) {
 	assert.True(t, adapterWeights(t, whole, best.Stage) == adapterWeights(t, whole))
 
 	resumed := tempPath(t, "run")
-	for _, path := range []string{"prm/checkpoint-2", "round-2/reinforce/checkpoint-2", "round-3/reinforce/stage.json"} {
+	for _, path := range []string{"prm/checkpoint-2", "round-2/rft/checkpoint-2", "round-3/rft/stage.json"} {
 		interrupt(t, os.Kill, filepath.Join(resumed, path), flags(resumed))
 	}
 	succeed(t, flags(resumed))
@@ -116,7 +116,7 @@ func TestMaxRoundsEndsTheRounds(t *testing.T) {
 
 func TestSettingsThatRuleOutOnPolicyTrainingLeaveOneRound(t *testing.T) {
 	t.Parallel()
-	for _, flags := range []string{"--samples 1", "--max-new-tokens 80 --max-length 64"} {
+	for _, flags := range []string{"--samples 1 --online-algorithm reinforce", "--max-new-tokens 80 --max-length 64"} {
 		out := tempPath(t, "run")
 		printed := stdoutOf(t, adaptiveFlags(t, out), "--warmup off --loss dpo --max-steps 1", flags)
 		assert.Contains(t, printed, "note: there are no on-policy rounds", flags)

@@ -16,11 +16,12 @@ type arm struct {
 }
 
 // fourSamplesTwoPasses is what the default and rejection fine-tuning do unasked.
-const fourSamplesTwoPasses = " --ppo-samples 4 --ppo-passes 2"
+const fourSamplesTwoPasses = " --online-samples 4 --online-passes 2"
 
 // recipeArms set the default beside the baselines.
 var recipeArms = []arm{
 	{name: "default"},
+	{name: "default, with REINFORCE", flags: "--online-algorithm reinforce", control: "default"},
 	{name: "rejection fine-tuning", flags: "--recipe rft", control: "default"},
 	{name: "GRPO", flags: "--recipe grpo", control: "default"},
 	{name: "GRPO, 4 samples and 2 passes", flags: "--recipe grpo" + fourSamplesTwoPasses, control: "default"},

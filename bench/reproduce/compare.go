@@ -185,8 +185,8 @@ func (t trial) train(a arm, rate float64) artifact {
 		a.flags, size, "--dpo-lr", rate, "--online-lr", rate, t.everyArm, t.decoding, t.tuning(), t.seeded())
 }
 
-// tuningSeeds are never tested. Runs differ so widely that one seed would often choose a harmful learning rate.
-var tuningSeeds = []int{100, 101}
+// tuningSeeds are never tested. Runs differ so widely that one or two would often choose a harmful learning rate.
+var tuningSeeds = []int{100, 101, 102, 103}
 
 // measure chooses the learning rate before the first seed. Only the chosen one is tested.
 func (t trial) measure(a arm) {

@@ -41,7 +41,7 @@ func habitScale(title string, arms []arm) scale {
 		seeds: 8, arms: arms,
 		sftData: 14000, validation: 500, test: 1000, extra: 4000, evaluated: 1000,
 		sft: "--max-steps 2600 --batch-size 16 --lr 5e-3 --prompt-template {question}", decoding: "--max-new-tokens 140",
-		everyArm: "--validation-size 200 --prm-lr 3e-4", adaptive: "--time-budget 20s --round-size 256", oneRound: "--sample-limit 256", allWeights: true,
+		everyArm: "--validation-size 200 --prm-lr 3e-4", adaptive: "--time-budget 12s --round-size 256", oneRound: "--sample-limit 256", allWeights: true,
 		rate: 5e-4, mostRates: 4,
 	}
 }
@@ -58,7 +58,7 @@ var scales = map[string]scale{
 	"smollm2": {
 		title: "SmolLM2-135M-Instruct, with LoRA", model: "HuggingFaceTB/SmolLM2-135M-Instruct", generate: arithmeticRows,
 		seeds: 3, arms: recipeArms,
-		sftData: 96, sampled: 128, validation: 200, test: 1000, extra: 2000, evaluated: 1000, labelled: 64, decoded: 200,
+		sftData: 96, sampled: 128, validation: 200, test: 1000, extra: 2000, evaluated: 400, labelled: 64, decoded: 200,
 		sft: "--max-steps 12 --batch-size 8", decoding: "--max-new-tokens 80",
 		everyArm: "--validation-size 100", adaptive: "--time-budget 4m --round-size 256",
 		rate: 3e-4, mostRates: 1,

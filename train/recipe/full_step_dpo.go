@@ -13,7 +13,7 @@ const fullStepDPOName = "full-step-dpo"
 // outcomes alone, and DPO then weights each step of a pair by its reward. With --loss dpo there is no reward model.
 //
 // Unlike the paper, the reward model is an implicit one, a step's weight is its drop in reward, and the loss adds
-// the chosen side's negative log-likelihood. Rounds of REINFORCE follow, without step weights, since fresh
+// the chosen side's negative log-likelihood. Rounds of rejection fine-tuning follow, since fresh
 // samples gain more in the same time; see docs/evidence.md. PaperRun has the paper's form.
 func fullStepDPO() Recipe {
 	return Recipe{
@@ -22,10 +22,17 @@ func fullStepDPO() Recipe {
 		Repeats:   true,
 		Configure: configureFullStepDPO,
 		Train:     trainFullStepDPO,
-		Online:    func(r Run) rl.Algorithm { return &r.REINFORCE },
+		Online:    Run.onlineAlgorithm,
 		reads:     readByFullStepDPO,
 		stages:    stagesOfFullStepDPO,
 	}
+}
+
+func (r Run) onlineAlgorithm() rl.Algorithm {
+	if r.OnlineAlgorithm == r.REINFORCE.Name() {
+		return &r.REINFORCE
+	}
+	return rl.RejectionFineTuning{}
 }
 
 func stagesOfFullStepDPO(p *Pipeline, problems int) []plannedStage {

@@ -100,6 +100,7 @@ func (r Run) Run(ctx context.Context, machine *policy.Machine) (err error) {
 func newPipeline(r Run, machine *policy.Machine) (*Pipeline, error) {
 	// A caller may predate these fields.
 	r.Keep = cmp.Or(r.Keep, auto)
+	r.OnlineAlgorithm = cmp.Or(r.OnlineAlgorithm, DefaultRun().OnlineAlgorithm)
 	r.Targets.AnswerLine = cmp.Or(r.Targets.AnswerLine, auto)
 	r.Variants = r.Variants.OrDefaults()
 	if err := settings.Check(&r); err != nil {

@@ -34,8 +34,10 @@ func (p *Pipeline) switchesOff(flag *kong.Flag) bool {
 		return false
 	case "gamma", "step-weights":
 		return !s.Preference.Variant().WeightsSteps
-	case "stand-in", "online-baseline-weight":
+	case "stand-in", "online-algorithm":
 		return p.recipe.Name != fullStepDPOName
+	case "online-baseline-weight":
+		return p.recipe.Name != fullStepDPOName || s.OnlineAlgorithm != s.REINFORCE.Name()
 	case "first-samples", "steps":
 		return p.recipe.Train == nil
 	case "teacher-model", "teacher-tokens":
