@@ -85,7 +85,7 @@ const roundingShare = 0.03
 func (r results) seedsFor(start training, s scale) (own, left []int) {
 	for seed := range s.seeds {
 		began, begun := r.SFT[seed]
-		unfinished := seed == 0 && s.labelled > 0 && (!r.hasLabels() || len(r.Decodings) < len(decodings))
+		unfinished := seed == 0 && (!r.hasLabels(s.labellers) || s.decoded > 0 && len(r.Decodings) < len(decodings))
 		tuned := true // by the first seed, for the others
 		for _, a := range s.arms {
 			unfinished = unfinished || !r.Trainings[a.name].has(seed)
@@ -134,6 +134,8 @@ func (t trial) compareAll(seeds []int) {
 		}
 		if seed == 0 && t.labelled > 0 {
 			begin(t.compareLabels)
+		}
+		if seed == 0 && t.decoded > 0 {
 			begin(t.compareDecodings)
 		}
 	}

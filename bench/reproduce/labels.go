@@ -9,10 +9,13 @@ import (
 
 const usualThreshold = 0.5
 
-var labellings = []struct {
+// labeller is a way to find a solution's first wrong step.
+type labeller struct {
 	name, kind string
 	model      func(t trial, kind string) artifact // that learned such labels on other problems; nil for the labels themselves
-}{
+}
+
+var everyLabeller = []labeller{
 	{"outcome labels", "outcome", nil},
 	{"roll-out labels", "rollout", nil},
 	{"binary search", "bisect", nil},
@@ -22,8 +25,16 @@ var labellings = []struct {
 	{"a step model of true labels", "true", trial.rewardModel},
 }
 
+// generativeLabellers all learn where the same solutions truly go wrong.
+var generativeLabellers = []labeller{
+	{"a step model", firstErrorLabels, trial.rewardModel},
+	{"a step model, told that later steps are bad too", "true", trial.rewardModel},
+	{"a generative model, with no rationales", firstErrorLabels, trial.generativeModel},
+	{"a generative model that redoes the step", redoneLabels, trial.generativeModel},
+}
+
 func (t trial) generativeModel(kind string) artifact {
-	return t.do("prm-generative", "prm --kind generative --model", t.policy, "--data", t.labels(kind, t.plainSolutions()), t.generative, t.tuning())
+	return t.do("prm-generative-"+kind, "prm --kind generative --model", t.policy, "--data", t.labels(kind, t.plainSolutions()), t.generative, t.tuning())
 }
 
 // compareLabels compares each labelling with the generator's truth. A model is also read at the threshold that suits the validation problems best.
@@ -34,7 +45,7 @@ func (t trial) compareLabels() {
 	score := func(rewardModel, solutions artifact) artifact {
 		return t.do(filepath.Base(solutions.path)+"-"+filepath.Base(rewardModel.path), "score --reward-model", rewardModel, "--data", solutions)
 	}
-	for _, l := range labellings {
+	for _, l := range t.labellers {
 		if t.results.Labels[l.name].complete(l.model != nil) {
 			continue
 		}
@@ -60,8 +71,8 @@ func (l labelling) complete(byModel bool) bool {
 	return l.Threshold != 0 && (l.Tuned != nil || !byModel)
 }
 
-func (r results) hasLabels() bool {
-	for _, l := range labellings {
+func (r results) hasLabels(labellers []labeller) bool {
+	for _, l := range labellers {
 		if !r.Labels[l.name].complete(l.model != nil) {
 			return false
 		}

@@ -8,11 +8,12 @@ import (
 
 // scale is the size of a comparison. Flags are words for fullstep.
 type scale struct {
-	title    string
-	model    string
-	generate func(count int) ([]data.Row, error)
-	seeds    int
-	arms     []arm
+	title     string
+	model     string
+	generate  func(count int) ([]data.Row, error)
+	seeds     int
+	arms      []arm
+	labellers []labeller
 
 	sftData, sampled, validation, test int // problems
 	extra                              int // further problems for the arms
@@ -52,12 +53,24 @@ func (s scale) withImplicitRewardModel() scale {
 	return s
 }
 
+// generativeScale compares kinds of reward model on true labels.
+func generativeScale() scale {
+	s := habitScale("The generative reward model", nil)
+	s.seeds = 1
+	s.labellers = generativeLabellers
+	s.sampled, s.extra, s.labelled = 2000, 0, 250
+	s.prmRate, s.prmBatch = 1e-3, 16
+	s.generative = "--verdict-prompt {question}{steps} --lr 3e-3 --batch-size 64 --max-steps 2000"
+	return s
+}
+
 var scales = map[string]scale{
 	"habit":       habitScale("The recipes", recipeArms).withImplicitRewardModel(),
 	"step-credit": habitScale("Step credit", stepCreditArms),
+	"generative":  generativeScale(),
 	"smollm2": {
 		title: "SmolLM2-135M-Instruct, with LoRA", model: "HuggingFaceTB/SmolLM2-135M-Instruct", generate: arithmeticRows,
-		seeds: 3, arms: recipeArms,
+		seeds: 3, arms: recipeArms, labellers: everyLabeller,
 		sftData: 96, sampled: 128, validation: 200, test: 1000, extra: 2000, evaluated: 400, labelled: 64, decoded: 200,
 		sft: "--max-steps 12 --batch-size 8", decoding: "--max-new-tokens 80",
 		everyArm: "--validation-size 100", adaptive: "--time-budget 4m --round-size 256",

@@ -161,7 +161,7 @@ func (r results) tables(s scale) string {
 	}
 
 	table("Which labels find the first wrong step?", "Labels", "First errors found", "Valid solutions passed", "F1", "At a tuned threshold", "Steps' AUC", "Tokens sampled", "Minutes")
-	for _, kind := range labellings {
+	for _, kind := range s.labellers {
 		l, done := r.Labels[kind.name]
 		if !done {
 			continue
@@ -175,6 +175,10 @@ func (r results) tables(s scale) string {
 			tuned = fmt.Sprintf("%s at %g", percent(*l.Tuned.F1), l.Tuned.Threshold)
 		}
 		row(kind.name, l.Flawed.Percent(), l.Sound.Percent(), percent(*l.F1), tuned, fmt.Sprintf("%.3f", *l.AUC), l.Tokens, fmt.Sprintf("%.1f", l.Minutes))
+	}
+
+	if s.decoded == 0 {
+		return text.String()
 	}
 
 	table("Which decoding, for the same tokens?", "Strategy", "Accuracy", "Gain over a vote of as many tokens", "Tokens generated", "Minutes")

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
+	"strings"
 
 	"fullstep/data"
+	"fullstep/internal/task"
 )
 
 const samples = 8
@@ -36,12 +38,14 @@ func (t trial) solutions(name, flags string) artifact {
 
 func (t trial) plainSolutions() artifact { return t.solutions("solutions", "") }
 
-// labels are of the kind "outcome", "rollout", "bisect", or "true", which are the generator's own.
+// labels are of the kind "outcome", "rollout", "bisect", or the generator's own: "true", firstErrorLabels or redoneLabels.
 func (t trial) labels(kind string, solutions artifact) artifact {
 	name := filepath.Base(solutions.path) + "-" + kind
 	switch kind {
 	case "outcome":
 		return t.do(name, "label --data", solutions)
+	case firstErrorLabels, redoneLabels:
+		return t.write(t.prefix+name, t.labelToFirstError(t.rows(solutions.path), kind == redoneLabels), solutions)
 	case "true":
 		rows := t.rows(solutions.path)
 		for i, labels := range t.truth(rows) {
@@ -63,6 +67,30 @@ func (t trial) truth(rows []data.Row) (labels [][]float64) {
 		labels = append(labels, trueLabels(cmp.Or(s.Valid, s.Solution), s.Completions))
 	}
 	return labels
+}
+
+// Kinds of true label that stop at the first error. With the second, a step's rationale is that step done right.
+const (
+	firstErrorLabels = "first-error"
+	redoneLabels     = "redone"
+)
+
+func (t trial) labelToFirstError(rows []data.Row, redone bool) []data.Row {
+	for i, truth := range t.truth(rows) {
+		var valid string
+		t.fail(rows[i].Get("valid_solution", &valid))
+		validSteps := strings.Split(valid, "\n")
+		labels := make([]*float64, len(truth))
+		rationales := make([]string, len(truth))
+		for step := 0; step < len(truth) && (step == 0 || truth[step-1] == 1); step++ {
+			labels[step] = &truth[step]
+			if redone && step < len(validSteps) {
+				rationales[step] = task.WithoutWording(validSteps[step])
+			}
+		}
+		rows[i] = rows[i].With("labels", labels).With("rationales", rationales)
+	}
+	return rows
 }
 
 func (t trial) rewardModel(kind string) artifact {

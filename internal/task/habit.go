@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -122,6 +123,12 @@ func (s story) solve(random *rand.Rand, step stepFunc) (solution string, answer 
 		stock = result
 	}
 	return fmt.Sprintf("%sThe answer is: %d", &text, stock), stock
+}
+
+// WithoutWording is a step of a habit solution without its verb, which is chosen at random.
+func WithoutWording(step string) string {
+	words := lists.Filter(strings.Fields(step), func(word string) bool { return !slices.Contains(results, word) })
+	return strings.Join(words, " ")
 }
 
 // slip is a systematic error: how far off a number is written, and how often. It is likelier than not, so
