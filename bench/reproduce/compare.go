@@ -85,7 +85,8 @@ const roundingShare = 0.03
 func (r results) seedsFor(start training, s scale) (own, left []int) {
 	for seed := range s.seeds {
 		began, begun := r.SFT[seed]
-		unfinished := seed == 0 && (!r.hasLabels(s.labellers) || s.decoded > 0 && len(r.Decodings) < len(decodings))
+		lacksDecodings := s.decoded > 0 && len(r.Decodings) < len(decodings)
+		unfinished := seed == 0 && (!r.hasLabels(s.labellers) || lacksDecodings)
 		tuned := true // by the first seed, for the others
 		for _, a := range s.arms {
 			unfinished = unfinished || !r.Trainings[a.name].has(seed)

@@ -13,10 +13,7 @@ import (
 // perfectJudge is the habit task's generator as a reward model: a step's reward is 1 until the first error, and 0 from there on.
 type perfectJudge struct{}
 
-const (
-	perfectJudgeName = "perfect"
-	habitProblems    = 19500 // as many as any scale takes
-)
+const habitProblems = 19500 // as many as any scale takes
 
 var validSolutions = sync.OnceValue(func() map[string]string {
 	byQuestion := map[string]string{}
@@ -26,7 +23,7 @@ var validSolutions = sync.OnceValue(func() map[string]string {
 	return byQuestion
 })
 
-func (perfectJudge) ID() string              { return perfectJudgeName }
+func (perfectJudge) ID() string              { return "perfect" }
 func (perfectJudge) ScoresSteps() bool       { return true }
 func (perfectJudge) StepRule() data.StepRule { return data.AutoSteps }
 

@@ -58,8 +58,11 @@ func generativeScale() scale {
 	s := habitScale("The generative reward model", nil)
 	s.seeds = 1
 	s.labellers = generativeLabellers
-	s.sampled, s.extra, s.labelled = 2000, 0, 250
-	s.prmRate, s.prmBatch = 1e-3, 16
+	s.sampled = 2000
+	s.extra = 0
+	s.labelled = 250
+	s.prmRate = 1e-3
+	s.prmBatch = 16
 	s.generative = "--verdict-prompt {question}{steps} --lr 3e-3 --batch-size 64 --max-steps 2000"
 	return s
 }

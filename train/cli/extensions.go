@@ -78,8 +78,8 @@ func newVariants(extensions []Extension) (variants, error) {
 	}
 	verifiers := lists.Map(v.verifiers, func(verifier grade.Verifier) choice { return choice{name: verifier.ID()} })
 	scorers := lists.Map(v.scorers, func(scorer prm.Scorer) choice { return choice{name: scorer.ID()} })
-	named := map[string][]choice{"loss": v.choices("loss"), "recipe": v.choices("recipe"), "verifier": verifiers, "reward model": scorers}
-	for kind, choices := range named {
+	byKind := map[string][]choice{"loss": v.choices("loss"), "recipe": v.choices("recipe"), "verifier": verifiers, "reward model": scorers}
+	for kind, choices := range byKind {
 		if err := checkNames(kind, lists.Map(choices, func(c choice) string { return c.name })); err != nil {
 			return v, err
 		}

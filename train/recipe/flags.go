@@ -64,7 +64,7 @@ type Run struct {
 	DPO        trainer.Schedule   `group:"dpo" embed:"" prefix:"dpo-"`
 	Preference trainer.Preference `group:"dpo" embed:"" set:"loss=full-step" set:"nll=10" set:"gamma=2" set:"weights=auto"` //nolint:staticcheck // kong reads repeated tags
 
-	OnlineAlgorithm string           `group:"online" enum:"rft,reinforce" default:"rft" help:"The algorithm of full-step-dpo's on-policy rounds: rft trains on the right samples, and reinforce also lowers a wrong one."`
+	OnlineAlgorithm string           `group:"online" enum:"rft,reinforce" default:"rft" help:"The algorithm of full-step-dpo's on-policy rounds: rft (rejection fine-tuning) makes the right samples more likely, and reinforce also makes a wrong one less likely."`
 	Online          trainer.Schedule `group:"online" embed:"" prefix:"online-"`
 	REINFORCE       rl.REINFORCE     `group:"online" embed:"" prefix:"online-"`
 

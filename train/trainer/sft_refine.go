@@ -94,8 +94,8 @@ func (s SFT) refinement(encoder *data.Encoder, sample data.Sample, right []strin
 	}
 }
 
-// firstError is the first step that is labelled bad. Failing that it is the step where the sample parts from
-// a right solution, which comes too early if the two word a valid step differently.
+// firstError is the first step that is labelled bad. Without labels it is the step where the sample diverges
+// from a right solution, which is too early if the two word a valid step differently.
 func firstError(sample data.Sample, right []string) int {
 	shared := prm.SharedSteps(sample.Response.Steps, right)
 	return max(shared, slices.Index(sample.StepLabels, 0)) // a step of a right solution is no error, whatever its label
