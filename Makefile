@@ -103,7 +103,7 @@ bench: fullstep $(TOOLS)/peers/ready
 bench-ablations: fullstep
 	python3 bench/compare.py --ablations --model $(MODEL) $(PAIRS)
 
-# SCALE is habit, step-credit, generative or smollm2. It stops after TIME, and the same command goes on. CORES=0,1 runs a step on each of those.
+# SCALE names a comparison in docs/evidence.md. It stops after TIME, and the same command goes on. CORES=0,1 runs a step on each of those.
 SCALE ?= habit
 TIME ?= 0
 CORES ?=

@@ -6,13 +6,16 @@ import (
 	"fullstep/train/rl"
 )
 
-// arm is one way of running a recipe on the SFT model.
+// arm is one way of training the SFT model.
 type arm struct {
 	name     string
 	flags    string
 	control  string  // the arm that it is compared with
 	oneRound bool    // on a fixed number of problems; the others have a time budget
 	rate     float64 // where its tuning starts, if not at the scale's
+
+	verb        string               // that it runs in place of a recipe, with the scale's perVerb
+	rewardModel func(trial) artifact // of that verb; may be nil
 }
 
 // fourSamplesTwoPasses is what the default and rejection fine-tuning do unasked.
@@ -36,6 +39,22 @@ var stepCreditArms = []arm{
 	{name: "one round, drop weights", control: "one round, no step weights", oneRound: true, rate: 2e-3},
 	{name: "one round, no step weights", flags: "--loss dpo", oneRound: true, rate: 2e-3},
 	{name: "one round, the paper's form", flags: "--paper", control: "one round, no step weights", oneRound: true, rate: 2.5e-4},
+}
+
+const outcomePPO = "outcome PPO"
+
+// stepPPOArms all pay for a right answer. They differ in what a reward model adds to that.
+var stepPPOArms = []arm{
+	{name: outcomePPO, verb: "ppo"},
+	stepPPO("perfect judge, every step", "steps", trial.perfect),
+	stepPPO("perfect judge, lowest step", "lowest", trial.perfect),
+	stepPPO("learned judge, every step", "steps", trial.learned),
+	stepPPO("learned judge, lowest step", "lowest", trial.learned),
+	stepPPO("learned judge, last step", "outcome", trial.learned),
+}
+
+func stepPPO(name, rewards string, rewardModel func(trial) artifact) arm {
+	return arm{name: name, verb: "ppo", flags: "--answer-weight 1 --rewards " + rewards, rewardModel: rewardModel, control: outcomePPO}
 }
 
 // stepCreditRecipes give the algorithms that are verbs the adaptive rounds and the time budget of the other arms.

@@ -85,8 +85,7 @@ const roundingShare = 0.03
 func (r results) seedsFor(start training, s scale) (own, left []int) {
 	for seed := range s.seeds {
 		began, begun := r.SFT[seed]
-		lacksDecodings := s.decoded > 0 && len(r.Decodings) < len(decodings)
-		unfinished := seed == 0 && (!r.hasLabels(s.labellers) || lacksDecodings)
+		unfinished := seed == 0 && (!r.hasLabels(s.labellers) || len(r.Decodings) < len(s.decodings))
 		tuned := true // by the first seed, for the others
 		for _, a := range s.arms {
 			unfinished = unfinished || !r.Trainings[a.name].has(seed)
@@ -133,10 +132,8 @@ func (t trial) compareAll(seeds []int) {
 		if t.implicit != "" {
 			begin(t.measureFirstErrors)
 		}
-		if seed == 0 && t.labelled > 0 {
+		if seed == 0 {
 			begin(t.compareLabels)
-		}
-		if seed == 0 && t.decoded > 0 {
 			begin(t.compareDecodings)
 		}
 	}
@@ -180,6 +177,13 @@ var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9.]+`)
 // train gives run a test of one problem, so that its time goes to training.
 func (t trial) train(a arm, rate float64) artifact {
 	name := fmt.Sprintf("arm-%s-%.2g", unsafeInName.ReplaceAllString(a.name, "-"), rate)
+	if a.verb != "" {
+		command := []any{a.verb, "--save-steps 0 --model", t.policy, "--data", t.problems.training, a.flags, t.perVerb, "--lr", rate, t.decoding, t.tuning(), t.seeded()}
+		if a.rewardModel != nil {
+			command = append(command, "--reward-model", a.rewardModel(t))
+		}
+		return t.do(name, command...)
+	}
 	size := t.adaptive
 	if a.oneRound {
 		size = "--rounds 1 --keep last " + t.oneRound
@@ -187,9 +191,6 @@ func (t trial) train(a arm, rate float64) artifact {
 	return t.do(name, "run --warmup off --no-stand-in --test-size 1 --save-steps 0 --model", t.policy, "--data", t.problems.training,
 		a.flags, size, "--dpo-lr", rate, "--online-lr", rate, t.everyArm, t.decoding, t.tuning(), t.seeded())
 }
-
-// tuningSeeds are never tested. Runs differ so widely that one or two would often choose a harmful learning rate.
-var tuningSeeds = []int{100, 101, 102, 103}
 
 // measure chooses the learning rate before the first seed. Only the chosen one is tested.
 func (t trial) measure(a arm) {
@@ -200,7 +201,7 @@ func (t trial) measure(a arm) {
 		rate = t.trainings(a.name)[0].Rate
 	case t.mostRates > 1:
 		rate, tried = tune(rate, t.mostRates, func(rate float64) float64 {
-			return stats.Mean(lists.Map(tuningSeeds, func(seed int) float64 {
+			return stats.Mean(lists.Map(t.tuningSeeds, func(seed int) float64 {
 				return t.answers(t.withSeed(seed).train(a, rate), t.problems.validation).share()
 			}))
 		})

@@ -10,9 +10,11 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"maps"
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -32,7 +34,7 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	name := flag.String("scale", "habit", "habit, step-credit or generative, on a model trained from scratch; or smollm2")
+	name := flag.String("scale", "habit", "the comparison to run; docs/evidence.md lists them")
 	work := flag.String("work", "runs/reproduce", "the folder for models and samples")
 	results := flag.String("results", "bench/results", "the folder for the figures and their table")
 	limit := flag.Duration("time", 0, "begin no further step after this long, such as 50m")
@@ -40,7 +42,7 @@ func main() {
 	flag.Parse()
 	s, known := scales[*name]
 	if !known {
-		log.Fatalf("-scale %s: use habit, step-credit, generative or smollm2", *name)
+		log.Fatalf("-scale %s: use one of %s", *name, strings.Join(slices.Sorted(maps.Keys(scales)), ", "))
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	l := &lab{ctx: ctx, scale: s, program: program, dir: filepath.Join(*work, *name), resultsPath: filepath.Join(*results, *name+".json")}

@@ -14,25 +14,28 @@ type scale struct {
 	seeds     int
 	arms      []arm
 	labellers []labeller
+	decodings []decoding
 
 	sftData, sampled, validation, test int // problems
 	extra                              int // further problems for the arms
 	evaluated                          int // of the validation and test problems, by each arm
-	labelled, decoded                  int // problems of the tables of labels and of decoding; 0 for no such tables
+	labelled, decoded                  int // problems of the tables of labels and of decoding
 
 	sft, decoding      string
 	everyArm           string
 	adaptive, oneRound string // the size of each kind of arm
+	perVerb            string // and of one that runs a verb
 	allWeights         bool
 
-	rate      float64 // the learning rate that tuning starts from
-	mostRates int     // that an arm may try
+	rate        float64 // the learning rate that tuning starts from
+	mostRates   int     // that an arm may try
+	tuningSeeds []int   // which are never tested
 
 	implicitSamples, implicit string // for the implicit reward model; "" for no table of it
 
-	prmRate            float64
-	prmBatch           int
-	generative, refine string
+	prmRate                       float64
+	prmBatch                      int
+	stepModel, generative, refine string
 }
 
 // habitScale compares arms on the habit task.
@@ -44,6 +47,7 @@ func habitScale(title string, arms []arm) scale {
 		sft: "--max-steps 2600 --batch-size 16 --lr 5e-3 --prompt-template {question}", decoding: "--max-new-tokens 140",
 		everyArm: "--validation-size 200 --prm-lr 3e-4", adaptive: "--time-budget 12s --round-size 256", oneRound: "--sample-limit 256", allWeights: true,
 		rate: 5e-4, mostRates: 4,
+		tuningSeeds: []int{100, 101, 102, 103}, // runs differ so widely that one or two would often choose a harmful rate
 	}
 }
 
@@ -67,22 +71,83 @@ func generativeScale() scale {
 	return s
 }
 
+// withStepModel sizes the reward model that learns roll-out labels.
+func (s scale) withStepModel() scale {
+	s.sampled = 500
+	s.prmRate = 1e-3
+	s.prmBatch = 16
+	s.stepModel = "--epochs 3"
+	return s
+}
+
+// stepPPOScale gives every arm 200 updates.
+func stepPPOScale() scale {
+	s := habitScale("Step-by-step PPO", stepPPOArms).withStepModel()
+	s.seeds = 4
+	s.tuningSeeds = []int{100}
+	s.perVerb = "--batch-size 16 --samples 2 --passes 2 --max-steps 100"
+	s.rate = 3e-4
+	return s
+}
+
+func searchScale() scale {
+	s := habitScale("Search", nil).withStepModel()
+	s.seeds = 1
+	s.decodings = habitSearches
+	s.decoded = 1000
+	return s
+}
+
+// smolLM2Scale has only the SFT model.
+func smolLM2Scale(title string) scale {
+	return scale{
+		title: title + ", on SmolLM2-135M-Instruct with LoRA", model: "HuggingFaceTB/SmolLM2-135M-Instruct", generate: arithmeticRows, seeds: 1,
+		sftData: 96, sampled: 128, validation: 200, test: 1000, evaluated: 400, decoded: 200,
+		sft: "--max-steps 12 --batch-size 8", decoding: "--max-new-tokens 80",
+	}
+}
+
+func smolLM2RecipesScale() scale {
+	s := smolLM2Scale("The recipes")
+	s.seeds = 3
+	s.arms = recipeArms
+	s.labellers = everyLabeller
+	s.decodings = samplingDecodings
+	s.extra = 2000
+	s.labelled = 64
+	s.everyArm = "--validation-size 100"
+	s.adaptive = "--time-budget 4m --round-size 256"
+	s.rate = 3e-4
+	s.mostRates = 1
+	s.prmRate = 1e-4
+	s.prmBatch = 16
+	s.generative = "--lr 1e-3 --max-steps 60"
+	return s
+}
+
+// critiquesScale searches with a policy that has learned to critique.
+func critiquesScale() scale {
+	s := smolLM2Scale("Critiques")
+	s.decodings = refinerSearches
+	s.sampled = 300
+	s.refine = "--batch-size 16 --max-steps 120"
+	return s
+}
+
 var scales = map[string]scale{
 	"habit":       habitScale("The recipes", recipeArms).withImplicitRewardModel(),
 	"step-credit": habitScale("Step credit", stepCreditArms),
+	"step-ppo":    stepPPOScale(),
 	"generative":  generativeScale(),
-	"smollm2": {
-		title: "SmolLM2-135M-Instruct, with LoRA", model: "HuggingFaceTB/SmolLM2-135M-Instruct", generate: arithmeticRows,
-		seeds: 3, arms: recipeArms, labellers: everyLabeller,
-		sftData: 96, sampled: 128, validation: 200, test: 1000, extra: 2000, evaluated: 400, labelled: 64, decoded: 200,
-		sft: "--max-steps 12 --batch-size 8", decoding: "--max-new-tokens 80",
-		everyArm: "--validation-size 100", adaptive: "--time-budget 4m --round-size 256",
-		rate: 3e-4, mostRates: 1,
-		prmRate: 1e-4, prmBatch: 16, generative: "--lr 1e-3 --max-steps 60", refine: "--batch-size 16 --max-steps 50",
-	},
+	"search":      searchScale(),
+	"smollm2":     smolLM2RecipesScale(),
+	"critiques":   critiquesScale(),
 }
 
-const problemSeed = 1
+const (
+	problemSeed   = 1
+	largestNumber = 12 // in the arithmetic task
+)
 
 func habitRows(count int) ([]data.Row, error) {
 	return lists.Map(task.Habit(problemSeed, count), func(p task.HabitProblem) data.Row {
@@ -91,8 +156,7 @@ func habitRows(count int) ([]data.Row, error) {
 }
 
 func arithmeticRows(count int) ([]data.Row, error) {
-	const largest = 12
-	problems, err := task.Generate(problemSeed, count, largest)
+	problems, err := task.Generate(problemSeed, count, largestNumber)
 	return lists.Map(problems, problemRow), err
 }
 

@@ -63,13 +63,6 @@ type labelling struct {
 	AUC   *float64         `json:"auc"`
 }
 
-type decodingResult struct {
-	Minutes      float64        `json:"minutes"`
-	Accuracy     stats.Estimate `json:"accuracy"`
-	GainOverVote stats.Estimate `json:"gain_over_vote"`
-	Tokens       int            `json:"tokens"`
-}
-
 // marks says which problems were answered right: their count, a colon, and a bit for each in base64.
 type marks string
 
@@ -156,11 +149,10 @@ func (r results) tables(s scale) string {
 		table("Does a reward model find the first wrong step, from outcomes alone?", "Seeds", "Its reward falls most there", "Untrained", "Gain")
 		row(firstErrorRow(r.FirstErrors)...)
 	}
-	if s.labelled == 0 {
-		return text.String()
-	}
 
-	table("Which labels find the first wrong step?", "Labels", "First errors found", "Valid solutions passed", "F1", "At a tuned threshold", "Steps' AUC", "Tokens sampled", "Minutes")
+	if len(s.labellers) > 0 {
+		table("Which labels find the first wrong step?", "Labels", "First errors found", "Valid solutions passed", "F1", "At a tuned threshold", "Steps' AUC", "Tokens sampled", "Minutes")
+	}
 	for _, kind := range s.labellers {
 		l, done := r.Labels[kind.name]
 		if !done {
@@ -177,22 +169,35 @@ func (r results) tables(s scale) string {
 		row(kind.name, l.Flawed.Percent(), l.Sound.Percent(), percent(*l.F1), tuned, fmt.Sprintf("%.3f", *l.AUC), l.Tokens, fmt.Sprintf("%.1f", l.Minutes))
 	}
 
-	if s.decoded == 0 {
-		return text.String()
+	if len(s.decodings) > 0 {
+		table("Which decoding, for the same tokens?", "Strategy", "Accuracy", "Gain over a vote", "Over best-of-N", "Over the row above", "Rewrites that mend, and that break", "Tokens generated", "Minutes")
 	}
-
-	table("Which decoding, for the same tokens?", "Strategy", "Accuracy", "Gain over a vote of as many tokens", "Tokens generated", "Minutes")
-	for _, d := range decodings {
+	for _, d := range s.decodings {
 		if found, done := r.Decodings[d.name]; done {
-			over := ""
-			if d.needsRewardModel {
-				g := found.GainOverVote
-				over = fmt.Sprintf("%+.1f (%+.1f to %+.1f)", 100*g.Value, 100*g.Low, 100*g.High)
-			}
-			row(d.name, found.Accuracy.Percent(), over, found.Tokens, fmt.Sprintf("%.1f", found.Minutes))
+			row(found.row(d)...)
 		}
 	}
 	return text.String()
+}
+
+func (r decodingResult) row(d decoding) []any {
+	points := func(g stats.Estimate) string {
+		return fmt.Sprintf("%+.1f (%+.1f to %+.1f)", 100*g.Value, 100*g.Low, 100*g.High)
+	}
+	var overVote, overBestOfN, overAbove, rewrites string
+	if d.rewardModel != nil {
+		overVote = points(r.GainOverVote)
+	}
+	if r.GainOverBestOfN != nil {
+		overBestOfN = points(*r.GainOverBestOfN)
+	}
+	if r.Against != nil {
+		overAbove = points(r.Against.Gain)
+	}
+	if r.Trees != nil {
+		rewrites = fmt.Sprintf("%d and %d", r.Trees.Mended, r.Trees.Broken)
+	}
+	return []any{d.name, r.Accuracy.Percent(), overVote, overBestOfN, overAbove, rewrites, r.Tokens, fmt.Sprintf("%.1f", r.Minutes)}
 }
 
 func (r results) trainingRow(a arm) []any {

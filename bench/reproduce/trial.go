@@ -93,6 +93,12 @@ func (t trial) labelToFirstError(rows []data.Row, redone bool) []data.Row {
 	return rows
 }
 
+// perfect names the perfect judge.
+func (trial) perfect() artifact { return artifact{path: perfectJudge{}.ID()} }
+
+// learned is a step reward model of roll-out labels. All seeds share the first one's.
+func (t trial) learned() artifact { return t.withSeed(0).rewardModel("rollout").free() }
+
 func (t trial) rewardModel(kind string) artifact {
-	return t.do("prm-"+kind, "prm --model", t.policy, "--data", t.labels(kind, t.plainSolutions()), "--lr", t.prmRate, "--batch-size", t.prmBatch, t.tuning(), t.seeded())
+	return t.do("prm-"+kind, "prm --model", t.policy, "--data", t.labels(kind, t.plainSolutions()), "--lr", t.prmRate, "--batch-size", t.prmBatch, t.stepModel, t.tuning(), t.seeded())
 }
