@@ -15,6 +15,7 @@ type Move struct{ Problem, Parent int }
 // Refinement searches among whole solutions, each a rewrite of an earlier one. With a Ranker it is
 // LLaMA-Berry's SR-MCTS. Without one it is Self-Refine, which always rewrites the newest.
 type Refinement struct {
+	// Refine gives a node for each move. If it closes a move's parent, that node is a fresh solution.
 	Refine func(ctx context.Context, moves []Move) ([]Node, error)
 	Ranker *Ranker
 
@@ -48,8 +49,12 @@ func (r Refinement) Grow(ctx context.Context, trees []*Tree) (grown int, err err
 		return 0, err
 	}
 	for i, move := range moves {
+		tree := trees[move.Problem]
 		nodes[i].Parent = move.Parent
-		trees[move.Problem].Nodes = append(trees[move.Problem].Nodes, nodes[i])
+		if move.Parent != NoParent && tree.Nodes[move.Parent].Closed {
+			nodes[i].Parent = NoParent
+		}
+		tree.Nodes = append(tree.Nodes, nodes[i])
 	}
 	if r.Ranker == nil {
 		for _, tree := range trees {

@@ -22,7 +22,7 @@ type Node struct {
 	Critique string `json:"critique,omitempty"` // of the parent
 	Solution string `json:"solution"`
 	Failure  string `json:"failure,omitempty"` // why it takes no part in the search
-	Closed   bool   `json:"closed,omitempty"`  // it leaves no room for a critique and a rewrite
+	Closed   bool   `json:"closed,omitempty"`  // it is not rewritten: its critique found no mistake, or there is no room for one
 
 	Score *float64 `json:"score,omitempty"` // from a reward model that reads solutions one at a time
 	Rank  int      `json:"rank,omitempty"`  // from 1

@@ -11,6 +11,7 @@ import (
 	"fullstep/data"
 	"fullstep/internal/input"
 	"fullstep/internal/lists"
+	"fullstep/internal/prefixes"
 	"fullstep/internal/seeds"
 	"fullstep/internal/settings"
 	"fullstep/policy"
@@ -58,7 +59,7 @@ func beamSearch(ctx context.Context, b *batch) ([]result, error) {
 	defer b.onSolutions(len(b.problems) * c.Decoding.Samples)
 	models := beamModels{b, make([]int, len(b.problems)), make([]int, len(b.problems))}
 	algorithm := search.Beam{Width: c.Beam.BeamWidth, Samples: c.Decoding.Samples, Depth: c.Beam.BeamDepth, Aggregate: search.Aggregate(c.Aggregate)}
-	ended, err := algorithm.Search(ctx, len(b.problems), models, models)
+	ended, err := algorithm.Search(prefixes.Keep(ctx), len(b.problems), models, models)
 	if err != nil {
 		return nil, err
 	}

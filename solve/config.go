@@ -18,6 +18,7 @@ type Config struct {
 	Seed             uint64          `default:"0" help:"Seeds sampling."`
 	MicroBatchTokens int             `free:"" min:"0" placeholder:"N" help:"Distinct tokens computed at once."`
 
+	Critique      string               `group:"search" enum:"policy,rewards" default:"policy" help:"Who finds the mistake before a rewrite. policy writes a critique. rewards takes the step where a step reward model's score falls most, and samples again from there, which needs no training to refine."`
 	Refining      Refining             `embed:"" group:"search"`
 	RefinePrompts policy.RefinePrompts `embed:"" group:"search"`
 }

@@ -5,6 +5,7 @@ import (
 	"fullstep/internal/lists"
 	"fullstep/internal/progress"
 	"fullstep/internal/stored"
+	"fullstep/search"
 )
 
 // Cost is the "search" column of a solved problem's row: how its solution was found.
@@ -26,6 +27,23 @@ type TreeCost struct {
 	Comparisons int `json:"comparisons"` // each in both orders
 	ReadTokens  int `json:"read_tokens"`
 	Summarized  int `json:"summarized,omitempty"`
+
+	// Only in an evaluation: rewrites that made a wrong solution right, and a right one wrong.
+	Mended int `json:"mended,omitempty"`
+	Broken int `json:"broken,omitempty"`
+}
+
+// countRewrites takes a verified sample for each node.
+func (c *TreeCost) countRewrites(tree *search.Tree, samples []data.Sample) {
+	for i, node := range tree.Nodes {
+		switch {
+		case node.Parent == search.NoParent:
+		case samples[i].Correct() && !samples[node.Parent].Correct():
+			c.Mended++
+		case !samples[i].Correct() && samples[node.Parent].Correct():
+			c.Broken++
+		}
+	}
 }
 
 func costOf(samples []data.Sample) Cost {
@@ -80,6 +98,8 @@ func addCosts(costs []Cost) Cost {
 		total.Tree.Comparisons += cost.Tree.Comparisons
 		total.Tree.ReadTokens += cost.Tree.ReadTokens
 		total.Tree.Summarized += cost.Tree.Summarized
+		total.Tree.Mended += cost.Tree.Mended
+		total.Tree.Broken += cost.Tree.Broken
 	}
 	return total
 }

@@ -34,6 +34,9 @@ type Evaluation struct {
 	SeenInTraining int          `json:"seen_in_training"`
 	Curve          []CurvePoint `json:"curve,omitempty"`
 
+	// Only for a search whose solutions have scores: its gain over the best of the vote's samples, paired by problem.
+	GainOverBestOfN *Estimate `json:"gain_over_best_of_n,omitempty"`
+
 	// Only with real rewards. Ungraded means that none says whether a solution is right, so the shares above are empty.
 	Reward   *Estimate `json:"reward,omitempty"`
 	Ungraded bool      `json:"ungraded,omitempty"`
@@ -126,6 +129,9 @@ func evaluate(rows []data.Row, strategy Strategy, scored bool) (Evaluation, erro
 	e.Vote = last.Vote
 	e.PassAtN = last.PassAtN
 	e.GainOverVote = stats.Gain(lists.Map(all, func(s SelectionAtN) bool { return s.Vote }), e.Correct)
+	if strategy.searches && scored {
+		e.GainOverBestOfN = new(stats.Gain(lists.Map(all, func(s SelectionAtN) bool { return s.BestOfN }), e.Correct))
+	}
 	if e.Samples != 1 {
 		e.Curve = lists.Map(doublings(e.Samples), func(n int) CurvePoint { return curvePoint(n, selectionsAt(n, costs), scored) })
 	}

@@ -9,8 +9,8 @@ import (
 	"fullstep/data"
 	"fullstep/internal/disk"
 	"fullstep/internal/input"
+	"fullstep/internal/prefixes"
 	"fullstep/internal/settings"
-	"fullstep/policy"
 	"fullstep/search"
 )
 
@@ -52,11 +52,15 @@ func checkRefining(s *Solver) error {
 	if s.strategy.ranks && s.Scorer == nil && s.Comparer == nil && s.Policy.Local() == nil {
 		return input.Errorf("a model's own scores come from its logits, which --generator does not give; pass --reward-model")
 	}
+	if s.Config.Critique == byRewards && (s.Scorer == nil || !s.Scorer.ScoresSteps()) {
+		return input.Errorf("--critique rewards needs a score for each step; pass --reward-model with a step reward model, or leave it out")
+	}
 	return settings.Check(&s.Config.Refining)
 }
 
 // refine grows the trees a node at a time, and saves them after each.
 func refine(ctx context.Context, b *batch) ([]result, error) {
+	ctx = prefixes.Keep(ctx)
 	t := newTreeSearch(b)
 	c := b.solver.Config.Refining
 	refinement := search.Refinement{
@@ -89,59 +93,61 @@ func refine(ctx context.Context, b *batch) ([]result, error) {
 	return t.results(ctx, groups)
 }
 
-// expand generates fresh solutions and critiques in one batch, and then the rewrites in another.
+// expand critiques the moves' parents, and then generates all the new solutions in one batch.
 func (t *treeSearch) expand(ctx context.Context, moves []search.Move) ([]search.Node, error) {
 	s := t.batch.solver
-	prompts, encoder := s.Config.RefinePrompts, s.Policy.Encoder
-	problemOf := func(move search.Move) data.Prompt { return t.batch.problems[move.Problem].Prompt }
-	parentOf := func(move search.Move) string { return t.trees[move.Problem].Nodes[move.Parent].Solution }
-
-	var openings []question
-	for _, move := range moves {
-		asked := problemOf(move)
-		if move.Parent != search.NoParent {
-			asked = prompts.Critique(encoder, asked, parentOf(move))
-		}
-		openings = append(openings, question{move.Problem, asked})
-	}
-	// The first solution is the greedy one, so that a search starts from what the model would answer anyway.
-	isFirst := len(t.trees[moves[0].Problem].Nodes) == 0
-	replies, err := t.ask(ctx, openings, isFirst)
+	reviews, err := t.review(ctx, moves)
 	if err != nil {
 		return nil, err
 	}
-
 	nodes := make([]search.Node, len(moves))
-	var rewriting []question
+	solutions := make([]data.Response, len(moves))
+	var questions []question
 	var owners []int
 	for i, move := range moves {
-		if move.Parent == search.NoParent {
+		switch review := reviews[i]; {
+		case !review.accepts:
+			nodes[i].Critique = review.critique
+		case s.strategy.ranks: // a copy would teach the search nothing, so it gets a fresh solution
+			t.parentOf(move).Closed = true
+		default: // Self-Refine selects the newest, so it must keep this one
+			nodes[i].Critique = review.critique
+			solutions[i] = data.Response{Steps: []string{t.parentOf(move).Solution}, Finished: true}
 			continue
 		}
-		nodes[i].Critique = replies[i].Response.Text()
-		rewriting = append(rewriting, question{move.Problem, prompts.Rewrite(encoder, problemOf(move), parentOf(move), nodes[i].Critique)})
+		questions = append(questions, reviews[i].next)
 		owners = append(owners, i)
 	}
-	rewrites, err := t.ask(ctx, rewriting, false)
+
+	// The first solution is the greedy one, so that a search starts from what the model would answer anyway.
+	isFirst := len(t.trees[moves[0].Problem].Nodes) == 0
+	replies, err := t.ask(ctx, questions, isFirst)
 	if err != nil {
 		return nil, err
 	}
 	for n, i := range owners {
-		replies[i] = rewrites[n]
+		written := replies[n].Response
+		solutions[i] = data.Response{Steps: []string{questions[n].start + written.Text()}, Finished: written.Finished}
 	}
 
 	for i, move := range moves {
-		nodes[i].Solution = replies[i].Response.Text()
-		if nodes[i].Failure, err = t.failureOf(move.Problem, replies[i].Response); err != nil {
+		nodes[i].Solution = solutions[i].Text()
+		if nodes[i].Failure, err = t.failureOf(move.Problem, solutions[i]); err != nil {
 			return nil, err
 		}
-		nodes[i].Closed = !hasRoomToRewrite(s.Policy, prompts, problemOf(move), replies[i])
+		nodes[i].Closed = !t.hasRoomToRewrite(move.Problem, nodes[i].Solution)
 	}
 	return nodes, nil
 }
 
+func (t *treeSearch) parentOf(move search.Move) *search.Node {
+	return &t.trees[move.Problem].Nodes[move.Parent]
+}
+
 // hasRoomToRewrite takes a rewrite to be about as long as the solution.
-func hasRoomToRewrite(p *policy.Policy, prompts policy.RefinePrompts, problem data.Prompt, solution data.Sample) bool {
-	ids, err := p.Encoder.Prompt(prompts.Rewrite(p.Encoder, problem, solution.Response.Text(), ""))
-	return err == nil && len(ids)+solution.Tokens.Count < p.Config.MaxPositions
+func (t *treeSearch) hasRoomToRewrite(problem int, solution string) bool {
+	s := t.batch.solver
+	encoder := s.Policy.Encoder
+	ids, err := encoder.Prompt(s.Config.RefinePrompts.Rewrite(encoder, t.batch.problems[problem].Prompt, solution, ""))
+	return err == nil && len(ids)+encoder.Count(solution) < s.Policy.Config.MaxPositions
 }

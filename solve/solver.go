@@ -140,6 +140,8 @@ func (s *Solver) check() error {
 		return input.Errorf("--trace saves trees, and --strategy %s has none; use borda, self-refine or sr-mcts", c.Strategy)
 	case c.VoteConfidence > 0 && (given || !strategy.stopsEarly):
 		return input.Errorf("--vote-confidence saves the samples of --strategy vote; use that with --model, or leave it out")
+	case c.Critique == byRewards && !strategy.rewrites:
+		return input.Errorf("--critique is for self-refine and sr-mcts; use one of them, or leave it out")
 	case c.Refining.TokenBudget > 0 && !strategy.rewrites:
 		return input.Errorf("--token-budget is for self-refine and sr-mcts; --samples and --max-new-tokens bound %s", c.Strategy)
 	case !strategy.greedy && !given && c.Decoding.Temperature == 0 && (c.Decoding.Samples > 1 || strategy.rewrites):
@@ -230,6 +232,9 @@ func (s *Solver) Solve(ctx context.Context, part Batch) ([]data.Row, error) {
 		if s.Evaluates {
 			r.cost.Curve = curve(s.pool(voters[i]), voters[i], s.scored)
 			r.cost.AnyRight = slices.ContainsFunc(r.candidates, data.Sample.Correct)
+		}
+		if s.Evaluates && r.tree != nil {
+			r.cost.Tree.countRewrites(r.tree, r.candidates)
 		}
 		rows = append(rows, s.row(r))
 	}

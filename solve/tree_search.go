@@ -27,14 +27,14 @@ const (
 type treeSearch struct {
 	batch  *batch
 	trees  []*search.Tree
-	scorer prm.Scorer // the reward model, or else the policy itself; nil with a comparer, or if nothing is ranked
+	scorer prm.Scorer // the reward model, or else the policy itself; nil with a comparer, or if nothing is scored
 }
 
 func newTreeSearch(b *batch) *treeSearch {
 	s := b.solver
 	t := &treeSearch{batch: b, trees: lists.Map(b.problems, func(data.Problem) *search.Tree { return new(search.Tree) })}
 	switch {
-	case s.Comparer != nil || !s.strategy.ranks:
+	case s.Comparer != nil || !s.strategy.ranks && s.Config.Critique != byRewards:
 	case s.Scorer != nil:
 		t.scorer = s.Scorer
 	default:
@@ -82,7 +82,8 @@ func (t *treeSearch) ranker() *search.Ranker {
 	return &search.Ranker{Compare: t.compare, Insert: t.batch.solver.Config.Refining.Compare == "insert"}
 }
 
-func (t *treeSearch) score(ctx context.Context, entries []search.Entry) ([]float64, error) {
+// scoreSteps charges what the scorer reads to each problem's tree.
+func (t *treeSearch) scoreSteps(ctx context.Context, entries []search.Entry) ([]data.Sample, error) {
 	var samples []data.Sample
 	for _, entry := range entries {
 		tokens, _, err := t.length(entry.Problem, entry.Solution)
@@ -92,7 +93,12 @@ func (t *treeSearch) score(ctx context.Context, entries []search.Entry) ([]float
 		t.trees[entry.Problem].Read += tokens
 		samples = append(samples, t.sampleOf(entry.Problem, entry.Solution, true))
 	}
-	if err := prm.Score(ctx, t.scorer, samples); err != nil {
+	return samples, prm.Score(ctx, t.scorer, samples)
+}
+
+func (t *treeSearch) score(ctx context.Context, entries []search.Entry) ([]float64, error) {
+	samples, err := t.scoreSteps(ctx, entries)
+	if err != nil {
 		return nil, err
 	}
 	if t.scorer.ScoresSteps() {
@@ -134,6 +140,7 @@ func (t *treeSearch) compare(ctx context.Context, matches []search.Match) ([]flo
 type question struct {
 	problem int
 	prompt  data.Prompt
+	start   string // of the reply
 }
 
 // ask has the policy reply, and charges each reply to its problem's tree.
@@ -145,7 +152,7 @@ func (t *treeSearch) ask(ctx context.Context, questions []question, greedily boo
 	}
 	turns := lists.Map(questions, func(q question) policy.Turn {
 		seed := seeds.Node(s.Config.Seed, len(t.trees[q.problem].Nodes))
-		return policy.Turn{Row: t.batch.problems[q.problem].Row, Prompt: q.prompt, Seed: seed}
+		return policy.Turn{Row: t.batch.problems[q.problem].Row, Prompt: q.prompt, Prefix: q.start, Seed: seed}
 	})
 	replies, err := s.Policy.Reply(ctx, turns, decoding)
 	for i, reply := range replies {
@@ -199,7 +206,7 @@ func (t *treeSearch) summarize(ctx context.Context, results []result) error {
 	var questions []question
 	for i, tree := range t.trees {
 		if solutions := RankedSolutions(tree); solutions != nil {
-			questions = append(questions, question{i, s.Config.RefinePrompts.Summary(t.batch.problems[i].Prompt, solutions)})
+			questions = append(questions, question{problem: i, prompt: s.Config.RefinePrompts.Summary(t.batch.problems[i].Prompt, solutions)})
 		}
 	}
 	if questions == nil {

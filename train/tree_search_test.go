@@ -41,7 +41,7 @@ func TestTreeSearchIsComparedWithAVoteOfEqualTokensAndItsTreesTrainASummarizer(t
 	assert.GreaterOrEqual(t, voteTokens, *e.Tokens)
 	assert.Less(t, voteTokens, *e.Tokens+12*64)
 	assert.NotContains(t, read(t, out), `"nodes":[`)
-	assert.Regexp(t, `"critique":"(I find no mistake|It goes wrong from step \d on)`, read(t, trace), "the prompts come with the model")
+	assert.Regexp(t, `"critique":"Wrong: `, read(t, trace), "the prompts come with the model")
 
 	page := tempPath(t, "report.html")
 	succeed(t, "report", trace, "--out", page)

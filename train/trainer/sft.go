@@ -21,7 +21,7 @@ import (
 // SFT is supervised fine-tuning on solutions. If the model is a config.json, it starts from random weights.
 type SFT struct {
 	Config        Config               `embed:""`
-	Learn         []string             `enum:"solve,refine,summarize" default:"solve" help:"One or more of: solve, from right samples or reference solutions; refine, which is critique and rewrite, from graded samples; summarize, from a --trace file."`
+	Learn         []string             `enum:"solve,refine,summarize" default:"solve" help:"One or more of: solve, from right samples or reference solutions; refine, which is to quote and correct a solution's first wrong step, from graded samples; summarize, from a --trace file."`
 	Targets       Targets              `embed:""`
 	RefinePrompts policy.RefinePrompts `embed:"" group:"search"`
 

@@ -1,14 +1,13 @@
 package trainer
 
-// What SFT can make of rows besides their own solutions: critiques, rewrites and summaries.
+// What SFT can make of rows besides their own solutions: critiques and summaries.
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	"fullstep/data"
 	"fullstep/grade"
+	"fullstep/internal/critique"
 	"fullstep/internal/input"
 	"fullstep/internal/lists"
 	"fullstep/internal/skipped"
@@ -17,8 +16,6 @@ import (
 	"fullstep/rag"
 	"fullstep/solve"
 )
-
-const noMistake = "I find no mistake."
 
 // adoptRefinePrompts fills in the prompts that are to be learned, and has the model remember them.
 func (s *SFT) adoptRefinePrompts(start *policy.Checkpoint) (err error) {
@@ -33,7 +30,8 @@ func (s *SFT) adoptRefinePrompts(start *policy.Checkpoint) (err error) {
 	return err
 }
 
-// refinements demonstrates a critique and a rewrite of each different sample.
+// refinements demonstrates a critique of each sample. Repeats count: right samples repeat most, and
+// without them the model would learn to find a mistake in everything.
 func (s SFT) refinements(encoder *data.Encoder, rows []data.Row) ([]Demonstration, error) {
 	if !s.learns("refine") {
 		return nil, nil
@@ -53,18 +51,14 @@ func (s SFT) refinements(encoder *data.Encoder, rows []data.Row) ([]Demonstratio
 	}
 	var demonstrations []Demonstration
 	for _, group := range data.GroupByProblem(samples) {
-		seen := map[string]bool{}
 		for _, sample := range group {
-			if text := sample.Response.Text(); !seen[text] {
-				seen[text] = true
-				demonstrations = append(demonstrations, s.refinement(encoder, sample, s.nearestRight(sample, group))...)
-			}
+			demonstrations = append(demonstrations, s.refinement(encoder, sample, s.nearestRight(sample, group))...)
 		}
 	}
 	return demonstrations, nil
 }
 
-// refinement rewrites a sample as a right solution, after a critique that names its first error.
+// refinement corrects a sample's first error with the same step of a right solution.
 func (s SFT) refinement(encoder *data.Encoder, sample data.Sample, right []string) []Demonstration {
 	skip := func(reason string) []Demonstration {
 		return []Demonstration{{Solution: sample.Solution, Skipped: reason}}
@@ -77,21 +71,16 @@ func (s SFT) refinement(encoder *data.Encoder, sample data.Sample, right []strin
 	case !sample.Response.Finished:
 		return skip("that were truncated")
 	case right == nil:
-		return skip("whose problem has no right sample and no reference solution to be rewritten as")
+		return skip("whose problem has no right sample and no reference solution to be corrected by")
 	}
-	critique := noMistake
+	text := critique.NoMistake
 	if !sample.Correct() {
-		step := min(firstError(sample, right), len(right)-1)
-		critique = fmt.Sprintf("It goes wrong from step %d on. That step should be: %s", step+1, strings.TrimSpace(right[step]))
+		steps := sample.Response.Steps
+		step := min(firstError(sample, right), len(right)-1, len(steps)-1)
+		text = critique.Correction(steps[step], right[step])
 	}
-	text := sample.Response.Text()
-	reply := func(asked data.Prompt, steps ...string) Demonstration {
-		return Demonstration{Solution: data.Solution{Row: sample.Row, Prompt: asked, Response: finished(steps...)}, Problem: sample.Prompt}
-	}
-	return []Demonstration{
-		reply(s.RefinePrompts.Critique(encoder, sample.Prompt, text), critique),
-		reply(s.RefinePrompts.Rewrite(encoder, sample.Prompt, text, critique), right...),
-	}
+	asked := s.RefinePrompts.Critique(encoder, sample.Prompt, sample.Response.Text())
+	return []Demonstration{{Solution: data.Solution{Row: sample.Row, Prompt: asked, Response: finished(text)}, Problem: sample.Prompt}}
 }
 
 // firstError is the first step that is labelled bad. Without labels it is the step where the sample diverges

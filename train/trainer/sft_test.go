@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"fullstep/data"
+	"fullstep/internal/lists"
 	"fullstep/internal/testpolicy"
 	"fullstep/policy"
 )
@@ -65,20 +66,16 @@ func TestTheAnswerLineIsAddedOnlyWhereThePromptAsksForIt(t *testing.T) {
 	}
 }
 
-func TestAWrongSampleIsRewrittenAsTheRightOneThatStartsMostLikeIt(t *testing.T) {
+func TestAWrongSampleIsCorrectedByTheRightOneThatStartsMostLikeIt(t *testing.T) {
 	sft := SFT{Learn: []string{"refine"}, RefinePrompts: policy.RefinePrompts{CritiquePrompt: "Why?", RewritePrompt: "Again."}}
 	const wrong, far, near = "a\nx\nThe answer is: 4", "z\nThe answer is: 3", "a\nb\nThe answer is: 3"
 	rows := []data.Row{sampleRow(wrong), sampleRow(wrong), sampleRow(far), sampleRow(near)}
 	demonstrations, err := sft.refinements(testpolicy.Checkpoint(t).Encoder, rows)
 	require.NoError(t, err)
 
-	require.Len(t, demonstrations, 6, "a critique and a rewrite of each different sample")
-	const critique = "It goes wrong from step 2 on. That step should be: b"
-	assert.Equal(t, critique, demonstrations[0].Response.Text())
-	assert.Equal(t, near, demonstrations[1].Response.Text())
-	assert.Equal(t, "user: 1+2?\nassistant: "+wrong+"\nuser: Why?\nassistant: "+critique+"\nuser: Again.", demonstrations[1].Prompt.String())
-	assert.Equal(t, noMistake, demonstrations[2].Response.Text())
-	assert.Equal(t, far, demonstrations[3].Response.Text())
+	critiques := lists.Map(demonstrations, func(d Demonstration) string { return d.Response.Text() })
+	assert.Equal(t, []string{"Wrong: x\nRight: b\n", "Wrong: x\nRight: b\n", "No mistake.", "No mistake."}, critiques)
+	assert.Equal(t, "user: 1+2?\nassistant: "+wrong+"\nuser: Why?", demonstrations[0].Prompt.String())
 }
 
 func TestACritiqueNamesTheFirstStepThatIsLabelledBad(t *testing.T) {
@@ -89,6 +86,6 @@ func TestACritiqueNamesTheFirstStepThatIsLabelledBad(t *testing.T) {
 		require.NoError(t, err)
 		return demonstrations[0].Response.Text()
 	}
-	assert.Equal(t, "It goes wrong from step 3 on. That step should be: c", critiqueWith(true, true, false, false), "step 2 is only worded otherwise")
-	assert.Equal(t, "It goes wrong from step 2 on. That step should be: b", critiqueWith(false, false, false, false), "a right sample has step 1 too")
+	assert.Equal(t, "Wrong: x\nRight: c\n", critiqueWith(true, true, false, false), "step 2 is only worded otherwise")
+	assert.Equal(t, "Wrong: B\nRight: b\n", critiqueWith(false, false, false, false), "a right sample has step 1 too")
 }

@@ -26,8 +26,9 @@ func (s Eval) checkRetrieval() error {
 	if c.VoteConfidence > 0 {
 		return input.Errorf("--vote-confidence is for solutions that do not search; leave it out")
 	}
-	if f.Data == "" || f.Candidates+f.Trace != "" || c.Aggregate != string(search.Min) || c.Refining.Summarize || c.Refining.TokenBudget > 0 {
-		return input.Errorf("with passages to search, eval needs --data, and takes no --candidates, --trace, --aggregate, --summarize or --token-budget")
+	refines := c.Refining.Summarize || c.Refining.TokenBudget > 0 || c.Critique == "rewards"
+	if f.Data == "" || f.Candidates+f.Trace != "" || c.Aggregate != string(search.Min) || refines {
+		return input.Errorf("with passages to search, eval needs --data, and takes no --candidates, --trace, --aggregate, --critique, --summarize or --token-budget")
 	}
 	return f.Grading.RefuseWithRetrieval()
 }

@@ -1,0 +1,41 @@
+package prefixes
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func states(texts ...string) (states [][]byte) {
+	for _, text := range texts {
+		states = append(states, nil)
+		if text != "" {
+			states[len(states)-1] = []byte(text)
+		}
+	}
+	return states
+}
+
+func TestATokenIsKnownOnlyAfterTheSamePrefix(t *testing.T) {
+	cache := Of(Keep(t.Context()), "model", 100)
+	cache.Add([]int32{1, 2, 3}, []int32{-1, 0, 1}, states("a", "b", "c"))
+	// The rows 1 2, 1 3 2 and 2 3.
+	found := cache.Find([]int32{1, 2, 3, 2, 2, 3}, []int32{-1, 0, 0, 2, -1, 4})
+	assert.Equal(t, states("a", "b", "", "", "", ""), found)
+}
+
+func TestAFullCacheKeepsWhatItHas(t *testing.T) {
+	cache := Of(Keep(t.Context()), "model", 2)
+	chain := []int32{-1, 0, 1}
+	cache.Add([]int32{1, 2, 3}, chain, states("a", "b", "c"))
+	cache.Add([]int32{4, 5, 6}, chain, states("d", "e", "f"))
+	assert.Equal(t, states("a", "b", ""), cache.Find([]int32{1, 2, 3}, chain))
+	assert.Equal(t, states("", "", ""), cache.Find([]int32{4, 5, 6}, chain))
+}
+
+func TestEachModelHasOneCacheWithinAContext(t *testing.T) {
+	assert.Nil(t, Of(t.Context(), "policy", 1))
+	ctx := Keep(t.Context())
+	assert.Same(t, Of(ctx, "policy", 1), Of(Keep(ctx), "policy", 1))
+	assert.NotSame(t, Of(ctx, "policy", 1), Of(ctx, "reward model", 1))
+}
