@@ -118,9 +118,9 @@ func (t Tree) operands(query, key, value *Node) []*Node {
 	return []*Node{Narrow(query), Narrow(key), Narrow(value), t.Depths, t.Ends}
 }
 
-func cpuTreeAttention(tree Tree, query, key, value *Node) (attended, logSum *Node) {
+func cpuTreeAttention(tree Tree, query, key, value *Node, past ...*Node) (attended, logSum *Node) {
 	results := cpuCall(query, treeAttentionName, cpu.TreeAttention, []shapes.Shape{operandLike(query), floatPerRow(query)},
-		float64(tree.Window)).Apply(tree.operands(query, key, value)...)
+		float64(tree.Window)).Apply(append(tree.operands(query, key, value), past...)...)
 	return results[0], results[1]
 }
 

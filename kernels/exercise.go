@@ -108,17 +108,37 @@ func (m maker) tree() data.Tree {
 	return data.NewTree(rows)
 }
 
+// treeAttention also puts the tree after itself, with its roots at various anchors.
 func (m maker) treeAttention() exercise {
 	tree := m.tree()
 	t := m.tokens
 	query := []int{t, m.keyHeads, m.group, m.headDim}
+	var anchors, laterDepths []int32
+	var anchor, above int32
+	for _, depth := range tree.Depths {
+		if depth == 0 {
+			anchor = int32(len(anchors)*7%(t+1)) - 1
+			above = 0
+		}
+		if depth == 0 && anchor >= 0 {
+			above = tree.Depths[anchor] + 1
+		}
+		anchors = append(anchors, anchor)
+		laterDepths = append(laterDepths, above+depth)
+	}
 	return exercise{[]*device.Buffer{m.device.Ints(tree.Depths, t), m.device.Ints(tree.Ends, t), m.operands(query...),
-		m.operands(t, m.keyHeads, m.headDim), m.operands(t, m.keyHeads, m.headDim), m.operands(query...)},
+		m.operands(t, m.keyHeads, m.headDim), m.operands(t, m.keyHeads, m.headDim), m.operands(query...),
+		m.device.Ints(anchors, t), m.device.Ints(laterDepths, t)},
 		func(in []*Node) []*Node {
 			tree := Tree{in[0], in[1], m.window}
 			attended, logSum := TreeAttention(tree, in[2], in[3], in[4])
 			dQuery, dKey, dValue := TreeAttentionBackward(tree, in[2], in[3], in[4], attended, logSum, in[5])
-			return []*Node{attended, Exp(logSum), dQuery, dKey, dValue}
+			results := []*Node{attended, Exp(logSum), dQuery, dKey, dValue}
+			if m.device.IsGPU() { // which has no kernel for it
+				return results
+			}
+			past := Past[*Node]{Keys: in[4], Values: in[3], Depths: in[0], Ends: in[1], Anchors: in[6]}
+			return append(results, TreeAttentionAfter(past, Tree{in[7], in[1], m.window}, in[2], in[3], in[4]))
 		}}
 }
 

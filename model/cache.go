@@ -151,7 +151,7 @@ func (s *sampler) prefillTree(slots []int, rows [][]int32) {
 	defer p.scope.Free()
 	sources := p.scope.Keep(s.device.Ints(nodes, len(s.slots), columns))
 	fresh := p.scope.Keep(s.device.Ints(isFresh, len(s.slots)))
-	p.forward(false, func(index int, saved activations[*device.Buffer]) {
+	p.infer(s.prefixes, func(index int, saved activations[*device.Buffer]) {
 		stores := s.cache.prompts[2*index : 2*index+2]
 		if s.cache.layers[index].deltaNet {
 			s.device.Update(device.Name{Program: "cache_states"}, stores, []*device.Buffer{saved.delta.windows, saved.delta.states, fresh}, storeStates)

@@ -13,6 +13,7 @@ import (
 // layout is what a layer needs of the tree.
 type layout[T any] struct {
 	cos, sin, depths, ends T
+	past                   kernels.Past[T] // only with a prefix cache
 
 	// Only a DeltaNet layer has these.
 	parents    T
@@ -21,7 +22,8 @@ type layout[T any] struct {
 }
 
 func (l *layout[T]) slots() []*T {
-	return []*T{&l.cos, &l.sin, &l.depths, &l.ends, &l.parents, &l.chunks.Nodes, &l.chunks.Parents, &l.chunks.Places, &l.promptEnds}
+	return []*T{&l.cos, &l.sin, &l.depths, &l.ends, &l.parents, &l.chunks.Nodes, &l.chunks.Parents, &l.chunks.Places, &l.promptEnds,
+		&l.past.Keys, &l.past.Values, &l.past.Depths, &l.past.Ends, &l.past.Anchors}
 }
 
 // uploadLayout pads the tree to size with roots that have no children. It leaves RoPE's tables to the caller.
@@ -55,7 +57,7 @@ func (p *pass) layoutFor(index int) []*device.Buffer {
 	kind := p.Config.described.layers[index]
 	l := p.layout
 	if !kind.deltaNet {
-		l = layout[*device.Buffer]{cos: p.tables[kind.rotary].cos, sin: p.tables[kind.rotary].sin, depths: l.depths, ends: l.ends}
+		l = layout[*device.Buffer]{cos: p.tables[kind.rotary].cos, sin: p.tables[kind.rotary].sin, depths: l.depths, ends: l.ends, past: l.past}
 	}
 	return list(l.slots())
 }
@@ -63,6 +65,7 @@ func (p *pass) layoutFor(index int) []*device.Buffer {
 // treeHistory is the history of a tree's tokens.
 type treeHistory struct {
 	kernels.Tree
+	past                kernels.Past[*Node]
 	parents, promptEnds *Node
 	chunks              kernels.Chunks[*Node]
 	saved               *activations[*Node]
@@ -74,10 +77,13 @@ func newBlock(settings layerSettings, inputs []*Node) (b *block, tree treeHistor
 	var l layout[*Node]
 	rest = fill(inputs, append(b.weights.slots(), l.slots()...)...)
 	b.rotation = kernels.Rotation{Cos: l.cos, Sin: l.sin}
-	return b, treeHistory{kernels.Tree{Depths: l.depths, Ends: l.ends, Window: settings.window}, l.parents, l.promptEnds, l.chunks, &b.saved}, rest
+	return b, treeHistory{kernels.Tree{Depths: l.depths, Ends: l.ends, Window: settings.window}, l.past, l.parents, l.promptEnds, l.chunks, &b.saved}, rest
 }
 
 func (t treeHistory) attend(query, key, value *Node) (attended *Node) {
+	if t.past.Keys != nil {
+		return kernels.TreeAttentionAfter(t.past, t.Tree, query, key, value)
+	}
 	attended, t.saved.logSum = kernels.TreeAttention(t.Tree, query, key, value)
 	return attended
 }

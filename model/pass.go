@@ -9,6 +9,7 @@ import (
 	"fullstep/data"
 	"fullstep/device"
 	"fullstep/internal/input"
+	"fullstep/internal/prefixes"
 	"fullstep/kernels"
 )
 
@@ -20,11 +21,13 @@ type Output struct {
 }
 
 // Evaluate runs the rows through the model as one tree.
-func (m *Model) Evaluate(rows []data.Sequence) (_ []Output, err error) {
+func (m *Model) Evaluate(rows []data.Sequence) ([]Output, error) { return m.evaluate(rows, nil) }
+
+func (m *Model) evaluate(rows []data.Sequence, cache *prefixes.Cache) (_ []Output, err error) {
 	defer device.Recover(&err)
 	p := m.newPass(idsOf(rows))
 	defer p.scope.Free()
-	return p.readOut(p.forward(false, nil), rows, false).outputs, nil
+	return p.readOut(p.infer(cache, nil), rows, false).outputs, nil
 }
 
 // Backpropagate runs the rows as one tree, asks differentiate for a loss's gradient with respect to

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"fullstep/device"
+	"fullstep/internal/prefixes"
 )
 
 // sampler decides which sample sits in which row, and which prompt in which slot of the cache.
@@ -17,6 +18,7 @@ type sampler struct {
 	rows     []*sample // nil where free
 	lanes    int       // the most rows that can share a prompt
 	cache    cache
+	prefixes *prefixes.Cache // may be nil
 
 	decodeLayers [][]*device.Buffer // each layer's slots
 	parts        []decodePart
@@ -57,6 +59,7 @@ func (m *Model) newSampler(prompts []*prompt, layers [][]*device.Buffer, setting
 // run keeps a GPU one step ahead: the next step is queued before the last one's tokens are fetched, so the
 // host's work hides behind the device's. The price is one wasted token after each sample's end.
 func (s *sampler) run(ctx context.Context) error {
+	s.prefixes = s.prefixCache(ctx)
 	defer s.cache.free()
 	defer func() { device.Free(s.queued.tokens) }()
 	for {

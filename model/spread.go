@@ -122,7 +122,7 @@ func (m *Model) EvaluateAll(ctx context.Context, examples []data.Example, treeSi
 		if done != nil {
 			defer done(len(members))
 		}
-		return replica.Evaluate(rows)
+		return replica.evaluate(rows, replica.prefixCache(ctx))
 	})
 	if err != nil {
 		return nil, err

@@ -15,6 +15,7 @@ import (
 	"fullstep/data"
 	"fullstep/internal/lists"
 	"fullstep/internal/placeholder"
+	"fullstep/internal/prefixes"
 	"fullstep/internal/progress"
 	"fullstep/internal/skipped"
 	"fullstep/internal/stored"
@@ -115,6 +116,7 @@ func (r generativeReader) score(ctx context.Context, run inference, samples []da
 func (r generativeReader) fillCache(ctx context.Context, run inference, turns []policy.Turn, subjects []data.Sample) (err error) {
 	rationales := make([]data.Sample, len(turns))
 	if r.info.RationaleTokens > 0 {
+		ctx = prefixes.Keep(ctx) // each prompt is read for the rationale, and again for the label
 		greedy := policy.Decoding{MaxNewTokens: r.info.RationaleTokens, Stop: []string{labelLead}}
 		if rationales, err = policy.Loaded(r.checkpoint, run.weights).Policy().Reply(ctx, turns, greedy); err != nil {
 			return err

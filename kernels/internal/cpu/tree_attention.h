@@ -1,131 +1,104 @@
-// Attention over a prefix tree, for one query head and one panel of tokens at a time. Subtrees
-// that no token of the panel descends from are skipped whole.
+// Attention over a prefix tree. A task is one key-value head and one panel of queries, from a stretch of
+// the tree that does not branch. It copies the keys on the path to there, KEYS at a time from the root on.
+// So the order of a token's sums depends on its ancestors alone, and other rows never change its result.
 //
-//   in:       query [t, h, g, d], key and value [t, h, d], depths and ends [t]
+//   in:       query [t, h, g, d], key and value [t, h, d], depths and ends [t];
+//             optionally a past's keys and values [k, h, d] and ends [k], and each token's anchor there [t]
+//   out:      attended [t, h, g, d], log of the denominator [t, h, g]
 //   settings: the window, or 0
 
-struct tree_head {
-	int64_t tokens, width, heads, query_stride, key_stride, window;
-	const element *query, *key, *value;
-	const int32_t *depths, *ends;
-	float scale;
+// Query number n is number n % g of token n / g.
+struct tree_panel {
+	int64_t first, lanes;
 };
 
-INLINE struct tree_head head_of(const struct call *call, int64_t head) {
-	const int64_t *size = call->in[0]->size, width = size[3], key = head / size[2] * width;
-	return (struct tree_head){size[0], width, size[1] * size[2], size[1] * size[2] * width, size[1] * width, call->settings[0],
-		(const element *)call->in[0]->data + head * width, (const element *)call->in[1]->data + key, (const element *)call->in[2]->data + key,
-		call->in[3]->data, call->in[4]->data, 1 / sqrtf(width)};
-}
-
-// Moves key to the next one that tokens [first, first + lanes) need, and counts the run that starts there.
-INLINE int64_t next_keys(const struct tree_head *h, int64_t first, int64_t lanes, int64_t *key) {
-	while (*key < first && h->ends[*key] <= first) *key = h->ends[*key];
-	int64_t count = 0;
-	while (count < KEYS && *key + count < first + lanes && h->ends[*key + count] > first) count++;
-	return count;
-}
-
-// Scores a run of keys against the panel that starts at token first, scaled and masked.
-FUNCTION void score_tree(struct softmax *s, const struct tree_head *h, int64_t first, int64_t key, int64_t count) {
-	score_keys(s, h->key + key * h->key_stride, h->key_stride, count);
-	for (int v = 0; v * LANES < s->lanes; v++) {
-		ints token = LANE_INDEXES + (int32_t)(first + v * LANES);
-		ints too_old = h->window ? (ints)load_words(h->depths + first + v * LANES, s->lanes - v * LANES) - (int32_t)h->window : (ints){0} - 1;
-		for (int32_t k = key; k < key + count; k++) {
-			floats *score = &s->scores[(k - key) * VECTORS + v];
-			*score = choose((token >= k) & (token < h->ends[k]) & (too_old < h->depths[k]), *score * h->scale, splat(MASKED));
+// Appends to a path the rows of a node's ancestors and its own, for one head. It skips other subtrees whole.
+INLINE int64_t add_path(const element *(*path)[2], int64_t length, const struct array *const *keys_and_values, const int32_t *ends, int64_t node, int64_t head) {
+	const int64_t *size = keys_and_values[0]->size;
+	for (int64_t key = 0; key <= node;) {
+		if (ends[key] <= node) {
+			key = ends[key];
+			continue;
 		}
+		for (int i = 0; i < 2; i++) path[length][i] = (const element *)keys_and_values[i]->data + (key * size[1] + head) * size[2];
+		length++, key++;
 	}
+	return length;
 }
 
-//   out: attended [t, h, g, d], log of the denominator [t, h, g]
+INLINE int64_t longest_path(const struct call *call) { return call->in[1]->size[0] + (call->inputs > 5 ? call->in[5]->size[0] : 0); }
+
+INLINE void copy_row(element *to, const element *from, int64_t width) {
+	int64_t d = 0;
+	for (; d + LANES * PER_WORD <= width; d += LANES * PER_WORD) *(words *)(to + d) = *(const words *)(from + d);
+	if (d < width) memcpy(to + d, from + d, (width - d) * sizeof(element));
+}
+
 FUNCTION void tree_task(const struct call *call, const void *plan, int64_t task, char *scratch) {
-	int64_t heads = call->in[0]->size[1] * call->in[0]->size[2], head = task % heads, first = task / heads * PANEL;
-	struct tree_head h = head_of(call, head);
-	struct softmax s;
-	start_softmax(&s, &scratch, h.query + first * h.query_stride, h.query_stride, least(PANEL, h.tokens - first), h.width);
-	for (int64_t key = 0, count; (count = next_keys(&h, first, s.lanes, &key)); key += count) {
-		score_tree(&s, &h, first, key, count);
-		absorb(&s, h.value + key * h.key_stride, h.key_stride, count);
+	const int64_t *size = call->in[0]->size, heads = size[1], group = size[2], width = size[3], head = task % heads;
+	const struct tree_panel panel = ((const struct tree_panel *)plan)[task / heads];
+	const int64_t last = (panel.first + panel.lanes - 1) / group;
+	const int32_t window = call->settings[0] ? call->settings[0] : INT32_MAX;
+
+	const element *(*path)[2] = take(&scratch, longest_path(call) * sizeof *path);
+	int64_t length = 0;
+	if (call->inputs > 5) length = add_path(path, length, call->in + 5, call->in[7]->data, ((const int32_t *)call->in[8]->data)[last], head);
+	length = add_path(path, length, call->in + 1, call->in[4]->data, last, head);
+
+	element *rows = take(&scratch, width * PANEL_BYTES); // the queries, and in the end their results
+	int64_t places[PANEL];
+	ints depths[VECTORS] = {0};
+	for (int64_t q = 0; q < panel.lanes; q++) {
+		int64_t token = (panel.first + q) / group;
+		places[q] = (token * heads + head) * group + (panel.first + q) % group;
+		depths[q / LANES][q % LANES] = length - 1 - (last - token);
+		copy_row(rows + q * width, (const element *)call->in[0]->data + places[q] * width, width);
 	}
-	int64_t at = first * heads + head;
-	finish_softmax(&s, (float *)call->out[1]->data + at, heads, from_index(view_of(call->out[0]), at * h.width), h.query_stride);
+	struct softmax s;
+	start_softmax(&s, &scratch, rows, width, panel.lanes, width);
+
+	element *keys = take(&scratch, KEYS * width * sizeof(element)), *values = take(&scratch, KEYS * width * sizeof(element));
+	const float scale = 1 / sqrtf(width);
+	for (int32_t first = 0; first < length; first += KEYS) {
+		int64_t count = least(KEYS, length - first);
+		if (depths[0][0] - (first + count - 1) >= window) continue;
+		for (int64_t k = 0; k < count; k++) {
+			copy_row(keys + k * width, path[first + k][0], width);
+			copy_row(values + k * width, path[first + k][1], width);
+		}
+		score_keys(&s, keys, width, count);
+		for (int v = 0; v * LANES < s.lanes; v++) {
+			for (int32_t k = 0; k < count; k++) {
+				ints age = depths[v] - (first + k);
+				s.scores[k * VECTORS + v] = choose((age >= 0) & (age < window), s.scores[k * VECTORS + v] * scale, splat(MASKED));
+			}
+		}
+		absorb(&s, values, width, count);
+	}
+
+	float log_sums[PANEL];
+	finish_softmax(&s, log_sums, 1, (struct view){rows, BF16}, width);
+	for (int64_t q = 0; q < panel.lanes; q++) {
+		copy_row((element *)call->out[0]->data + places[q] * width, rows + q * width, width);
+		((float *)call->out[1]->data)[places[q]] = log_sums[q];
+	}
 }
 
 FUNCTION void tree_attention(struct call *call) {
-	const int64_t *size = call->in[0]->size;
-	run_tasks(call, tree_task, NULL, pieces(size[0], PANEL) * size[1] * size[2], softmax_bytes(size[3]));
-}
-
-// Adds weights[count][lanes] times by_token[lanes][width] to sums[count][width].
-INLINE void add_to_keys(float *sums, const element *weights, int64_t count, const element *by_token, int64_t stride, struct softmax *s) {
-	for (int64_t d = 0; d < s->width; d += PANEL) {
-		int64_t width = least(PANEL, s->width - d);
-		pack_along(s->spare, by_token + d, stride, width, s->lanes);
-		multiply(s->scores, stored_rows(weights, count, PANEL), s->spare, width, s->lanes, 0);
-		unpack_along(wide_view(sums + d), sums + d, s->width, s->scores, count, width);
+	const int64_t *size = call->in[0]->size, tokens = size[0], group = size[2], width = size[3];
+	const int32_t *ends = call->in[4]->data;
+	struct tree_panel *panels = malloc((tokens + tokens * group / PANEL) * sizeof *panels);
+	if (!panels) {
+		call->out_of_memory = 1;
+		return;
 	}
-}
-
-//   in, also: log of the denominator [t, h, g], attended and dAttended [t, h, g, d]
-//   out:      dQuery [t, h, g, d], dKey and dValue [t, h, d], and room for each query head's share of those two [2, h, g, t, d]
-//
-// A task is a whole head, so that it alone adds to its keys' gradients, always in the same order.
-FUNCTION void tree_backward_task(const struct call *call, const void *plan, int64_t head, char *scratch) {
-	struct tree_head h = head_of(call, head);
-	float *d_key = (float *)call->out[3]->data + head * h.tokens * h.width, *d_value = d_key + h.heads * h.tokens * h.width;
-	memset(d_key, 0, 4 * h.tokens * h.width), memset(d_value, 0, 4 * h.tokens * h.width);
-	words *d_output_panel = take(&scratch, h.width * PANEL_BYTES);
-	floats *d_weights = take(&scratch, KEYS * PANEL_BYTES);
-	element *weights = take(&scratch, KEYS * PANEL_BYTES);
-
-	for (int64_t first = 0; first < h.tokens; first += PANEL) {
-		int64_t at = first * h.heads + head;
-		const element *query = h.query + first * h.query_stride, *d_output = (const element *)call->in[7]->data + at * h.width;
-		struct softmax s; // its weights are the scores' gradients, so its mix is the queries'
-		start_softmax(&s, &(char *){scratch}, query, h.query_stride, least(PANEL, h.tokens - first), h.width);
-		pack_across(d_output_panel, d_output, h.query_stride, s.lanes, h.width);
-		floats log_sum[VECTORS] = {0}, expected[VECTORS] = {0};
-		for (int64_t q = 0; q < s.lanes; q++) {
-			log_sum[q / LANES][q % LANES] = ((const float *)call->in[5]->data)[at + q * h.heads];
-		}
-		pack_across(s.spare, (const element *)call->in[6]->data + at * h.width, h.query_stride, s.lanes, h.width);
-		for (int v = 0; v * LANES < s.lanes; v++)
-			for (int64_t w = 0; w < h.width / PER_WORD; w++) expected[v] = dot(expected[v], s.spare[w * VECTORS + v], d_output_panel[w * VECTORS + v]);
-		for (int64_t key = 0, count; (count = next_keys(&h, first, s.lanes, &key)); key += count) {
-			score_tree(&s, &h, first, key, count);
-			multiply(d_weights, stored_rows(h.value + key * h.key_stride, count, h.key_stride), d_output_panel, s.lanes, h.width, 0);
-			for (int64_t k = 0; k < count; k++) {
-				for (int v = 0; v * LANES < s.lanes; v++) {
-					floats weight = exponential(s.scores[k * VECTORS + v] - log_sum[v]);
-					store_narrow(weights + k * PANEL + v * LANES, weight);
-					store_narrow(s.weights + k * PANEL + v * LANES, weight * (d_weights[k * VECTORS + v] - expected[v]) * h.scale);
-				}
-			}
-			mix_in(&s, 1, h.key + key * h.key_stride, h.key_stride, count);
-			add_to_keys(d_key + key * h.width, s.weights, count, query, h.query_stride, &s);
-			add_to_keys(d_value + key * h.width, weights, count, d_output, h.query_stride, &s);
-		}
-		unpack_across(from_index(view_of(call->out[0]), at * h.width), NULL, h.query_stride, s.mix, h.width, s.lanes);
+	int64_t count = 0;
+	for (int64_t start = 0, end = 1; end <= tokens; end++) {
+		if (end < tokens && ends[end - 1] > end) continue; // the next token is a child of this one
+		for (int64_t first = start * group; first < end * group; first += PANEL) panels[count++] = (struct tree_panel){first, least(PANEL, end * group - first)};
+		start = end;
 	}
-}
-
-FUNCTION void add_shares_task(const struct call *call, const void *plan, int64_t task, char *scratch) {
-	const int64_t *size = call->in[0]->size, tokens = size[0], heads = size[1], group = size[2], width = size[3];
-	const float *shares = (const float *)call->out[3]->data + task * group * tokens * width;
-	struct view to = from_index(view_of(call->out[1 + task / heads]), task % heads * width);
-	for (int64_t t = 0; t < tokens; t++) {
-		for (int64_t d = 0; d < width; d += LANES) {
-			floats sum = splat(0);
-			for (int64_t g = 0; g < group; g++) sum += load_floats(shares + (g * tokens + t) * width + d, width - d);
-			store_any(to, t * heads * width + d, sum, width - d);
-		}
-	}
-}
-
-FUNCTION void tree_attention_backward(struct call *call) {
-	const int64_t *size = call->in[0]->size;
-	run_tasks(call, tree_backward_task, NULL, size[1] * size[2], softmax_bytes(size[3]) + (size[3] + 2 * KEYS) * PANEL_BYTES);
-	run_tasks(call, add_shares_task, NULL, 2 * size[1], 0);
+	size_t copies = width * PANEL_BYTES + 2 * (KEYS * width * sizeof(element) + 64), path = longest_path(call) * 2 * sizeof(element *) + 64;
+	run_tasks(call, tree_task, panels, count * size[1], softmax_bytes(width) + copies + path);
+	free(panels);
 }

@@ -19,6 +19,7 @@
 #include "rowwise.h"
 #include "sample.h"
 #include "tree_attention.h"
+#include "tree_attention_backward.h"
 
 #include "convolution.h"
 #include "delta.h"

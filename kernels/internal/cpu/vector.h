@@ -1,6 +1,7 @@
 // Vectors. A lane is a 32-bit word, which holds a float, or PER_WORD elements of an operand.
 #include <immintrin.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #if BITS == 256

@@ -1,0 +1,157 @@
+package model
+
+// A forward pass that computes only the tokens that a prefix cache lacks.
+
+import (
+	"context"
+	"slices"
+
+	"fullstep/checkpoints"
+	"fullstep/data"
+	"fullstep/device"
+	"fullstep/internal/lists"
+	"fullstep/internal/prefixes"
+	"fullstep/kernels"
+)
+
+// prefixCache is nil unless the context asks for one, and a cached token has the very bits of a computed one.
+// A resumed run starts with an empty cache, and must still give the same results.
+func (m *Model) prefixCache(ctx context.Context) *prefixes.Cache {
+	const shareOfMemory = 8 // a search has two models, and the garbage collector wants as much again
+	dependsOnLength := m.Config.described.rotaries.byLength().usualLength > 0
+	if !kernels.IsBatchInvariant(m.device) || len(m.device.All()) > 1 || m.Config.hasDeltaNet() || dependsOnLength {
+		return nil
+	}
+	return prefixes.Of(ctx, m, m.device.FreeMemory()/shareOfMemory)
+}
+
+// infer is the forward pass without training. Visit is as in forward, but may count only on what the KV cache needs.
+func (p *pass) infer(cache *prefixes.Cache, visit func(index int, saved activations[*device.Buffer])) *device.Buffer {
+	if cache == nil {
+		return p.forward(false, visit)
+	}
+	parents := p.tree.Parents()
+	states := cache.Find(p.tree.Tokens, parents)
+	p.computeMissing(states, parents)
+	cache.Add(p.tree.Tokens, parents, states)
+
+	size := p.tokens.Shape().Size()
+	for index := 0; visit != nil && index < len(p.layers); index++ {
+		key := p.scope.Keep(p.uploadPart(states, p.keyPart(index), size))
+		value := p.scope.Keep(p.uploadPart(states, p.valuePart(index), size))
+		visit(index, activations[*device.Buffer]{key: key, value: value})
+		device.Free(key, value)
+	}
+	return p.scope.Keep(p.uploadPart(states, p.hiddenPart(), size))
+}
+
+// computeMissing fills in the states that are nil. Their tokens go through the layers as a forest of their own, and attend to the others too.
+func (p *pass) computeMissing(states [][]byte, parents []int32) {
+	var known, missing []int32
+	for node, state := range states {
+		if state != nil {
+			known = append(known, int32(node))
+			continue
+		}
+		missing = append(missing, int32(node))
+		states[node] = make([]byte, p.hiddenPart().end())
+	}
+	if missing == nil {
+		return
+	}
+	statesOf := func(nodes []int32) [][]byte { return lists.Map(nodes, func(node int32) []byte { return states[node] }) }
+	knownStates, newStates := statesOf(known), statesOf(missing)
+
+	fresh := p.passOver(subforest(p.tree, missing), nil, nil)
+	defer fresh.scope.Free()
+	past := &fresh.layout.past
+	pastSize := max(256, powerOfTwo(len(known))) // few sizes, since each is another program
+	pastTree := subforest(p.tree, known)
+	past.Depths = fresh.scope.Keep(p.device.Ints(pad(pastTree.Depths, pastSize), pastSize))
+	past.Ends = fresh.scope.Keep(p.device.Ints(pad(pastTree.Ends, pastSize), pastSize))
+	size := fresh.tokens.Shape().Size()
+	past.Anchors = fresh.scope.Keep(p.device.Ints(anchors(parents, known, missing, size), size))
+
+	hiddenState := fresh.embed()
+	for index := range p.layers {
+		past.Keys = fresh.scope.Keep(p.uploadPart(knownStates, p.keyPart(index), pastSize))
+		past.Values = fresh.scope.Keep(p.uploadPart(knownStates, p.valuePart(index), pastSize))
+		output, saved := fresh.forwardLayer(index, hiddenState, true)
+		p.keyPart(index).fetch(newStates, saved.key)
+		p.valuePart(index).fetch(newStates, saved.value)
+		device.Free(append(list(saved.slots()), hiddenState, past.Keys, past.Values)...)
+		hiddenState = output
+	}
+	p.hiddenPart().fetch(newStates, hiddenState)
+}
+
+// subforest numbers some of a tree's nodes anew, in their order. They keep their depths.
+func subforest(tree data.Tree, nodes []int32) (forest data.Tree) {
+	for _, node := range nodes {
+		end, _ := slices.BinarySearch(nodes, tree.Ends[node])
+		forest.Tokens = append(forest.Tokens, tree.Tokens[node])
+		forest.Depths = append(forest.Depths, tree.Depths[node])
+		forest.Ends = append(forest.Ends, int32(end))
+	}
+	return forest
+}
+
+// anchors gives each missing node's nearest known ancestor, as an index into known. It is −1 for none, and for padding.
+func anchors(parents, known, missing []int32, size int) []int32 {
+	anchors := slices.Repeat([]int32{-1}, size)
+	for i, node := range missing {
+		if parent, isKnown := slices.BinarySearch(known, parents[node]); isKnown {
+			anchors[i] = int32(parent)
+		} else if parent, isMissing := slices.BinarySearch(missing, parents[node]); isMissing {
+			anchors[i] = anchors[parent]
+		}
+	}
+	return anchors
+}
+
+// statePart is where an array's row lies in a token's state. That holds every layer's key and value, and then the last hidden state.
+type statePart struct {
+	start, bytes int
+	dimensions   []int
+	narrow       bool // in the operand type
+}
+
+func (s statePart) end() int { return s.start + s.bytes }
+
+func (m *Model) keyPart(layer int) statePart {
+	c := m.Config
+	bytes := c.KeyValueHeads * c.HeadWidth * m.device.Operand().Size()
+	return statePart{start: 2 * layer * bytes, bytes: bytes, dimensions: []int{c.KeyValueHeads, c.HeadWidth}, narrow: true}
+}
+
+func (m *Model) valuePart(layer int) statePart {
+	part := m.keyPart(layer)
+	part.start = part.end()
+	return part
+}
+
+func (m *Model) hiddenPart() statePart {
+	hiddenSize := m.Config.Width
+	return statePart{start: m.keyPart(len(m.layers)).start, bytes: hiddenSize * m.device.Float().Size(), dimensions: []int{hiddenSize}}
+}
+
+// fetch copies a row of the array into each state.
+func (s statePart) fetch(states [][]byte, array *device.Buffer) {
+	rows := array.Tensor().Data
+	for i, state := range states {
+		copy(state[s.start:s.end()], rows[i*s.bytes:])
+	}
+}
+
+// uploadPart is the reverse of fetch, padded to size rows.
+func (m *Model) uploadPart(states [][]byte, part statePart, size int) *device.Buffer {
+	tensor := checkpoints.Tensor{DType: checkpoints.F32, Shape: append([]int{size}, part.dimensions...), Data: make([]byte, size*part.bytes)}
+	for i, state := range states {
+		copy(tensor.Data[i*part.bytes:], state[part.start:part.end()])
+	}
+	if part.narrow && m.device.Precision() == device.BF16 {
+		tensor.DType = checkpoints.BF16
+		return m.device.Upload(tensor, m.device.Operand())
+	}
+	return m.device.Upload(tensor, m.device.Float())
+}
