@@ -260,6 +260,19 @@ func TestOnlyTheModelsOwnWordsAreReadAsTags(t *testing.T) {
 	assert.Equal(t, Malformed, ParseStep("<answer>Osl", true).Action)
 }
 
+func TestAStepMayEndWithinItsCloser(t *testing.T) {
+	for _, end := range []string{"", "</", "</ans", "</answer", "</answer\n"} {
+		assert.Equal(t, Step{Text: "<answer>Oslo</answer>\n", Action: Answer, Content: "Oslo"}, ParseStep("<answer>Oslo"+end, false), end)
+	}
+	assert.Equal(t, "a </b", ParseStep("<answer>a </b", false).Content)
+}
+
+func TestTheWorkedExamplesAreInTheFormThatTheAgentWrites(t *testing.T) {
+	found := Step{Text: "<think>I need the author of Frankenstein.</think>\n<search>Frankenstein author</search>\n", Action: Search,
+		Passages: []Passage{{Title: "Frankenstein", Text: "Frankenstein is an 1818 novel by Mary Shelley."}}}
+	assert.Contains(t, FewShotTemplate, found.String())
+}
+
 func TestARetrievalServerMayGiveDocumentsWithOrWithoutScores(t *testing.T) {
 	fake := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		assert.Equal(t, "/retrieve", r.URL.Path)

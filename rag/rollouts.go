@@ -8,6 +8,7 @@ import (
 	"fullstep/internal/disk"
 	"fullstep/internal/input"
 	"fullstep/internal/lists"
+	"fullstep/internal/prefixes"
 	"fullstep/internal/skipped"
 	"fullstep/internal/stored"
 	"fullstep/policy"
@@ -89,6 +90,7 @@ func (s Sampler) RollOut(ctx context.Context, questions []Question, mode Mode, s
 	default:
 		return nil, input.Errorf("--retrieval is %q; use one of steps, once, none", mode)
 	}
+	ctx = prefixes.Keep(ctx)
 	err = disk.InRounds(stateFile, &trajectories, func() (bool, error) {
 		advanced, err := agent.Advance(ctx, trajectories)
 		return advanced > 0, err

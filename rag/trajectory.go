@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// PromptTemplate poses a question to a model that searches.
+// PromptTemplate poses a question to a model that SFT teaches to search.
 const PromptTemplate = "Answer the question. At each step, reason in <think> </think>. Then either look something up with <search> </search>, " +
 	"or give a short answer in <answer> </answer>.\nQuestion: {question}"
 
@@ -45,6 +45,10 @@ func ParseStep(written string, cutOff bool) Step {
 	if parts == nil || cutOff || strings.Contains(written, "<documents>") || action.MatchString(parts[3]) ||
 		Action(parts[2]) == Search && strings.TrimSpace(parts[3]) == "" {
 		return Step{Text: written, Action: Malformed}
+	}
+	// A model may end its turn within the closer.
+	if at := strings.LastIndex(parts[3], "</"); at >= 0 && strings.HasPrefix(parts[2], strings.TrimSpace(parts[3][at+2:])) {
+		return ParseStep(strings.TrimSuffix(written, parts[3][at:]), false)
 	}
 	// With the line break, the tokens of a step are the same whatever follows it.
 	return Step{Text: written + "</" + parts[2] + ">\n", Action: Action(parts[2]), Content: strings.TrimSpace(parts[3])}

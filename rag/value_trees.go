@@ -10,6 +10,7 @@ import (
 	"fullstep/data"
 	"fullstep/internal/disk"
 	"fullstep/internal/lists"
+	"fullstep/internal/prefixes"
 	"fullstep/internal/settings"
 	"fullstep/internal/stored"
 	"fullstep/search"
@@ -93,6 +94,7 @@ func (s TreeSearch) Grow(ctx context.Context, questions []Question, stateFile st
 			return s.expand(ctx, questions, trees, moves)
 		},
 	}
+	ctx = prefixes.Keep(ctx)
 	reported := 0
 	err := disk.InRounds(stateFile, &trees, func() (bool, error) {
 		grown, err := valueSearch.Grow(ctx, trees)
@@ -145,6 +147,7 @@ func (s TreeSearch) expand(ctx context.Context, questions []Question, trees []*S
 			continue
 		}
 		sample := owners[i].TrajectorySample(*branch)
+		sample.Row = owners[i].TrajectoryRow(*branch) // for a scorer that wants the searches and passages apart
 		child := search.ValueNode[Step]{Step: step, Ended: branch.Ended()}
 		if sample.Verdict != nil {
 			child.F1 = sample.Verdict.Reward

@@ -37,7 +37,7 @@ func (a *agent) open(ctx context.Context, machine *policy.Machine, flags agentFl
 	if a.rewardModel, err = prm.OpenScorer(ctx, machine, flags.rewardModel, flags.batching.MicroBatchTokens); err != nil {
 		return err
 	}
-	flags.source.DefaultTemplate = rag.PromptTemplate
+	flags.source.DefaultTemplate = rag.FewShotTemplate
 	if a.sampler.Policy, err = policy.Open(ctx, machine, flags.source, flags.serving); err != nil {
 		return err
 	}
