@@ -70,6 +70,10 @@ func (d *Device) Ints(values []int32, dimensions ...int) *Buffer {
 func (d *Device) Zeros(dtype dtypes.DType, dimensions ...int) *Buffer {
 	shape := shapes.Make(dtype, dimensions...)
 	if d.gpu == nil {
+		const large = 16 << 20
+		if shape.Memory() >= large {
+			d.limitFreedMemory()
+		}
 		return d.upload(make([]byte, shape.Memory()), shape)
 	}
 	zero := d.Ints([]int32{0}) // an input, so that the compiled program does not hold the array as a constant

@@ -4,7 +4,6 @@ import (
 	. "github.com/gomlx/gomlx/pkg/core/graph"
 
 	"fullstep/device"
-	"fullstep/kernels/internal/cpu"
 )
 
 // Past is tokens that an earlier pass has read, from which a tree's roots may go on. They are a forest too.
@@ -12,16 +11,6 @@ type Past[T any] struct {
 	Keys, Values T // [k, h, d]
 	Depths, Ends T // [k]
 	Anchors      T // [t]: each of the tree's tokens' nearest ancestor here, or −1
-}
-
-// IsBatchInvariant reports whether a token's activations in a forward pass have the same bits whatever else its tree holds.
-func IsBatchInvariant(d *device.Device) bool {
-	for _, operation := range []string{matmulName, treeAttentionName, rowwiseName} {
-		if implementation := d.Kernels()[operation]; implementation != cpu.AVX512 && implementation != cpu.AVX2 {
-			return false
-		}
-	}
-	return true
 }
 
 // TreeAttentionAfter is [TreeAttention] for tokens that also see their ancestors in past. It has no backward pass.

@@ -18,6 +18,17 @@ func onCPU(x *Node, operation string) bool {
 	return implementation == cpu.AVX512 || implementation == cpu.AVX2
 }
 
+// IsBatchInvariant reports whether a token's activations have the same bits whatever else its tree holds, and
+// a sample's whatever the other rows of its batch hold.
+func IsBatchInvariant(d *device.Device) bool {
+	for _, operation := range []string{matmulName, treeAttentionName, decodeAttentionName, rowwiseName} {
+		if implementation := d.Kernels()[operation]; implementation != cpu.AVX512 && implementation != cpu.AVX2 {
+			return false
+		}
+	}
+	return true
+}
+
 // Team registers a caller that runs programs at the same time as others. Until it calls leave,
 // the CPU kernels divide their threads among all such callers.
 func Team() (leave func()) {

@@ -29,6 +29,7 @@ var raggedSizes = []sizes{
 	{tokens: 2, keyHeads: 1, group: 3, headDim: 14, width: 200, vocabulary: 23, prompts: 1, lanes: 1, columns: 5},
 	{tokens: 467, keyHeads: 2, group: 3, headDim: 146, width: 2090, vocabulary: 301, prompts: 3, lanes: 4, columns: 70},
 	{tokens: 83, keyHeads: 2, group: 1, headDim: 64, window: 9, width: 34, vocabulary: 8501, prompts: 2, lanes: 2, columns: 33},
+	{tokens: 250, keyHeads: 1, group: 7, headDim: 8, window: 30, width: 8, vocabulary: 23, prompts: 2, lanes: 2, columns: 210},
 }
 
 func TestEveryCPUKernelGivesWhatItsGraphGives(t *testing.T) {

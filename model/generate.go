@@ -104,6 +104,9 @@ func (m *Model) generate(ctx context.Context, prompts []*prompt, settings Genera
 	layers := m.layersForDecoding(&scope)
 	var running errgroup.Group
 	free := d.FreeMemory()
+	if m.prefixCache(ctx) != nil {
+		free -= 3 * m.prefixCacheBytes() // with the garbage collector's slack, and the tree on its way in
+	}
 	for _, share := range divide(prompts, samplers) {
 		leave := kernels.Team()
 		running.Go(func() (err error) {

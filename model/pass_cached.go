@@ -14,16 +14,22 @@ import (
 	"fullstep/kernels"
 )
 
-// prefixCache is nil unless the context asks for one, and a cached token has the very bits of a computed one.
-// A resumed run starts with an empty cache, and must still give the same results.
-func (m *Model) prefixCache(ctx context.Context) *prefixes.Cache {
-	const shareOfMemory = 8 // a search has two models, and the garbage collector wants as much again
+// isBatchInvariant reports whether leaving work out of a batch changes no bit of the rest. Only then may earlier
+// work be reused, since a resumed run reuses other work than an uninterrupted one, and must give the same results.
+func (m *Model) isBatchInvariant() bool {
 	dependsOnLength := m.Config.described.rotaries.byLength().usualLength > 0
-	if !kernels.IsBatchInvariant(m.device) || len(m.device.All()) > 1 || m.Config.hasDeltaNet() || dependsOnLength {
+	return kernels.IsBatchInvariant(m.device) && m.workers() == 1 && !m.Config.hasDeltaNet() && !dependsOnLength
+}
+
+// prefixCache is nil unless the context asks for one.
+func (m *Model) prefixCache(ctx context.Context) *prefixes.Cache {
+	if !m.isBatchInvariant() {
 		return nil
 	}
-	return prefixes.Of(ctx, m, m.device.FreeMemory()/shareOfMemory)
+	return prefixes.Of(ctx, m, m.prefixCacheBytes())
 }
+
+func (m *Model) prefixCacheBytes() int64 { return m.device.FreeMemory() / 10 }
 
 // infer is the forward pass without training. Visit is as in forward, but may count only on what the KV cache needs.
 func (p *pass) infer(cache *prefixes.Cache, visit func(index int, saved activations[*device.Buffer])) *device.Buffer {

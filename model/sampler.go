@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"fullstep/device"
+	"fullstep/internal/journal"
 	"fullstep/internal/prefixes"
 )
 
@@ -18,7 +19,8 @@ type sampler struct {
 	rows     []*sample // nil where free
 	lanes    int       // the most rows that can share a prompt
 	cache    cache
-	prefixes *prefixes.Cache // may be nil
+	prefixes *prefixes.Cache              // may be nil
+	journal  *journal.Journal[Completion] // may be nil
 
 	decodeLayers [][]*device.Buffer // each layer's slots
 	parts        []decodePart
@@ -29,6 +31,8 @@ type prompt struct {
 	Request
 	results        []Completion // of all its samples, whichever sampler generates them
 	started, ended int          // counts of samples
+
+	replayed map[int]bool // the samples that a journal had
 
 	// See generateAcross.
 	pauses  bool    // a sample that reaches the limit has not finished
@@ -60,6 +64,7 @@ func (m *Model) newSampler(prompts []*prompt, layers [][]*device.Buffer, setting
 // host's work hides behind the device's. The price is one wasted token after each sample's end.
 func (s *sampler) run(ctx context.Context) error {
 	s.prefixes = s.prefixCache(ctx)
+	s.replayJournal(ctx)
 	defer s.cache.free()
 	defer func() { device.Free(s.queued.tokens) }()
 	for {
@@ -139,6 +144,10 @@ func (s *sampler) admit() {
 func (s *sampler) startWaitingSamples() {
 	for slot, p := range s.slots {
 		for p != nil && p.started < p.Samples {
+			if p.replayed[p.started] {
+				p.started++
+				continue
+			}
 			row := slices.Index(s.rows, nil)
 			if row < 0 {
 				return
@@ -172,6 +181,7 @@ func (s *sampler) advance(row int, token int32) {
 		return
 	}
 	p.results[sample.index] = Completion{IDs: sample.ids, End: end, CutOff: !stopped}
+	s.journal.Add(p.journalKey(sample.index), p.results[sample.index])
 	s.rows[row] = nil
 	p.ended++
 	if p.ended == p.Samples {

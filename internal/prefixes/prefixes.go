@@ -16,25 +16,37 @@ func Keep(ctx context.Context) context.Context {
 	if ctx.Value(contextKey{}) != nil {
 		return ctx
 	}
-	return context.WithValue(ctx, contextKey{}, new(sync.Map))
+	return context.WithValue(ctx, contextKey{}, &store{entries: map[edge]entry{}, roots: map[any]int32{}})
 }
 
-// Of gives a model's cache, which holds up to capacity bytes. It is nil outside Keep.
+// Of gives a model's cache, or nil outside Keep. It takes states while those of all the context's models are within capacity bytes.
 func Of(ctx context.Context, model any, capacity int64) *Cache {
-	byModel, keeps := ctx.Value(contextKey{}).(*sync.Map)
+	shared, keeps := ctx.Value(contextKey{}).(*store)
 	if !keeps {
 		return nil
 	}
-	cache, _ := byModel.LoadOrStore(model, &Cache{room: capacity, entries: map[edge]entry{}})
-	return cache.(*Cache)
+	shared.mutex.Lock()
+	defer shared.mutex.Unlock()
+	if shared.roots[model] == missing {
+		shared.roots[model] = -int32(len(shared.roots) + 1)
+	}
+	return &Cache{store: shared, root: shared.roots[model], capacity: capacity}
 }
 
 // Cache is a trie of tokens, each with its state. Once it is full it takes no more. Every round of a search
 // goes through all its problems, so evicting the oldest entries would evict each just before its next use.
 type Cache struct {
+	*store
+	root     int32
+	capacity int64
+}
+
+// store holds the tries of all the models. Entries have positive ids, and the models' roots negative ones.
+type store struct {
 	mutex   sync.Mutex
+	roots   map[any]int32
 	entries map[edge]entry
-	room    int64
+	bytes   int64
 }
 
 // edge leads from an entry to a child.
@@ -45,10 +57,7 @@ type entry struct {
 	state []byte
 }
 
-const (
-	root    = 0
-	missing = -1
-)
+const missing = 0 // the id of no entry
 
 // Find gives the state of each node of a forest, or nil where there is none. A parent comes before its children,
 // and a root's is −1. The caller must not change the states.
@@ -72,10 +81,10 @@ func (c *Cache) Add(tokens, parents []int32, states [][]byte) {
 			return found.id
 		}
 		size := int64(len(states[node]))
-		if size > c.room {
+		if c.bytes+size > c.capacity {
 			return missing
 		}
-		c.room -= size
+		c.bytes += size
 		added := entry{id: int32(len(c.entries) + 1), state: states[node]}
 		c.entries[to] = added
 		return added.id
@@ -88,7 +97,7 @@ func (c *Cache) walk(tokens, parents []int32, visit func(node int, to edge) int3
 	defer c.mutex.Unlock()
 	ids := make([]int32, len(tokens))
 	for node, token := range tokens {
-		ids[node] = root
+		ids[node] = c.root
 		if parents[node] >= 0 {
 			ids[node] = ids[parents[node]]
 		}

@@ -33,9 +33,12 @@ func TestAFullCacheKeepsWhatItHas(t *testing.T) {
 	assert.Equal(t, states("", "", ""), cache.Find([]int32{4, 5, 6}, chain))
 }
 
-func TestEachModelHasOneCacheWithinAContext(t *testing.T) {
+func TestModelsShareTheRoomButNotTheStates(t *testing.T) {
 	assert.Nil(t, Of(t.Context(), "policy", 1))
 	ctx := Keep(t.Context())
-	assert.Same(t, Of(ctx, "policy", 1), Of(Keep(ctx), "policy", 1))
-	assert.NotSame(t, Of(ctx, "policy", 1), Of(ctx, "reward model", 1))
+	tokens, chain := []int32{1, 2}, []int32{-1, 0}
+	Of(ctx, "policy", 3).Add(tokens, chain, states("a", "b"))
+	Of(ctx, "reward model", 3).Add(tokens, chain, states("c", "d"))
+	assert.Equal(t, states("a", "b"), Of(Keep(ctx), "policy", 3).Find(tokens, chain))
+	assert.Equal(t, states("c", ""), Of(ctx, "reward model", 3).Find(tokens, chain))
 }

@@ -62,19 +62,32 @@ FUNCTION void prompt_task(const struct call *call, const void *plan, int64_t tas
 
 INLINE int reads_prompt(const struct call *call, int64_t row) { return ((const int32_t *)call->in[4]->data)[row * call->in[4]->size[1]] >= 0; }
 
+// With so few queries to a prompt, each row reads it alone, and there is no first round.
+INLINE int shares_prompts(const struct call *call) { return call->settings[1] * call->in[0]->size[2] > 8; }
+
+// Has a row's queries, from number first on, attend to one head of a slot.
+INLINE void read_alone(const struct call *call, const struct array *const *cache, int64_t slot, int64_t row, int64_t head, int64_t first, float *means, float *log_sums, char *scratch) {
+	const int64_t *size = call->in[0]->size, group = size[2], width = size[3], columns = cache[0]->size[2], at = (slot * size[1] + head) * columns * width;
+	const element *query = (const element *)call->in[0]->data + ((row * size[1] + head) * group + first) * width;
+	struct stretch keys = visible_keys((const int32_t *)cache[2]->data + row * columns, columns, call->settings[0]);
+	attend_row(query, least(ROW_QUERIES, group - first), width, (const element *)cache[0]->data + at, (const element *)cache[1]->data + at, keys, means, log_sums, scratch);
+}
+
 FUNCTION void own_task(const struct call *call, const void *plan, int64_t task, char *scratch) {
-	const int64_t *size = call->in[0]->size, group = size[2], width = size[3];
-	const int32_t row = task / size[1];
+	const int64_t *size = call->in[0]->size, group = size[2], width = size[3], row = task / size[1], head = task % size[1];
+	const int64_t slot = ((const int32_t *)call->in[1]->data)[row] / (int32_t)call->settings[1];
 	const int prompted = reads_prompt(call, row);
-	float *means = take(&scratch, width * PANEL_BYTES), log_sums[PANEL];
+	float *prompt_means = (float *)call->out[1]->data + task * group * width, *prompt_log_sums = (float *)call->out[2]->data + task * group;
+	float *means = take(&scratch, 4 * ROW_QUERIES * width), log_sums[ROW_QUERIES];
 	for (int64_t g = 0; g < group; g++) {
-		if (g % PANEL == 0) read_cache(call, call->in + 5, (struct readers){&row, row, g, least(PANEL, group - g)}, task % size[1], means, log_sums, scratch);
-		int64_t query = task * group + g;
-		float share = prompted ? 1 / (1 + expf(log_sums[g % PANEL] - ((float *)call->out[2]->data)[query])) : 0; // the prompt's
+		const int64_t own = g % ROW_QUERIES;
+		if (own == 0 && prompted && !shares_prompts(call)) read_alone(call, call->in + 2, slot, row, head, g, prompt_means + g * width, prompt_log_sums + g, scratch);
+		if (own == 0) read_alone(call, call->in + 5, row, row, head, g, means, log_sums, scratch);
+		float share = prompted ? 1 / (1 + expf(log_sums[own] - prompt_log_sums[g])) : 0; // the prompt's
 		for (int64_t d = 0; d < width; d += LANES) {
-			floats mean = load_floats(means + g % PANEL * width + d, width - d);
-			if (prompted) mean += share * (load_floats((float *)call->out[1]->data + query * width + d, width - d) - mean);
-			store_any(view_of(call->out[0]), query * width + d, mean, width - d);
+			floats mean = load_floats(means + own * width + d, width - d);
+			if (prompted) mean += share * (load_floats(prompt_means + g * width + d, width - d) - mean);
+			store_any(view_of(call->out[0]), (task * group + g) * width + d, mean, width - d);
 		}
 	}
 }
@@ -83,14 +96,13 @@ FUNCTION void decode_attention(struct call *call) {
 	const int64_t *size = call->in[0]->size, rows = size[0], group = size[2];
 	int32_t by_prompt[rows], seated = 0, panels = 0;
 	struct readers readers[rows * pieces(group, PANEL)];
-	for (int32_t slot = 0; slot < call->in[2]->size[0]; slot++) {
+	for (int32_t slot = 0; shares_prompts(call) && slot < call->in[2]->size[0]; slot++) {
 		int32_t start = seated;
 		for (int32_t row = 0; row < rows; row++)
 			if (((const int32_t *)call->in[1]->data)[row] / (int32_t)call->settings[1] == slot && reads_prompt(call, row)) by_prompt[seated++] = row;
 		for (int32_t first = 0, queries = (seated - start) * group; first < queries; first += PANEL)
 			readers[panels++] = (struct readers){by_prompt + start, slot, first, least(PANEL, queries - first)};
 	}
-	size_t scratch_bytes = softmax_bytes(size[3]) + 2 * size[3] * PANEL_BYTES;
-	run_tasks(call, prompt_task, readers, panels * size[1], scratch_bytes);
-	run_tasks(call, own_task, NULL, rows * size[1], scratch_bytes);
+	if (panels) run_tasks(call, prompt_task, readers, panels * size[1], softmax_bytes(size[3]) + 2 * size[3] * PANEL_BYTES);
+	run_tasks(call, own_task, NULL, rows * size[1], size[3] * PANEL_BYTES + row_bytes(call->in[2]->size[2] + call->in[5]->size[2]));
 }

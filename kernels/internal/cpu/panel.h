@@ -111,7 +111,7 @@ INLINE void multiply_transposed(floats *tile, const element *a, int64_t stride, 
 }
 
 // Multiplies x by each of LANES rows, for when there are too few x to fill a panel. Each row gets a
-// vector of partial sums, and a transposition lines those up. Memory is fetched ahead elements on.
+// vector of partial sums, and zipping those in pairs adds them up. Memory is fetched ahead elements on.
 INLINE floats dot_rows(const element *x, const element *const *rows, int64_t depth, int64_t ahead) {
 	words sums[LANES] = {0};
 	int64_t k = 0;
@@ -125,10 +125,14 @@ INLINE floats dot_rows(const element *x, const element *const *rows, int64_t dep
 		words rest = load_words(x + k, (depth - k) / PER_WORD);
 		UNROLL for (int r = 0; r < LANES; r++) sums[r] = (words)dot((floats)sums[r], rest, load_words(rows[r] + k, (depth - k) / PER_WORD));
 	}
-	transpose(sums);
-	floats total = splat(0);
-	UNROLL for (int r = 0; r < LANES; r++) total += (floats)sums[r];
-	return total;
+	UNROLL for (int half = LANES / 2; half > 0; half /= 2) {
+		UNROLL for (int r = 0; r < half; r++) {
+			words zipped[2];
+			zip(sums[r], sums[r + half], zipped);
+			sums[r] = (words)((floats)zipped[0] + (floats)zipped[1]);
+		}
+	}
+	return (floats)sums[0];
 }
 
 // Writes a tile to to[count][lanes], plus base, which has the same layout, unless that is NULL.

@@ -15,6 +15,8 @@
 
 #include "softmax.h"
 
+#include "decode_attention_row.h"
+
 #include "decode_attention.h"
 #include "rowwise.h"
 #include "sample.h"

@@ -7,10 +7,12 @@ import (
 	"fullstep/data"
 	"fullstep/grade"
 	"fullstep/internal/input"
+	"fullstep/internal/journal"
 	"fullstep/internal/lists"
 	"fullstep/internal/progress"
 	"fullstep/internal/seeds"
 	"fullstep/internal/skipped"
+	"fullstep/model"
 	"fullstep/policy"
 	"fullstep/prm"
 	"fullstep/rag"
@@ -177,7 +179,11 @@ func (s Sample) writeSolutions(ctx context.Context, machine *policy.Machine, vis
 				requests[i].Seed = seeds.Problem(s.Seed, piece.From+i)
 			}
 			sampler.Decoding.OnSample = func() { piece.Bar.Add(1) }
-			groups, err := sampler.Sample(ctx, requests)
+			var groups [][]data.Sample
+			err = journal.Keep[model.Completion](ctx, piece.Journal, func(ctx context.Context) (err error) {
+				groups, err = sampler.Sample(ctx, requests)
+				return err
+			})
 			return lists.Map(slices.Concat(groups...), data.Sample.VerifiedRow), err
 		},
 	}.Stream(ctx, s.Output, machine.Stdout, visit)

@@ -64,7 +64,7 @@ func take(ctx context.Context, dir string, wanted Manifest, writes []string) (no
 	if err != nil || earlier != "" || found.Fixed["verb"] != wanted.Fixed["verb"] || holdsWork(dir) {
 		return ChangedError{dir, changes, earlier}, err
 	}
-	for _, name := range []string{stored.ReferenceLogProbs, verdictsFile, graderFailedFile} {
+	for _, name := range []string{stored.ReferenceLogProbs, verdictsFile, graderFailedFile, journalsDir} {
 		if err := os.RemoveAll(filepath.Join(dir, name)); err != nil {
 			return none, err
 		}

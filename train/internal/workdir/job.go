@@ -41,6 +41,8 @@ type Piece[T any] struct {
 	Bar      *progress.Bar
 	// StateFile is where the piece may keep its unfinished state, or "" if it cannot be resumed.
 	StateFile string
+	// Journal is the same for its finished samples. They are too little work to hold a folder to its settings.
+	Journal string
 }
 
 // visitor takes a job's rows in order, some at a time.
@@ -145,6 +147,9 @@ func (r jobRun[T]) finish(ctx context.Context, visit visitor) error {
 			if err := disk.Seal(r.out.Out, r.origin()); err != nil {
 				return err
 			}
+		}
+		if err := os.RemoveAll(filepath.Join(r.dir, journalsDir)); err != nil {
+			return err
 		}
 		if inRun {
 			return os.RemoveAll(filepath.Join(r.dir, piecesDir))

@@ -34,9 +34,9 @@ func (o Output) Check() error {
 // writes lists what a job writes in Dir.
 func (o Output) writes() []string {
 	if o.Work != "" && filepath.Dir(o.Out) == filepath.Clean(o.Work) {
-		return []string{piecesDir, filepath.Base(o.Out)}
+		return []string{piecesDir, journalsDir, filepath.Base(o.Out)}
 	}
-	return []string{piecesDir}
+	return []string{piecesDir, journalsDir}
 }
 
 // Dir is the folder for unfinished work. It is "" where nothing can be resumed: for standard output, a pipe or a device.

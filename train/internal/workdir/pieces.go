@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -13,7 +14,10 @@ import (
 	"fullstep/internal/ranks"
 )
 
-const piecesDir = "pieces"
+const (
+	piecesDir   = "pieces"
+	journalsDir = "sample-journals"
+)
 
 // doAll gives visit the rows of every piece, on every rank.
 func (r jobRun[T]) doAll(ctx context.Context, visit visitor) error {
@@ -105,6 +109,7 @@ func (r jobRun[T]) doPiece(piece Piece[T]) ([]data.Row, error) {
 		return r.Do(piece)
 	}
 	piece.StateFile = filepath.Join(r.dir, piecesDir, fmt.Sprintf("%d-unfinished.json", piece.From))
+	piece.Journal = filepath.Join(r.dir, journalsDir, fmt.Sprintf("%d.jsonl", piece.From))
 	if len(piece.Records) == r.to-r.from { // it is the result, and not worth saving twice
 		return r.Do(piece)
 	}
@@ -124,5 +129,8 @@ func (r jobRun[T]) doPiece(piece Piece[T]) ([]data.Row, error) {
 	if err := WriteRows(path, rows); err != nil {
 		return nil, err
 	}
-	return rows, disk.Seal(path, "")
+	if err := disk.Seal(path, ""); err != nil {
+		return nil, err
+	}
+	return rows, os.RemoveAll(piece.Journal)
 }
