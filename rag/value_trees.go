@@ -68,7 +68,7 @@ type TreeSearch struct {
 	Sampler   Sampler
 	Branching Branching
 
-	// Score is a reward model's, and labels each new step. Without it every label is 0.
+	// Score is a reward model's, and labels each new step. Without it every label is 0, as is always that of a wrong answer.
 	Score func(context.Context, []data.Sample) ([][]float64, error)
 
 	OnIterations func(count int) // may be nil
@@ -168,7 +168,10 @@ func (s TreeSearch) expand(ctx context.Context, questions []Question, trees []*S
 	}
 	for _, siblings := range children {
 		for n := range siblings {
-			siblings[n].Label = math.Round(search.Last.Score(rewards[0]))
+			// A wrong answer keeps 0. A weak reward model passes early ones, and their pairs would teach the policy to stop searching.
+			if !siblings[n].Ended || siblings[n].F1 > 0 {
+				siblings[n].Label = math.Round(search.Last.Score(rewards[0]))
+			}
 			rewards = rewards[1:]
 		}
 	}

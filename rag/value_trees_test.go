@@ -65,6 +65,16 @@ func TestAValueTreeHasEachDifferentStepWithItsLabelAndF1(t *testing.T) {
 	assert.ErrorContains(t, err, "--iterations")
 }
 
+func TestAWrongAnswerIsBadWhateverTheRewardModelSays(t *testing.T) {
+	treeSearch := treeSearchOf(t)
+	treeSearch.Score = testpolicy.Scorer(func(string) float64 { return 1 }).Score
+	trees, err := treeSearch.Grow(t.Context(), questionsOf(t, "a"), "")
+	require.NoError(t, err)
+	guess := trees[0].Nodes[2]
+	assert.Equal(t, "Lyon", guess.Step.Content)
+	assert.Zero(t, guess.Label)
+}
+
 func TestAValueTreesScorerMustScoreEveryStep(t *testing.T) {
 	treeSearch := treeSearchOf(t)
 	treeSearch.Score = func(context.Context, []data.Sample) ([][]float64, error) { return nil, nil }

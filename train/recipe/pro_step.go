@@ -15,8 +15,11 @@ import (
 
 const proStepName = "pro-step"
 
-// proStep is PRO-Step (arXiv 2609.01658), for questions that are answered by searching. A generative reward
-// model learns to label the steps of trajectories. It guides value trees, whose sibling steps are pairs for Step-DPO.
+// proStep is PRO-Step (arXiv 2609.01658), for questions that are answered by searching. A reward model learns
+// to label the steps of trajectories. It guides value trees, whose sibling steps are pairs for Step-DPO.
+//
+// The paper's reward model is a generative one. Here that is the default only where a teacher writes its
+// rationales. From supporting facts, a small model learns more as a step reward model, and in less time.
 func proStep() Recipe {
 	return Recipe{
 		Name:      proStepName,
@@ -53,7 +56,10 @@ func configurePROStep(r *Run) error {
 	case r.Data == "-":
 		return input.Errorf("pro-step reads --data more than once; save standard input as a file")
 	}
-	r.Design.Kind = "generative"
+	wantsRationales := r.Teaching.Teacher != "" || r.Design.VerdictPrompt != ""
+	if r.version1 || r.Design.Kind == auto && wantsRationales {
+		r.Design.Kind = "generative"
+	}
 	r.StandIn = false
 	if r.LabelMethod == "auto" {
 		r.LabelMethod = labelEvidence

@@ -35,13 +35,21 @@ func TestEachRecipeAdaptsTheDefaults(t *testing.T) {
 		"full-step-dpo": {"implicit", "auto", "full-step", true},
 		"math-shepherd": {"step", "rollout", "full-step", false},
 		"llama-berry":   {"pairwise", "auto", "full-step", false},
-		"pro-step":      {"generative", "evidence", "step", false},
+		"pro-step":      {"step", "evidence", "step", false},
 	} {
 		p, err := newPipeline(runOf(t, recipe), nil)
 		require.NoError(t, err, recipe)
 		s := p.Settings
 		assert.Equal(t, wanted, adapted{s.Design.Kind, s.LabelMethod, s.Preference.Loss, s.StandIn}, recipe)
 	}
+}
+
+func TestPROStepsRewardModelIsGenerativeWhereATeacherWritesRationales(t *testing.T) {
+	r := runOf(t, "pro-step")
+	r.Teaching.Teacher = "teacher"
+	p, err := newPipeline(r, nil)
+	require.NoError(t, err)
+	assert.Equal(t, "generative", p.Settings.Design.Kind)
 }
 
 func TestSettingsThatDoNotSuitARecipeAreRefused(t *testing.T) {
