@@ -66,9 +66,9 @@ func (t *treeSearch) reviewByPolicy(ctx context.Context, moves []search.Move) ([
 	for i, move := range moves {
 		text := replies[i].Response.Text()
 		solution := t.parentOf(move).Solution
-		start, isCorrection := critique.Apply(text, data.SplitSteps(solution))
+		start, quotes := critique.Apply(text, data.SplitSteps(solution))
 		r := review{critique: text, accepts: critique.Accepts(text), next: t.solveFrom(move, start)}
-		if !isCorrection && !r.accepts {
+		if !quotes && !r.accepts {
 			r.next.prompt = prompts.Rewrite(encoder, r.next.prompt, solution, text)
 		}
 		reviews = append(reviews, r)

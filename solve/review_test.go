@@ -24,15 +24,15 @@ func scripted(t *testing.T, critique string, rests map[string]string) *policy.Po
 	return p
 }
 
-func treeSolver(strategy string, nodes int, p *policy.Policy) *solve.Solver {
+func treeSolver(strategy string, p *policy.Policy) *solve.Solver {
 	solver := &solve.Solver{Config: configOf(strategy, 1), Policy: p, Scorer: byDigit, Traces: true}
-	solver.Config.Refining.Nodes = nodes
+	solver.Config.Refining.Nodes = 2
 	return solver
 }
 
-func TestThePolicyGoesOnFromItsCorrection(t *testing.T) {
-	p := scripted(t, "Wrong: r2\nRight: r8\n", map[string]string{"": "r9\nr2\n#### 1", "r9\nr8\n": "#### 2"})
-	tree := treeOf(t, solveAll(t, treeSolver("sr-mcts", 2, p), problemOf("q", "2"))[0])
+func TestThePolicyGoesOnFromBeforeTheStepThatItQuotes(t *testing.T) {
+	p := scripted(t, "Wrong: r2", map[string]string{"": "r9\nr2\n#### 1", "r9\n": "r8\n#### 2"})
+	tree := treeOf(t, solveAll(t, treeSolver("sr-mcts", p), problemOf("q", "2"))[0])
 	assert.Equal(t, "r9\nr8\n#### 2", tree.Nodes[1].Solution)
 	assert.Equal(t, 0, tree.Nodes[1].Parent)
 }
@@ -43,11 +43,11 @@ func TestASolutionWithNoMistakeIsNotRewritten(t *testing.T) {
 		return lists.Map(tree.Nodes, func(n search.Node) int { return n.Parent })
 	}
 
-	tree := treeOf(t, solveAll(t, treeSolver("sr-mcts", 2, p), problemOf("q", "2"))[0])
+	tree := treeOf(t, solveAll(t, treeSolver("sr-mcts", p), problemOf("q", "2"))[0])
 	assert.True(t, tree.Nodes[0].Closed)
 	assert.Equal(t, []int{search.NoParent, search.NoParent}, parents(tree), "the search goes on from a fresh solution")
 
-	selfRefine := treeSolver("self-refine", 2, p)
+	selfRefine := treeSolver("self-refine", p)
 	selfRefine.Scorer = nil
 	row := solveAll(t, selfRefine, problemOf("q", "2"))[0]
 	chain := treeOf(t, row)
@@ -60,7 +60,7 @@ func TestACritiqueByRewardsSamplesAgainFromTheLargestFall(t *testing.T) {
 	// The second step falls by 0.1, the third by 0.5, and the fourth, which is lowest, by 0.2.
 	p := scripted(t, "", map[string]string{"": "r9\nr8\nr3\nr1\n#### 1", "r9\nr8\n": "r7\n#### 2"})
 	for _, strategy := range []string{"sr-mcts", "self-refine"} {
-		solver := treeSolver(strategy, 2, p)
+		solver := treeSolver(strategy, p)
 		solver.Config.Critique = "rewards"
 		solver.Evaluates = true
 		rows := solveAll(t, solver, problemOf("q", "2"))
@@ -77,7 +77,7 @@ func TestACritiqueByRewardsSamplesAgainFromTheLargestFall(t *testing.T) {
 }
 
 func TestARewriteOfARightSolutionAsAWrongOneCountsAsBroken(t *testing.T) {
-	solver := treeSolver("sr-mcts", 2, scripted(t, "Wrong: r2\nRight: r8\n", map[string]string{"": "r2\n#### 2", "r8\n": "#### 1"}))
+	solver := treeSolver("sr-mcts", scripted(t, "Wrong: r2", map[string]string{"": "r9\nr2\n#### 2", "r9\n": "#### 1"}))
 	solver.Evaluates = true
 	e, err := solver.Evaluate(solveAll(t, solver, problemOf("q", "2")))
 	require.NoError(t, err)

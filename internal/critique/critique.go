@@ -1,11 +1,9 @@
-// Package critique is the form of critique that SFT teaches and that a search reads. It quotes the first
-// wrong step and redoes it:
+// Package critique is the form of critique that SFT teaches and that a search reads. It quotes the first wrong step:
 //
 //	Wrong: 7 - 3 = 5
-//	Right: 7 - 3 = 4
 //
-// A small model quotes a step more reliably than it counts steps. It also spoils the valid steps when it writes
-// a whole solution again, so the program keeps those, and the model only goes on from the corrected one.
+// A small model quotes a step more reliably than it counts steps. It is not asked for a correction: it often
+// blames a valid step, and would then spoil it. The search keeps the earlier steps, and samples the rest again.
 package critique
 
 import (
@@ -16,27 +14,20 @@ import (
 // NoMistake is the critique of a right solution.
 const NoMistake = "No mistake."
 
-const (
-	wrongLead = "Wrong: "
-	rightLead = "\nRight: "
-)
+const wrongLead = "Wrong: "
 
-// Correction is the critique of a wrong step. The right step keeps the separator that follows it.
-func Correction(wrong, right string) string {
-	return wrongLead + strings.TrimSpace(wrong) + rightLead + right
-}
+// Blame is the critique of a wrong step.
+func Blame(step string) string { return wrongLead + strings.TrimSpace(step) }
 
 // Accepts reports whether a critique finds no mistake.
 func Accepts(critique string) bool { return strings.TrimSpace(critique) == NoMistake }
 
-// Apply gives the start of the rewrite: the steps before the quoted one, and then its correction. The start is
-// empty if the critique misquotes, or stops short. A critique in free form is no correction.
-func Apply(critique string, steps []string) (start string, isCorrection bool) {
-	rest, isCorrection := strings.CutPrefix(critique, wrongLead)
-	wrong, right, isWhole := strings.Cut(rest, rightLead)
-	quoted := slices.IndexFunc(steps, func(step string) bool { return strings.TrimSpace(step) == strings.TrimSpace(wrong) })
-	if !isCorrection || !isWhole || quoted < 0 {
-		return "", isCorrection
+// Apply gives the start of the rewrite, which is the steps before the quoted one. It is empty if the critique
+// misquotes. A critique in free form quotes nothing.
+func Apply(critique string, steps []string) (start string, quotes bool) {
+	if !strings.HasPrefix(critique, wrongLead) {
+		return "", false
 	}
-	return strings.Join(steps[:quoted], "") + right, true
+	quoted := slices.IndexFunc(steps, func(step string) bool { return Blame(step) == strings.TrimSpace(critique) })
+	return strings.Join(steps[:max(0, quoted)], ""), true
 }

@@ -6,22 +6,21 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func TestARewriteStartsWithTheValidStepsAndTheCorrection(t *testing.T) {
+func TestARewriteStartsWithTheStepsBeforeTheQuotedOne(t *testing.T) {
 	steps := []string{"2 + 5 = 7\n", "7 - 3 = 5\n", "The answer is: 5"}
 	for name, c := range map[string]struct {
 		critique, start string
-		isCorrection    bool
+		quotes          bool
 	}{
-		"a middle step":  {Correction(steps[1], "7 - 3 = 4\n"), "2 + 5 = 7\n7 - 3 = 4\n", true},
-		"the first step": {Correction(steps[0], "2 + 6 = 8\n"), "2 + 6 = 8\n", true},
-		"a misquotation": {Correction("7 - 2 = 5", "7 - 3 = 4\n"), "", true},
-		"stops short":    {"Wrong: 7 - 3 = 5", "", true},
+		"a middle step":  {Blame(steps[1]), "2 + 5 = 7\n", true},
+		"the last step":  {"Wrong: The answer is: 5\n", "2 + 5 = 7\n7 - 3 = 5\n", true},
+		"a misquotation": {"Wrong: 7 - 2 = 5", "", true},
 		"free form":      {"The second step is wrong.", "", false},
 		"no mistake":     {NoMistake, "", false},
 	} {
-		start, isCorrection := Apply(c.critique, steps)
+		start, quotes := Apply(c.critique, steps)
 		assert.Equal(t, c.start, start, name)
-		assert.Equal(t, c.isCorrection, isCorrection, name)
+		assert.Equal(t, c.quotes, quotes, name)
 	}
 }
 

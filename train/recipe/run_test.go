@@ -74,7 +74,10 @@ func TestSettingsThatDoNotSuitARecipeAreRefused(t *testing.T) {
 		{"math-shepherd", "--paper is for full-step-dpo", func(r *Run) { r.Paper = true }},
 		{"grpo", "grpo compares a problem's samples", func(r *Run) { r.Decoding.Samples = 1 }},
 		{"grpo", "leave out --generator", func(r *Run) { r.Generator = "http://127.0.0.1:1" }},
-		{"pro-step", "--folds works with", func(r *Run) { r.Design.Folds = 2 }},
+		{"pro-step", "--folds works with", func(r *Run) {
+			r.Design.Kind = "generative"
+			r.Design.Folds = 2
+		}},
 		{"pro-step", "leave out --grader", func(r *Run) { r.Grader = "true" }},
 	} {
 		r := runOf(t, c.recipe)

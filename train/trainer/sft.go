@@ -21,11 +21,12 @@ import (
 // SFT is supervised fine-tuning on solutions. If the model is a config.json, it starts from random weights.
 type SFT struct {
 	Config        Config               `embed:""`
-	Learn         []string             `enum:"solve,refine,summarize" default:"solve" help:"One or more of: solve, from right samples or reference solutions; refine, which is to quote and correct a solution's first wrong step, from graded samples; summarize, from a --trace file."`
+	Learn         []string             `enum:"solve,refine,summarize" default:"solve" help:"One or more of: solve, from right samples or reference solutions; refine, which is to quote a solution's first wrong step, from graded samples; summarize, from a --trace file."`
 	Targets       Targets              `embed:""`
 	RefinePrompts policy.RefinePrompts `embed:"" group:"search"`
 
-	format data.Format // of the prompts, once that is known
+	format     data.Format // of the prompts, once that is known
+	asReleased bool        // release 5e8d889 began the folder
 }
 
 // DefaultSFT returns the command's defaults.
@@ -61,7 +62,8 @@ func (s SFT) Run(ctx context.Context, machine *policy.Machine) error {
 		s.Config.Source.DefaultTemplate = rag.PromptTemplate
 	}
 
-	if s.Targets.AnswerLine != "off" && beganInRelease1(s.Config.Out) {
+	s.asReleased = beganInRelease1(s.Config.Out)
+	if s.Targets.AnswerLine != "off" && s.asReleased {
 		s.Targets.asReleased = true
 	}
 	var start *policy.Checkpoint

@@ -51,14 +51,19 @@ func (s SFT) refinements(encoder *data.Encoder, rows []data.Row) ([]Demonstratio
 	}
 	var demonstrations []Demonstration
 	for _, group := range data.GroupByProblem(samples) {
+		seen := map[string]bool{}
 		for _, sample := range group {
+			if s.asReleased && seen[sample.Response.Text()] {
+				continue
+			}
+			seen[sample.Response.Text()] = true
 			demonstrations = append(demonstrations, s.refinement(encoder, sample, s.nearestRight(sample, group))...)
 		}
 	}
 	return demonstrations, nil
 }
 
-// refinement corrects a sample's first error with the same step of a right solution.
+// refinement blames a sample's first error, which a right solution helps to find.
 func (s SFT) refinement(encoder *data.Encoder, sample data.Sample, right []string) []Demonstration {
 	skip := func(reason string) []Demonstration {
 		return []Demonstration{{Solution: sample.Solution, Skipped: reason}}
@@ -71,16 +76,20 @@ func (s SFT) refinement(encoder *data.Encoder, sample data.Sample, right []strin
 	case !sample.Response.Finished:
 		return skip("that were truncated")
 	case right == nil:
-		return skip("whose problem has no right sample and no reference solution to be corrected by")
+		return skip("whose problem has no right sample and no reference solution to be compared with")
+	case s.asReleased:
+		return s.release1Refinement(encoder, sample, right)
 	}
 	text := critique.NoMistake
 	if !sample.Correct() {
 		steps := sample.Response.Steps
-		step := min(firstError(sample, right), len(right)-1, len(steps)-1)
-		text = critique.Correction(steps[step], right[step])
+		text = critique.Blame(steps[min(firstError(sample, right), len(steps)-1)])
 	}
-	asked := s.RefinePrompts.Critique(encoder, sample.Prompt, sample.Response.Text())
-	return []Demonstration{{Solution: data.Solution{Row: sample.Row, Prompt: asked, Response: finished(text)}, Problem: sample.Prompt}}
+	return []Demonstration{replyAbout(sample, s.RefinePrompts.Critique(encoder, sample.Prompt, sample.Response.Text()), text)}
+}
+
+func replyAbout(sample data.Sample, asked data.Prompt, steps ...string) Demonstration {
+	return Demonstration{Solution: data.Solution{Row: sample.Row, Prompt: asked, Response: finished(steps...)}, Problem: sample.Prompt}
 }
 
 // firstError is the first step that is labelled bad. Without labels it is the step where the sample diverges

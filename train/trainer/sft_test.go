@@ -66,7 +66,7 @@ func TestTheAnswerLineIsAddedOnlyWhereThePromptAsksForIt(t *testing.T) {
 	}
 }
 
-func TestAWrongSampleIsCorrectedByTheRightOneThatStartsMostLikeIt(t *testing.T) {
+func TestAWrongSampleIsComparedWithTheRightOneThatStartsMostLikeIt(t *testing.T) {
 	sft := SFT{Learn: []string{"refine"}, RefinePrompts: policy.RefinePrompts{CritiquePrompt: "Why?", RewritePrompt: "Again."}}
 	const wrong, far, near = "a\nx\nThe answer is: 4", "z\nThe answer is: 3", "a\nb\nThe answer is: 3"
 	rows := []data.Row{sampleRow(wrong), sampleRow(wrong), sampleRow(far), sampleRow(near)}
@@ -74,7 +74,7 @@ func TestAWrongSampleIsCorrectedByTheRightOneThatStartsMostLikeIt(t *testing.T) 
 	require.NoError(t, err)
 
 	critiques := lists.Map(demonstrations, func(d Demonstration) string { return d.Response.Text() })
-	assert.Equal(t, []string{"Wrong: x\nRight: b\n", "Wrong: x\nRight: b\n", "No mistake.", "No mistake."}, critiques)
+	assert.Equal(t, []string{"Wrong: x", "Wrong: x", "No mistake.", "No mistake."}, critiques)
 	assert.Equal(t, "user: 1+2?\nassistant: "+wrong+"\nuser: Why?", demonstrations[0].Prompt.String())
 }
 
@@ -86,6 +86,6 @@ func TestACritiqueNamesTheFirstStepThatIsLabelledBad(t *testing.T) {
 		require.NoError(t, err)
 		return demonstrations[0].Response.Text()
 	}
-	assert.Equal(t, "Wrong: x\nRight: c\n", critiqueWith(true, true, false, false), "step 2 is only worded otherwise")
-	assert.Equal(t, "Wrong: B\nRight: b\n", critiqueWith(false, false, false, false), "a right sample has step 1 too")
+	assert.Equal(t, "Wrong: x", critiqueWith(true, true, false, false), "step 2 is only worded otherwise")
+	assert.Equal(t, "Wrong: B", critiqueWith(false, false, false, false), "a right sample has step 1 too")
 }
