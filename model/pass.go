@@ -62,6 +62,7 @@ type pass struct {
 	tables  tables[*device.Buffer]
 	layout  layout[*device.Buffer]
 	saved   []activations[*device.Buffer]
+	staging []byte // for uploads from a prefix cache; as garbage they would double the heap
 }
 
 func (m *Model) newPass(rows [][]int32) *pass {

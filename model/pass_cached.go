@@ -150,14 +150,15 @@ func (s statePart) fetch(states [][]byte, array *device.Buffer) {
 }
 
 // uploadPart is the reverse of fetch, padded to size rows.
-func (m *Model) uploadPart(states [][]byte, part statePart, size int) *device.Buffer {
-	tensor := checkpoints.Tensor{DType: checkpoints.F32, Shape: append([]int{size}, part.dimensions...), Data: make([]byte, size*part.bytes)}
+func (p *pass) uploadPart(states [][]byte, part statePart, size int) *device.Buffer {
+	p.staging = append(p.staging[:0], make([]byte, size*part.bytes)...)
+	tensor := checkpoints.Tensor{DType: checkpoints.F32, Shape: append([]int{size}, part.dimensions...), Data: p.staging}
 	for i, state := range states {
 		copy(tensor.Data[i*part.bytes:], state[part.start:part.end()])
 	}
-	if part.narrow && m.device.Precision() == device.BF16 {
+	if part.narrow && p.device.Precision() == device.BF16 {
 		tensor.DType = checkpoints.BF16
-		return m.device.Upload(tensor, m.device.Operand())
+		return p.device.Upload(tensor, p.device.Operand())
 	}
-	return m.device.Upload(tensor, m.device.Float())
+	return p.device.Upload(tensor, p.device.Float())
 }

@@ -16,7 +16,7 @@ import (
 // llamaBerry is LLaMA-Berry (arXiv 2410.02884). A pairwise reward model learns which of two solutions is
 // better, and SR-MCTS then searches a tree of rewrites, ranked by it.
 //
-// Unlike the paper, it first teaches the policy to critique and rewrite, which a small model cannot do untaught.
+// Unlike the paper, it first teaches the policy to critique, which a small model cannot do untaught.
 func llamaBerry() Recipe {
 	return Recipe{
 		Name:      "llama-berry",
@@ -34,7 +34,7 @@ func stagesOfLLaMABerry(p *Pipeline, problems int) []plannedStage {
 		p.samplingStage(problems),
 		{name: "pairs", does: "pair right solutions with wrong ones"},
 		{name: "prm", does: "train a pairwise reward model", work: 2 * trainingWork * p.samples(problems)},
-		{name: "refine", does: "train the model to critique and rewrite", work: 2 * trainingWork * p.samples(problems)},
+		{name: "refine", does: "train the model to critique", work: 2 * trainingWork * p.samples(problems)},
 		{name: "eval/search", does: "test the tree search", work: nodes * (3 + scoringWork*float64(p.Settings.Refining.Nodes))},
 	}
 }
@@ -52,7 +52,7 @@ func configureLLaMABerry(r *Run) error {
 	r.Design.Kind = pairwise
 	r.StandIn = false
 	if r.Keep == auto {
-		r.Keep = "last" // only that model can critique and rewrite, which greedy accuracy does not show
+		r.Keep = "last" // only that model can critique, which greedy accuracy does not show
 	}
 	r.teachWordsFromScratch()
 	return nil
