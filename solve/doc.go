@@ -5,7 +5,7 @@
 //	sampling.go      greedy, vote, best-of-n, weighted-vote   select among independent samples
 //	beam.go          beam                                     keep the best few partial solutions
 //	borda.go         borda                                    rank samples by pairwise comparisons
-//	refine.go        self-refine, sr-mcts                     critique and rewrite whole solutions
+//	refine.go        self-refine, sr-mcts                     critique solutions (review.go), and rewrite them
 //
 // The algorithms themselves are in package search; here they are joined to models. A [Solver] runs a
 // strategy on batches of problems and writes a row for each. It never shows a strategy the gold answer.

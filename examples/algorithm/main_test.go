@@ -36,12 +36,16 @@ func TestRLOOIsAVerbThatRaisesAccuracy(t *testing.T) {
 	require.NoError(t, err)
 	out := filepath.Join(dir, "rloo")
 	arguments := []string{"rloo", "--model", model, "--data", problems, "--out", out, "--beta", "0",
-		"--max-new-tokens", "32", "--limit", "8", "--batch-size", "8", "--max-steps", "24", "--lr", "0.002"}
+		"--max-new-tokens", "32", "--limit", "8", "--batch-size", "8", "--max-steps", "60", "--lr", "0.002"}
 	require.NoError(t, cli.Run(t.Context(), arguments, io.Discard, extension))
 
 	accuracy, err := tiny.Metric(out, "accuracy")
 	require.NoError(t, err)
-	assert.Greater(t, accuracy[22]+accuracy[23], accuracy[0]+accuracy[1]+0.2, accuracy)
+	gain := 0.0 // of the last six steps over the first six, since one step's 64 samples are noisy
+	for i := range 6 {
+		gain += (accuracy[len(accuracy)-1-i] - accuracy[i]) / 6
+	}
+	assert.Greater(t, gain, 0.1, accuracy)
 	config, err := os.ReadFile(filepath.Join(out, "config.yaml"))
 	require.NoError(t, err)
 	assert.Contains(t, string(config), "\nclip: 0.2\n", "its own flags have their defaults, and are recorded")
