@@ -181,7 +181,9 @@ func (s *sampler) advance(row int, token int32) {
 		return
 	}
 	p.results[sample.index] = Completion{IDs: sample.ids, End: end, CutOff: !stopped}
-	s.journal.Add(p.journalKey(sample.index), p.results[sample.index])
+	if s.journal != nil {
+		s.journal.Add(p.journalKey(sample.index), p.results[sample.index])
+	}
 	s.rows[row] = nil
 	p.ended++
 	if p.ended == p.Samples {

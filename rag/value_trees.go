@@ -68,7 +68,7 @@ type TreeSearch struct {
 	Sampler   Sampler
 	Branching Branching
 
-	// Score is a reward model's, and labels each new step. Without it every label is 0, as is always that of a wrong answer.
+	// Score is a reward model's, and labels each new step. Without it every label is 0. A wrong answer's is 0 either way.
 	Score func(context.Context, []data.Sample) ([][]float64, error)
 
 	OnIterations func(count int) // may be nil

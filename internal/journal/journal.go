@@ -15,7 +15,7 @@ import (
 	"sync"
 )
 
-// Journal has the results of an earlier run, and takes those of this one. A nil Journal has none and keeps none.
+// Journal has the results of an earlier run, and takes those of this one.
 type Journal[T any] struct {
 	earlier map[string]T
 
@@ -74,17 +74,12 @@ func Of[T any](ctx context.Context) *Journal[T] {
 
 // Find gives an earlier run's result.
 func (j *Journal[T]) Find(key string) (result T, found bool) {
-	if j != nil {
-		result, found = j.earlier[key]
-	}
+	result, found = j.earlier[key]
 	return result, found
 }
 
 // Add writes a result. Keep reports a failure.
 func (j *Journal[T]) Add(key string, result T) {
-	if j == nil {
-		return
-	}
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
 	j.err = cmp.Or(j.err, j.write(key, result))

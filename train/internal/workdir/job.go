@@ -41,7 +41,7 @@ type Piece[T any] struct {
 	Bar      *progress.Bar
 	// StateFile is where the piece may keep its unfinished state, or "" if it cannot be resumed.
 	StateFile string
-	// Journal is the same for its finished samples. They are too little work to hold a folder to its settings.
+	// Journal is where it may append its finished samples, or "". Changed settings discard them.
 	Journal string
 }
 
