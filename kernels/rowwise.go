@@ -1,6 +1,8 @@
 package kernels
 
 import (
+	"slices"
+
 	. "github.com/gomlx/gomlx/pkg/core/graph"
 
 	"fullstep/device"
@@ -11,15 +13,13 @@ import (
 // A result that a matmul reads next comes back in the operand type.
 
 // Narrow casts x to the matmul operand type, as [device.Narrow] does, with a kernel if there is one.
-func Narrow(x *Node) *Node {
-	if x.DType() == device.Of(x).Operand() {
-		return x
-	}
-	return NarrowScaled(x, 1)
-}
+func Narrow(x *Node) *Node { return NarrowScaled(x, 1) }
 
 // NarrowScaled is scale·x, in the matmul operand type.
 func NarrowScaled(x *Node, scale float64) *Node {
+	if scale == 1 && x.DType() == device.Of(x).Operand() {
+		return x
+	}
 	if onCPU(x, rowwiseName) {
 		return cpuRowwise(cpu.Convert, operandLike(x), []float64{scale}, x)
 	}
@@ -35,6 +35,19 @@ func TakeScaledRows(matrix, indexes *Node, scale float64) *Node {
 		return cpuRowwise(cpu.TakeRows, floats(indexes.Shape().Size(), matrix.Shape().Dim(1)), []float64{scale}, matrix, indexes)
 	}
 	return scaled(device.Widen(Gather(matrix, InsertAxes(indexes, -1))), scale)
+}
+
+// Take gathers entries of one of x's axes, in x's own type.
+func Take(x *Node, axis int, indexes *Node) *Node {
+	if !onCPU(x, rowwiseName) {
+		return Transpose(Gather(Transpose(x, 0, axis), InsertAxes(indexes, -1)), 0, axis)
+	}
+	size := x.Shape().Dimensions
+	matrices := Reshape(x, append(slices.Clone(size[:axis+1]), -1)...)
+	rows := matrices.Shape().Clone()
+	rows.Dimensions[axis] = indexes.Shape().Size()
+	taken := cpuRowwise(cpu.TakeRows, rows, []float64{1}, matrices, indexes)
+	return Reshape(taken, slices.Concat(rows.Dimensions[:axis+1], size[axis+1:])...)
 }
 
 func scaled(x *Node, scale float64) *Node {

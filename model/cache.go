@@ -7,6 +7,7 @@ import (
 
 	"fullstep/data"
 	"fullstep/device"
+	"fullstep/kernels"
 )
 
 // cache is the KV cache. It has two buffers a layer, keys and values, each [slots, h, columns, d].
@@ -102,11 +103,11 @@ func (c *cache) fork(slot, row int) {
 
 // take replaces each buffer with the given entries of one of its axes.
 func (c *cache) take(buffers []*device.Buffer, axis int, indexes []int32) {
-	picks := c.device.Ints(indexes, len(indexes), 1)
+	picks := c.device.Ints(indexes, len(indexes))
 	defer device.Free(picks)
 	for i, old := range buffers {
 		buffers[i] = c.device.Run(device.Name{Program: "cache_take", Settings: axis}, []*device.Buffer{old, picks}, func(in []*Node) []*Node {
-			return []*Node{Transpose(Gather(Transpose(in[0], 0, axis), in[1]), 0, axis)}
+			return []*Node{kernels.Take(in[0], axis, in[1])}
 		})[0]
 		device.Free(old)
 	}

@@ -53,9 +53,9 @@ func (s *sampler) runPart(part decodePart, x *device.Buffer, given step[*device.
 	if part.from == part.to { // without layers, the program need not depend on the cache's shape
 		given = step[*device.Buffer]{tokens: given.tokens, uniform: given.uniform}
 	}
-	inputs := append(list(given.slots()), x, s.embedding.Value, s.norm.Value, s.output.Value)
+	inputs := append(list(given.slots()), x, s.embedding.Value, s.norm.Value, s.weights.output)
 	for index := part.from; index < part.to; index++ {
-		inputs = append(inputs, s.decodeLayers[index]...)
+		inputs = append(inputs, s.weights.layers[index]...)
 		inputs = append(inputs, s.cache.prompts[2*index:2*index+2]...)
 	}
 	settings := struct {
@@ -81,6 +81,7 @@ func (s *sampler) runPart(part decodePart, x *device.Buffer, given step[*device.
 		for index := part.from; index < part.to; index++ {
 			tables := step.tables[s.Config.described.layers[index].rotary]
 			b := &block{settings: s.layerSettings(index), rotation: kernels.Rotation{Cos: tables.cos, Sin: tables.sin}, decodes: true}
+			b.settings.loraScale = 1 // see decodeWeights
 			past := cacheHistory{step: step, window: b.settings.window, own: own[2*(index-part.from):]}
 			inputs = fill(inputs, append(b.weights.slots(), &past.prompts.Keys, &past.prompts.Values)...)
 			x = b.forward(x, past)

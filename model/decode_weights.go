@@ -11,20 +11,52 @@ import (
 	"fullstep/kernels"
 )
 
-// layersForDecoding gives the weights that a step of decoding reads. On a GPU a step is bound by the number of
-// its kernels, so it gets a copy that needs four matmuls a layer in place of up to 21, if there is room for one.
-func (m *Model) layersForDecoding(scope *device.Scope) [][]*device.Buffer {
+// decodeWeights is the matrices that a step of decoding reads. An adapter's scale is already in them.
+type decodeWeights struct {
+	layers [][]*device.Buffer // each layer's slots
+	output *device.Buffer
+}
+
+// weightsForDecoding does once what every step would repeat: it casts trained matrices to the operand type. A GPU's step is
+// bound by the number of its kernels, so its layers are joined too: four matmuls in place of up to 21.
+// Whole matrices are copied only if there is room.
+func (m *Model) weightsForDecoding(scope *device.Scope) decodeWeights {
 	d := m.device
 	matrices, _ := m.Config.Matrices()
 	fits := matrices*float64(d.Operand().Size()) <= float64(d.FreeMemory())/3
-	layers := make([][]*device.Buffer, len(m.layers))
-	for index := range layers {
-		layers[index] = Values(list(m.layers[index].slots()))
-		if d.IsGPU() && fits && m.source.Quantize == kernels.Unquantized {
-			layers[index] = scope.KeepAll(joinLayer(d, layers[index], m.layerSettings(index).loraScale))
-		}
+	weights := decodeWeights{output: m.output.Value}
+	if fits {
+		weights.output = asOperand(d, scope, weights.output, 1)
 	}
-	return layers
+	for index := range m.layers {
+		values := Values(list(m.layers[index].slots()))
+		loraScale := m.layerSettings(index).loraScale
+		if d.IsGPU() && fits && m.source.Quantize == kernels.Unquantized {
+			weights.layers = append(weights.layers, scope.KeepAll(joinLayer(d, values, loraScale)))
+			continue
+		}
+		var l layer[*device.Buffer]
+		fill(values, l.slots()...)
+		for _, projection := range l.linears() {
+			projection.loraA = asOperand(d, scope, projection.loraA, 1)
+			projection.loraB = asOperand(d, scope, projection.loraB, loraScale)
+			if fits {
+				projection.weight = asOperand(d, scope, projection.weight, 1)
+			}
+		}
+		weights.layers = append(weights.layers, list(l.slots()))
+	}
+	return weights
+}
+
+// asOperand is scale times a matrix, in the operand type. It is the matrix itself if that is nil, quantized or so already.
+func asOperand(d *device.Device, scope *device.Scope, matrix *device.Buffer, scale float64) *device.Buffer {
+	if matrix == nil || !matrix.Shape().DType.IsFloat() || matrix.Shape().DType == d.Operand() && scale == 1 {
+		return matrix
+	}
+	return scope.Keep(d.Run(device.Name{Program: "as_operand", Settings: scale}, []*device.Buffer{matrix}, func(in []*Node) []*Node {
+		return []*Node{kernels.NarrowScaled(in[0], scale)}
+	})[0])
 }
 
 // joinLayer merges a layer's adapter into its weights. The query's projection then also holds the key's and

@@ -101,7 +101,7 @@ func (m *Model) generate(ctx context.Context, prompts []*prompt, settings Genera
 	}
 	var scope device.Scope
 	defer scope.Free()
-	layers := m.layersForDecoding(&scope)
+	weights := m.weightsForDecoding(&scope)
 	var running errgroup.Group
 	free := d.FreeMemory()
 	if m.prefixCache(ctx) != nil {
@@ -112,7 +112,7 @@ func (m *Model) generate(ctx context.Context, prompts []*prompt, settings Genera
 		running.Go(func() (err error) {
 			defer leave()
 			defer device.Recover(&err)
-			return m.newSampler(share, layers, settings, samplers, free).run(ctx)
+			return m.newSampler(share, weights, settings, samplers, free).run(ctx)
 		})
 	}
 	return running.Wait()

@@ -22,9 +22,9 @@ type sampler struct {
 	prefixes *prefixes.Cache              // may be nil
 	journal  *journal.Journal[Completion] // may be nil
 
-	decodeLayers [][]*device.Buffer // each layer's slots
-	parts        []decodePart
-	queued       queuedStep
+	weights decodeWeights
+	parts   []decodePart
+	queued  queuedStep
 }
 
 type prompt struct {
@@ -51,10 +51,10 @@ type sample struct {
 }
 
 // newSampler takes its share of the rows and of the free bytes, if it is one of several on its device.
-func (m *Model) newSampler(prompts []*prompt, layers [][]*device.Buffer, settings Generation, samplers int, free int64) *sampler {
+func (m *Model) newSampler(prompts []*prompt, weights decodeWeights, settings Generation, samplers int, free int64) *sampler {
 	size := m.sizeBatch(prompts, settings, samplers, free)
 	return &sampler{
-		Model: m, decodeLayers: layers, parts: m.decodeParts(), settings: settings, waiting: prompts,
+		Model: m, weights: weights, parts: m.decodeParts(), settings: settings, waiting: prompts,
 		slots: make([]*prompt, size.slots), rows: make([]*sample, size.rows), lanes: size.lanes,
 		cache: m.newCache(size.slots, size.promptColumns, size.rows, size.columns),
 	}

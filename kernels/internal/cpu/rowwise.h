@@ -54,10 +54,11 @@ ROW_KERNEL(quantize) {
 	}
 }
 
-// in: matrix, indexes. out: scale times those rows. settings: scale
+// in: matrices [..., n, w], indexes. out: scale times those rows of each. settings: scale
 ROW_KERNEL(take_rows) {
 	struct view in0 = view_of(call->in[0]), out0 = view_of(call->out[0]);
-	int64_t from = ((const int32_t *)call->in[1]->data)[row] * width;
+	int64_t axis = call->in[0]->rank - 2, taken = call->out[0]->size[axis];
+	int64_t from = (row / taken * call->in[0]->size[axis] + ((const int32_t *)call->in[1]->data)[row % taken]) * width;
 	float scale = call->settings[0];
 	EACH_VECTOR OUT(0, at + i, IN(0, from + i) * scale);
 }
