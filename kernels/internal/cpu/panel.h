@@ -61,11 +61,13 @@ INLINE void multiply_block(floats *tile, struct rows a, const words *panel, int6
 	floats sums[12][VECTORS];
 	UNROLL for (int r = 0; r < height; r++)
 		UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = add ? tile[r * VECTORS + v] : splat(0);
-	// While this block computes, a later one is fetched from memory: in one run if its rows adjoin, which
-	// the processor keeps up with best, and else a piece of each row in turn.
+	// While this block computes, the next is fetched from memory: in one run if its rows adjoin, which
+	// the processor keeps up with best, and else a piece of each row in turn. The last block fetches
+	// only itself, since what follows is another task's and would use up bandwidth.
 	const int adjoin = a.row == length;
-	const int64_t next = height * a.row, stride = adjoin ? height - 1 : a.row, wrap = adjoin ? -1 : 2 * next;
-	int64_t ahead = adjoin ? 3 * next : next;
+	const int64_t next = a.count > height ? height * a.row : 0;
+	const int64_t stride = adjoin ? height - 1 : a.row, wrap = adjoin ? -1 : next + height * a.row;
+	int64_t ahead = next;
 	for (const word *at = a.first; length > 0; length--, at += a.step, panel += VECTORS) {
 		__builtin_prefetch(at + ahead, 0, 2);
 		ahead = ahead + stride == wrap ? next : ahead + stride;
