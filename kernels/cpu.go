@@ -177,7 +177,7 @@ func cpuDecodeAttention(seating Seating, query *Node, prompts, own Cache) *Node 
 }
 
 func cpuSample(s Sampling, logits, uniform *Node) *Node {
-	return cpuCall(logits, sampleName, cpu.Sample, []shapes.Shape{shapes.Make(dtypes.Int32, logits.Shape().Dim(0))},
+	return cpuCall(logits, sampleName, cpu.Sample, []shapes.Shape{shapes.Make(dtypes.Int32, uniform.Shape().Dimensions...)},
 		s.Temperature, float64(s.TopK), s.TopP).Apply(logits, uniform)[0]
 }
 

@@ -65,6 +65,14 @@ func AddRows(matrix, indexes, rows *Node) *Node {
 	return ScatterSum(matrix, InsertAxes(indexes, -1), rows, false, false)
 }
 
+// SetRows replaces rows of a matrix. Where an index repeats, its rows must be equal.
+func SetRows(matrix, indexes, rows *Node) *Node {
+	if onCPU(matrix, rowwiseName) {
+		return cpuInPlace(cpu.SetRows, rows, indexes, matrix)
+	}
+	return ScatterUpdate(matrix, InsertAxes(indexes, -1), rows, false, false)
+}
+
 // SetColumn writes fresh [r, h, d] into one column of a cache [r, h, k, d]. Without the kernel,
 // XLA's CPU compiler converts a whole bf16 cache to float32 and back to do so.
 func SetColumn(cache, column, fresh *Node) *Node {

@@ -13,11 +13,16 @@ type Sampling struct {
 	TopP        float64 // then keep the fewest that hold this share of the probability; 0 or 1 keeps all
 }
 
-// Sample picks an id for each row of logits [r, v], given one uniform number in [0, 1) a row.
+// Sample picks an id for each row of logits [r, v], given one uniform number in [0, 1) a row. Given [r, n] of them, it picks as many.
 // It inverts the cumulative distribution, so it needs neither a sort nor v random numbers.
 func Sample(s Sampling, logits, uniform *Node) *Node {
 	if onCPU(logits, sampleName) {
 		return cpuSample(s, logits, uniform)
+	}
+	if uniform.Rank() == 2 {
+		size := uniform.Shape().Dimensions
+		repeated := BroadcastToDims(InsertAxes(logits, 1), size[0], size[1], logits.Shape().Dim(1))
+		return Reshape(Sample(s, Reshape(repeated, size[0]*size[1], -1), Reshape(uniform, -1)), size...)
 	}
 	if s.Temperature == 0 {
 		return ArgMax(logits, 1, dtypes.Int32)

@@ -25,6 +25,7 @@ type cache struct {
 	promptColumns int
 	columns       int
 	cursor        int // the column of own that the next step writes
+	saved         []*savedRow
 }
 
 func (m *Model) newCache(slots, promptColumns, rows, columns int) cache {
@@ -59,7 +60,12 @@ func (m *Model) bytesPerRow(columns int) (bytes int64) {
 	return bytes
 }
 
-func (c *cache) free() { device.Free(slices.Concat(c.prompts, c.own)...) }
+func (c *cache) free() {
+	device.Free(slices.Concat(c.prompts, c.own)...)
+	for _, saved := range c.saved {
+		saved.free()
+	}
+}
 
 // grow unrolls the ring, oldest column first, into a longer one.
 func (c *cache) grow(columns int) {

@@ -6,6 +6,7 @@ import "cmp"
 type batchSize struct {
 	rows, slots, lanes     int
 	promptColumns, columns int
+	sharing                int // the most samples in a row; see branch
 }
 
 // On a GPU, a step of few rows takes as long as reading the weights does.
@@ -40,6 +41,11 @@ func (m *Model) sizeBatch(prompts []*prompt, settings Generation, samplers int, 
 		spare = 2
 	}
 	size.slots = min(len(prompts), size.spareSlots(spare))
+	size.sharing = 1
+	if m.isBatchInvariant() && total > size.rows && size.lanes > 1 {
+		size.sharing = min(powerOfTwo(size.lanes), mostSharing)
+		size.slots = min(len(prompts), size.rows)
+	}
 	const firstColumns = 128 // most samples end long before the limit
 	size.columns = bucket(d, min(settings.MaxNewTokens, firstColumns))
 	return size
@@ -57,6 +63,7 @@ func (m *Model) sizeGPUBatch(samples, longestPrompt, lanes int, settings Generat
 	}
 	size.lanes = min(powerOfTwo(lanes), size.rows)
 	size.slots = size.spareSlots(2)
+	size.sharing = 1
 	return size
 }
 

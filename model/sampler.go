@@ -2,7 +2,6 @@ package model
 
 import (
 	"context"
-	"math/rand/v2"
 	"slices"
 
 	"fullstep/device"
@@ -16,7 +15,9 @@ type sampler struct {
 	settings Generation
 	waiting  []*prompt // for a slot
 	slots    []*prompt // nil where free
-	rows     []*sample // nil where free
+	rows     []*branch // nil where free
+	parted   []*branch // waiting for a row
+	sharing  int       // the most samples in a row
 	lanes    int       // the most rows that can share a prompt
 	cache    cache
 	prefixes *prefixes.Cache              // may be nil
@@ -43,19 +44,12 @@ type prompt struct {
 // samples its own first token like any other.
 func (p *prompt) cached() []int32 { return p.Prompt[:len(p.Prompt)-1] }
 
-type sample struct {
-	prompt *prompt
-	index  int
-	ids    []int32
-	random *rand.Rand
-}
-
 // newSampler takes its share of the rows and of the free bytes, if it is one of several on its device.
 func (m *Model) newSampler(prompts []*prompt, weights decodeWeights, settings Generation, samplers int, free int64) *sampler {
 	size := m.sizeBatch(prompts, settings, samplers, free)
 	return &sampler{
 		Model: m, weights: weights, parts: m.decodeParts(), settings: settings, waiting: prompts,
-		slots: make([]*prompt, size.slots), rows: make([]*sample, size.rows), lanes: size.lanes,
+		slots: make([]*prompt, size.slots), rows: make([]*branch, size.rows), lanes: size.lanes, sharing: size.sharing,
 		cache: m.newCache(size.slots, size.promptColumns, size.rows, size.columns),
 	}
 }
@@ -88,7 +82,7 @@ func (s *sampler) run(ctx context.Context) error {
 // queuedStep is a step whose tokens have yet to be fetched.
 type queuedStep struct {
 	tokens *device.Buffer
-	rows   []*sample // as they were seated
+	rows   []*branch // as they were seated
 }
 
 // isAhead reports whether a row's newest token is still on the device.
@@ -101,9 +95,10 @@ func (s *sampler) collect() {
 	if s.queued.tokens == nil {
 		return
 	}
-	for row, token := range s.queued.tokens.Ints() {
-		if s.rows[row] != nil && s.isAhead(row) {
-			s.advance(row, token)
+	tokens := s.queued.tokens.Ints()
+	for row, b := range s.rows {
+		if b != nil && s.isAhead(row) {
+			s.advance(row, tokens[row*s.sharing:])
 		}
 	}
 	device.Free(s.queued.tokens)
@@ -142,61 +137,118 @@ func (s *sampler) admit() {
 }
 
 func (s *sampler) startWaitingSamples() {
-	for slot, p := range s.slots {
-		for p != nil && p.started < p.Samples {
-			if p.replayed[p.started] {
-				p.started++
-				continue
-			}
-			row := slices.Index(s.rows, nil)
-			if row < 0 {
-				return
-			}
-			s.rows[row] = &sample{prompt: p, index: p.started, random: rand.New(rand.NewPCG(p.Seed, mix(uint64(p.started))))}
-			s.cache.fork(slot, row)
-			p.started++
+	for row := range s.rows {
+		if s.rows[row] != nil {
+			continue
+		}
+		b := s.nextBranch()
+		if b == nil {
+			return
+		}
+		s.rows[row] = b
+		if b.saved != nil {
+			s.cache.restore(row, b.saved)
+		} else {
+			s.cache.fork(slices.Index(s.slots, b.prompt), row)
 		}
 	}
 }
 
-// mix spreads small integers over all 64 bits, so that neighbouring samples get unrelated streams.
-func mix(n uint64) uint64 { return rand.NewPCG(n, ^n).Uint64() }
+// nextBranch is nil if none waits. Those that have parted from others go first, which frees their saved tokens.
+func (s *sampler) nextBranch() *branch {
+	if len(s.parted) > 0 {
+		first := s.parted[0]
+		s.parted = s.parted[1:]
+		return first
+	}
+	for _, p := range s.slots {
+		if p == nil {
+			continue
+		}
+		if b := p.start(s.sharing); b != nil {
+			return b
+		}
+	}
+	return nil
+}
 
-// advance appends a row's new token, and frees the row and its slot if they are done.
-func (s *sampler) advance(row int, token int32) {
-	sample := s.rows[row]
-	var end []int32
-	if slices.Contains(s.settings.StopIDs, token) {
-		end = []int32{token}
-	} else {
-		sample.ids = append(sample.ids, token)
+// advance gives each of a row's samples its token. One branch keeps the row, and any others wait for rows of their own.
+func (s *sampler) advance(row int, tokens []int32) {
+	var unfinished []*branch
+	for _, b := range s.rows[row].split(tokens) {
+		if completion, ended := s.completionOf(b); ended {
+			s.finish(b, completion)
+		} else {
+			unfinished = append(unfinished, b)
+		}
 	}
-	p := sample.prompt
-	whole := sample.ids
-	if p.written != nil {
-		whole = slices.Concat(p.written, whole)
-	}
-	stopped := end != nil || s.settings.Stop != nil && s.settings.Stop(whole)
-	if !stopped && len(sample.ids) < s.settings.MaxNewTokens && len(sample.ids) != p.Limit {
+	if unfinished == nil {
+		s.rows[row] = nil
 		return
 	}
-	p.results[sample.index] = Completion{IDs: sample.ids, End: end, CutOff: !stopped}
-	if s.journal != nil {
-		s.journal.Add(p.journalKey(sample.index), p.results[sample.index])
+	s.rows[row] = unfinished[0]
+	others := unfinished[1:]
+	if len(others) == 0 {
+		return
 	}
-	s.rows[row] = nil
-	p.ended++
+	saved := s.cache.save(row, len(others[0].ids), len(others))
+	for _, b := range others {
+		b.saved = saved
+		if saved == nil {
+			b.rewind()
+		}
+	}
+	s.parted = append(s.parted, others...)
+}
+
+// completionOf reports whether a branch ends with its newest token.
+func (s *sampler) completionOf(b *branch) (_ Completion, ended bool) {
+	last := len(b.ids) - 1
+	if slices.Contains(s.settings.StopIDs, b.ids[last]) {
+		return Completion{IDs: b.ids[:last], End: b.ids[last:]}, true
+	}
+	whole := b.ids
+	if b.prompt.written != nil {
+		whole = slices.Concat(b.prompt.written, whole)
+	}
+	if s.settings.Stop != nil && s.settings.Stop(whole) {
+		return Completion{IDs: b.ids}, true
+	}
+	return Completion{IDs: b.ids, CutOff: true}, len(b.ids) >= s.settings.MaxNewTokens || len(b.ids) == b.prompt.Limit
+}
+
+// finish gives each of a branch's samples a copy of the completion, and frees the slot if they are its prompt's last.
+func (s *sampler) finish(b *branch, completion Completion) {
+	p := b.prompt
+	for _, sample := range b.samples {
+		own := &p.results[sample.index]
+		own.IDs = append(own.IDs, completion.IDs...)
+		own.End = append(own.End, completion.End...)
+		own.CutOff = completion.CutOff
+		if s.journal != nil {
+			s.journal.Add(p.journalKey(sample.index), *own)
+		}
+		if s.settings.OnFinish != nil && (!completion.CutOff || !p.pauses) {
+			s.settings.OnFinish()
+		}
+	}
+	p.ended += len(b.samples)
 	if p.ended == p.Samples {
 		s.slots[slices.Index(s.slots, p)] = nil
 	}
-	if s.settings.OnFinish != nil && (stopped || !p.pauses) {
-		s.settings.OnFinish()
+}
+
+// unfinished counts the samples of the prompts that have slots. Each may yet need a row of its own.
+func (s *sampler) unfinished() (samples int) {
+	for _, slot := range present(s.slots) {
+		samples += s.slots[slot].Samples - s.slots[slot].ended
 	}
+	return samples
 }
 
 // fitCache shrinks the batch as the last samples end, and makes room for the longest sample.
 func (s *sampler) fitCache() {
-	if rows := s.fewestRows(s.liveRows()); len(s.waiting) == 0 && rows < len(s.rows) {
+	if rows := s.fewestRows(s.unfinished()); len(s.waiting) == 0 && rows < len(s.rows) {
 		s.collect()
 		s.cache.take(s.cache.own, 0, pad(present(s.rows), rows))
 		s.rows = compact(s.rows, rows)
@@ -207,7 +259,7 @@ func (s *sampler) fitCache() {
 			s.slots = compact(s.slots, slots)
 		}
 	}
-	if slices.ContainsFunc(s.rows, func(row *sample) bool { return row != nil && len(row.ids) == s.cache.columns }) {
+	if slices.ContainsFunc(s.rows, func(row *branch) bool { return row != nil && len(row.ids) == s.cache.columns }) {
 		s.cache.grow(min(2*s.cache.columns, bucket(s.device, s.settings.MaxNewTokens)))
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"fullstep/data"
 	"fullstep/internal/lists"
 	"fullstep/internal/placeholder"
+	"fullstep/internal/prefixes"
 	"fullstep/internal/progress"
 	"fullstep/internal/skipped"
 	"fullstep/model"
@@ -82,7 +83,7 @@ func (pairwiseReader) score(context.Context, inference, []data.Sample, []data.Ex
 
 // compareBothOrders takes what encodeBothOrders gave, and judges each first solution.
 func compareBothOrders(ctx context.Context, run inference, examples []data.Example) ([]BothOrders, error) {
-	probabilities, err := run.choose(ctx, examples)
+	probabilities, err := run.choose(prefixes.Sparingly(ctx), examples)
 	var both []BothOrders
 	for orders := range slices.Chunk(probabilities, 2) {
 		both = append(both, BothOrders{AsFirst: orders[0][0], AsSecond: orders[1][0]})

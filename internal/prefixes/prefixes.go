@@ -6,6 +6,7 @@ package prefixes
 
 import (
 	"context"
+	"slices"
 	"sync"
 )
 
@@ -19,6 +20,14 @@ func Keep(ctx context.Context) context.Context {
 	return context.WithValue(ctx, contextKey{}, &store{entries: map[edge]entry{}, roots: map[any]int32{}})
 }
 
+type sparingKey struct{}
+
+// Sparingly is for texts that mostly end in tokens never read again, as comparisons of two solutions do. Within
+// its context a token is kept only on its second use, whether by another row or by a later call.
+func Sparingly(ctx context.Context) context.Context {
+	return context.WithValue(ctx, sparingKey{}, true)
+}
+
 // Of gives a model's cache, or nil outside Keep. It takes states while those of all the context's models are within capacity bytes.
 func Of(ctx context.Context, model any, capacity int64) *Cache {
 	shared, keeps := ctx.Value(contextKey{}).(*store)
@@ -30,7 +39,7 @@ func Of(ctx context.Context, model any, capacity int64) *Cache {
 	if shared.roots[model] == missing {
 		shared.roots[model] = -int32(len(shared.roots) + 1)
 	}
-	return &Cache{store: shared, root: shared.roots[model], capacity: capacity}
+	return &Cache{store: shared, root: shared.roots[model], capacity: capacity, sparing: ctx.Value(sparingKey{}) != nil}
 }
 
 // Cache is a trie of tokens, each with its state. Once it is full it takes no more. Every round of a search
@@ -39,6 +48,7 @@ type Cache struct {
 	*store
 	root     int32
 	capacity int64
+	sparing  bool
 }
 
 // store holds the tries of all the models. Entries have positive ids, and the models' roots negative ones.
@@ -54,7 +64,7 @@ type edge struct{ parent, token int32 }
 
 type entry struct {
 	id    int32
-	state []byte
+	state []byte // nil if it was read once, sparingly
 }
 
 const missing = 0 // the id of no entry
@@ -76,19 +86,43 @@ func (c *Cache) Find(tokens, parents []int32) [][]byte {
 
 // Add keeps the states of a forest's nodes, as far as there is room.
 func (c *Cache) Add(tokens, parents []int32, states [][]byte) {
+	rows := countRows(parents)
 	c.walk(tokens, parents, func(node int, to edge) int32 {
-		if found, known := c.entries[to]; known {
-			return found.id
+		own, seen := c.entries[to]
+		if own.state != nil {
+			return own.id
 		}
 		size := int64(len(states[node]))
 		if c.bytes+size > c.capacity {
 			return missing
 		}
-		c.bytes += size
-		added := entry{id: int32(len(c.entries) + 1), state: states[node]}
-		c.entries[to] = added
-		return added.id
+		if !seen {
+			own.id = int32(len(c.entries) + 1)
+		}
+		if !c.sparing || seen || rows[node] > 1 {
+			own.state = states[node]
+			c.bytes += size
+		}
+		c.entries[to] = own
+		return own.id
 	})
+}
+
+// countRows counts the rows that go on from each node. Those that differ only in their last token, as
+// a question's "Yes" and "No" do, count as one.
+func countRows(parents []int32) []int {
+	rows := make([]int, len(parents))
+	hasChildren := make([]bool, len(parents))
+	for node, parent := range slices.Backward(parents) {
+		if hasChildren[node] {
+			rows[node] = max(1, rows[node])
+		}
+		if parent >= 0 {
+			rows[parent] += rows[node]
+			hasChildren[parent] = true
+		}
+	}
+	return rows
 }
 
 // walk visits each node whose parent has an entry. Visit gives the id of the node's own, or missing.

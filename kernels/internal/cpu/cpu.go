@@ -38,6 +38,7 @@ const (
 	Quantize              Kernel = C.QUANTIZE
 	TakeRows              Kernel = C.TAKE_ROWS
 	AddRows               Kernel = C.ADD_ROWS
+	SetRows               Kernel = C.SET_ROWS
 	SetColumn             Kernel = C.SET_COLUMN
 	RMSNorm               Kernel = C.RMS_NORM
 	RMSNormBackward       Kernel = C.RMS_NORM_BACKWARD

@@ -72,6 +72,15 @@ FUNCTION void add_rows(struct call *call) {
 	}
 }
 
+// in: rows, indexes, matrix. out: the matrix, with those rows replaced
+FUNCTION void set_rows(struct call *call) {
+	struct view in0 = view_of(call->in[0]), out0 = view_of(call->out[0]);
+	for (int64_t row = 0, width = call->in[0]->size[1]; row < call->in[0]->size[0]; row++) {
+		int64_t to = ((const int32_t *)call->in[1]->data)[row] * width;
+		EACH_VECTOR OUT(0, to + i, IN(0, row * width + i));
+	}
+}
+
 // in: fresh [r, h, d], column, cache [r, h, k, d]. out: the cache, with that column set
 ROW_KERNEL(set_column) {
 	int64_t column = row * call->out[0]->size[2] + *(const int32_t *)call->in[1]->data;

@@ -1,7 +1,7 @@
-// Drawing a token a row, as kernels.Sample defines it, with the row in the cache throughout.
+// Sampling tokens, as kernels.Sample defines it, with the row in the cache throughout.
 //
-//   in:       logits [r, v], uniform [r]
-//   out:      ids [r]
+//   in:       logits [r, v], uniform [r] or [r, n]
+//   out:      an id for each uniform number
 //   settings: temperature, top k, top p
 
 // Zeroes the weights below the highest threshold at which the rest still measure enough: by their
@@ -40,7 +40,9 @@ FUNCTION void sample_task(const struct call *call, const void *plan, int64_t row
 	floats *log_weights = take(&scratch, 1024 * blocks), *weights = take(&scratch, 1024 * blocks);
 	float *block_weights = take(&scratch, 4 * blocks), temperature = call->settings[0], top_k = call->settings[1], top_p = call->settings[2];
 	const float *logits = (const float *)call->in[0]->data + row * size;
-	int32_t *id = (int32_t *)call->out[0]->data + row;
+	const int64_t draws = call->in[1]->rank > 1 ? call->in[1]->size[1] : 1;
+	const float *uniform = (const float *)call->in[1]->data + row * draws;
+	int32_t *ids = (int32_t *)call->out[0]->data + row * draws;
 
 	floats peaks = splat(-INFINITY);
 	for (int64_t i = 0; i < vectors; i++) {
@@ -54,18 +56,20 @@ FUNCTION void sample_task(const struct call *call, const void *plan, int64_t row
 		for (; lane < LANES; lane++)
 			for (int64_t i = lane; peaks[lane] == peak && i < first; i += LANES)
 				if (logits[i] == peak) first = i;
-		*id = first;
+		for (int64_t draw = 0; draw < draws; draw++) ids[draw] = first;
 		return;
 	}
 	for (int64_t i = 0; i < vectors; i++) weights[i] = exponential(log_weights[i] = (log_weights[i] - peak) / temperature);
 	if (top_k > 0) keep_top(log_weights, weights, vectors, 1, top_k);
 	if (top_p > 0 && top_p < 1) keep_top(log_weights, weights, vectors, 0, top_p * total_of(weights, vectors));
 
-	double point = 0;
-	for (int64_t b = 0; b < blocks; b++) point += block_weights[b] = total_of(weights + b * SAMPLE_BLOCK, SAMPLE_BLOCK);
-	point *= ((const float *)call->in[1]->data)[row];
-	int64_t block = locate(block_weights, blocks, &point);
-	*id = 256 * block + locate((const float *)(weights + block * SAMPLE_BLOCK), 256, &point);
+	double total = 0;
+	for (int64_t b = 0; b < blocks; b++) total += block_weights[b] = total_of(weights + b * SAMPLE_BLOCK, SAMPLE_BLOCK);
+	for (int64_t draw = 0; draw < draws; draw++) {
+		double point = total * uniform[draw];
+		int64_t block = locate(block_weights, blocks, &point);
+		ids[draw] = 256 * block + locate((const float *)(weights + block * SAMPLE_BLOCK), 256, &point);
+	}
 }
 
 FUNCTION void sample(struct call *call) {

@@ -38,6 +38,7 @@ kernel_function *const VARIANT[KERNELS] = {
 	[QUANTIZE] = quantize,
 	[TAKE_ROWS] = take_rows,
 	[ADD_ROWS] = add_rows,
+	[SET_ROWS] = set_rows,
 	[SET_COLUMN] = set_column,
 	[RMS_NORM] = rms_norm,
 	[RMS_NORM_BACKWARD] = rms_norm_backward,

@@ -1,0 +1,89 @@
+package model
+
+// Copying a row's tokens out of the KV cache, and later into another row.
+
+import (
+	"slices"
+
+	. "github.com/gomlx/gomlx/pkg/core/graph"
+
+	"fullstep/device"
+	"fullstep/kernels"
+)
+
+// pageTokens is how many tokens one program copies, so that every length needs the same two programs.
+const pageTokens = 32
+
+// savedRow is a copy of a row's generated keys and values.
+type savedRow struct {
+	tokens  int
+	pages   [][]*device.Buffer // each has a matrix [h·pageTokens, d] for each buffer of the cache
+	readers int                // restores still to come
+}
+
+// save copies a row's newest tokens, to be restored that many times. It gives nil if the copies
+// would then outgrow the cache's own rows.
+func (c *cache) save(row, tokens, readers int) *savedRow {
+	pages := (tokens + pageTokens - 1) / pageTokens
+	if (c.savedPages()+pages)*pageTokens > c.own[0].Shape().Dim(0)*c.columns {
+		return nil
+	}
+	saved := &savedRow{tokens: tokens, readers: readers}
+	c.saved = append(c.saved, saved)
+	for page := range pages {
+		places := c.places(row, tokens, page)
+		copies := c.device.Run(device.Name{Program: "cache_save"}, append(slices.Clone(c.own), places), func(in []*Node) (copies []*Node) {
+			for _, own := range in[:len(in)-1] {
+				copies = append(copies, kernels.Take(asMatrix(own), 0, in[len(in)-1]))
+			}
+			return copies
+		})
+		saved.pages = append(saved.pages, copies)
+		device.Free(places)
+	}
+	return saved
+}
+
+// restore makes the saved tokens a row's newest. The last reader frees them.
+func (c *cache) restore(row int, saved *savedRow) {
+	for page, copies := range saved.pages {
+		places := c.places(row, saved.tokens, page)
+		c.device.Update(device.Name{Program: "cache_restore"}, c.own, append(slices.Clone(copies), places), func(own, in []*Node) []*Node {
+			for i, buffer := range own {
+				own[i] = ReshapeWithShape(kernels.SetRows(asMatrix(buffer), in[len(own)], in[i]), buffer.Shape())
+			}
+			return nil
+		})
+		device.Free(places)
+	}
+	saved.readers--
+	if saved.readers == 0 {
+		saved.free()
+		c.saved = slices.DeleteFunc(c.saved, func(other *savedRow) bool { return other == saved })
+	}
+}
+
+func (s *savedRow) free() { device.Free(slices.Concat(s.pages...)...) }
+
+func (c *cache) savedPages() (pages int) {
+	for _, saved := range c.saved {
+		pages += len(saved.pages)
+	}
+	return pages
+}
+
+func asMatrix(own *Node) *Node { return Reshape(own, -1, own.Shape().Dim(-1)) }
+
+// places lists where one page of a row's newest tokens lies in asMatrix. A short page repeats its oldest token.
+func (c *cache) places(row, tokens, page int) *device.Buffer {
+	heads := c.own[0].Shape().Dim(1)
+	var places []int32
+	for head := range heads {
+		for i := range pageTokens {
+			age := min(page*pageTokens+i, tokens-1)
+			column := (c.cursor - 1 - age + c.columns) % c.columns
+			places = append(places, int32((row*heads+head)*c.columns+column))
+		}
+	}
+	return c.device.Ints(places, len(places))
+}
