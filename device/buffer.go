@@ -66,14 +66,17 @@ func (d *Device) Ints(values []int32, dimensions ...int) *Buffer {
 	return d.upload(bytesOf(values), shapes.Make(dtypes.Int32, dimensions...))
 }
 
+// zeros is never written, so it takes up no memory.
+var zeros [16 << 20]byte
+
 // Zeros makes a buffer of zeros. A GPU makes its own; on the CPU a copy is quicker than compiling.
 func (d *Device) Zeros(dtype dtypes.DType, dimensions ...int) *Buffer {
 	shape := shapes.Make(dtype, dimensions...)
 	if d.gpu == nil {
-		const large = 16 << 20
-		if shape.Memory() >= large {
-			d.limitFreedMemory()
+		if int(shape.Memory()) < len(zeros) {
+			return d.upload(zeros[:shape.Memory()], shape)
 		}
+		d.limitFreedMemory()
 		return d.upload(make([]byte, shape.Memory()), shape)
 	}
 	zero := d.Ints([]int32{0}) // an input, so that the compiled program does not hold the array as a constant
@@ -90,6 +93,9 @@ func (b *Buffer) Shape() shapes.Shape { return b.shape }
 func (b *Buffer) Tensor() checkpoints.Tensor {
 	return checkpoints.Tensor{DType: storedTypes[b.shape.DType], Shape: b.shape.Dimensions, Data: Fetch([]*Buffer{b})}
 }
+
+// CopyTo copies a buffer's bytes to the start of memory that the caller has.
+func (b *Buffer) CopyTo(memory []byte) { b.download(memory[:b.shape.Memory()]) }
 
 // Set overwrites a floating-point buffer with a tensor of the same dimensions.
 func (b *Buffer) Set(tensor checkpoints.Tensor) {
@@ -112,7 +118,7 @@ func Fetch(buffers []*Buffer) []byte {
 	data := make([]byte, total)
 	rest := data
 	for _, b := range buffers {
-		b.download(rest[:b.shape.Memory()])
+		b.CopyTo(rest)
 		rest = rest[b.shape.Memory():]
 	}
 	return data

@@ -125,9 +125,12 @@ func TestSamplingFollowsTemperatureTopKAndTopP(t *testing.T) {
 		} {
 			counts := make([]float64, len(shares))
 			inputs := []*device.Buffer{d.Floats(logits, draws, len(shares)), d.Floats(uniform, draws)}
-			for _, id := range d.Run(device.Name{Program: "sample", Settings: sampling}, inputs, func(in []*Node) []*Node {
-				return []*Node{Sample(sampling, in[0], in[1])}
-			})[0].Ints() {
+			ids := d.Run(device.Name{Program: "sample", Settings: sampling}, inputs, func(in []*Node) []*Node {
+				twoRows := SliceAxis(in[0], 0, AxisRange(0, 2))
+				return []*Node{Sample(sampling, in[0], in[1]), Sample(sampling, twoRows, Reshape(in[1], 2, -1))}
+			})
+			assert.Equal(t, ids[0].Ints(), ids[1].Ints(), "many draws from a row are those of as many rows")
+			for _, id := range ids[0].Ints() {
 				counts[id] += 1.0 / draws
 			}
 			assert.InDeltaSlice(t, shares, counts, 1.01/draws, "%+v", sampling)

@@ -47,19 +47,21 @@ func chunkSize(d *device.Device) int {
 func (p *pass) readOut(hiddenState *device.Buffer, rows []data.Sequence, training bool) *head {
 	h := &head{pass: p, rows: rows, training: training, hiddenState: hiddenState, edges: make([][]int, len(rows)), outputs: make([]Output, len(rows))}
 	var parents, targets []int32
-	edgeTo := map[int32]int{}
+	type edge struct{ parent, target int32 }
+	numbers := map[edge]int{}
 	for r, row := range rows {
 		if !p.scalar.needsLogProbs() {
 			break
 		}
 		path := p.tree.Paths[r]
 		for t := row.Start; t < len(row.IDs); t++ {
-			if _, seen := edgeTo[path[t]]; !seen {
-				edgeTo[path[t]] = len(parents)
-				parents = append(parents, path[t-1])
-				targets = append(targets, row.IDs[t])
+			e := edge{path[t-1], row.IDs[t]}
+			if _, seen := numbers[e]; !seen {
+				numbers[e] = len(parents)
+				parents = append(parents, e.parent)
+				targets = append(targets, e.target)
 			}
-			h.edges[r] = append(h.edges[r], edgeTo[path[t]])
+			h.edges[r] = append(h.edges[r], numbers[e])
 		}
 	}
 	h.edgeCount = len(parents)

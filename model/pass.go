@@ -25,7 +25,7 @@ func (m *Model) Evaluate(rows []data.Sequence) ([]Output, error) { return m.eval
 
 func (m *Model) evaluate(rows []data.Sequence, cache *prefixes.Cache) (_ []Output, err error) {
 	defer device.Recover(&err)
-	p := m.newPass(idsOf(rows))
+	p := m.newPass(rows)
 	defer p.scope.Free()
 	return p.readOut(p.infer(cache, nil), rows, false).outputs, nil
 }
@@ -34,7 +34,7 @@ func (m *Model) evaluate(rows []data.Sequence, cache *prefixes.Cache) (_ []Outpu
 // the outputs, and adds its gradient with respect to the weights to the parameters' Gradient.
 func (m *Model) Backpropagate(rows []data.Sequence, differentiate func([]Output) ([]Output, error)) (err error) {
 	defer device.Recover(&err)
-	p := m.newPass(idsOf(rows))
+	p := m.newPass(rows)
 	defer p.scope.Free()
 	head := p.readOut(p.forward(true, nil), rows, true)
 	gradients, err := differentiate(head.outputs)
@@ -43,13 +43,6 @@ func (m *Model) Backpropagate(rows []data.Sequence, differentiate func([]Output)
 	}
 	p.backward(head.backward(gradients))
 	return nil
-}
-
-func idsOf(rows []data.Sequence) (ids [][]int32) {
-	for _, row := range rows {
-		ids = append(ids, row.IDs)
-	}
-	return ids
 }
 
 // pass is one tree on its way through the layers.
@@ -62,19 +55,28 @@ type pass struct {
 	tables  tables[*device.Buffer]
 	layout  layout[*device.Buffer]
 	saved   []activations[*device.Buffer]
-	staging []byte // for uploads from a prefix cache; as garbage they would double the heap
+	staging []byte // between a prefix cache and the device
 }
 
-func (m *Model) newPass(rows [][]int32) *pass {
-	tree, lengths := m.Config.described.rotaries.byLength().newTree(rows, 0)
+// newPass leaves out each row's last token, which predicts nothing, unless a scalar head may be read there.
+func (m *Model) newPass(rows []data.Sequence) *pass {
+	unread := 0
+	if m.scalar == nil {
+		unread = 1
+	}
+	var read [][]int32
+	for _, row := range rows {
+		if err := m.checkIDs(row.IDs); err != nil {
+			panic(err)
+		}
+		read = append(read, row.IDs[:max(0, len(row.IDs)-unread)])
+	}
+	tree, lengths := m.Config.described.rotaries.byLength().newTree(read, unread)
 	return m.passOver(tree, lengths, nil)
 }
 
 // passOver uploads a tree. DeltaNet layers give their states at promptEnds, which may be nil.
 func (m *Model) passOver(tree data.Tree, lengths, promptEnds []int32) *pass {
-	if err := m.checkIDs(tree.Tokens); err != nil {
-		panic(err)
-	}
 	p := &pass{Model: m, tree: tree}
 	size := bucket(m.device, len(tree.Tokens))
 	p.tokens = p.scope.Keep(m.device.Ints(pad(tree.Tokens, size), size))

@@ -37,9 +37,9 @@ func (p *pass) infer(cache *prefixes.Cache, visit func(index int, saved activati
 		return p.forward(false, visit)
 	}
 	parents := p.tree.Parents()
-	states := cache.Find(p.tree.Tokens, parents)
-	p.computeMissing(states, parents)
-	cache.Add(p.tree.Tokens, parents, states)
+	states, wanted := cache.Find(p.tree.Tokens, parents)
+	p.computeMissing(states, parents, func(node int) bool { return wanted[node] || visit != nil })
+	cache.Add(p.tree.Tokens, parents, states, wanted)
 
 	size := p.tokens.Shape().Size()
 	for index := 0; visit != nil && index < len(p.layers); index++ {
@@ -52,7 +52,8 @@ func (p *pass) infer(cache *prefixes.Cache, visit func(index int, saved activati
 }
 
 // computeMissing fills in the states that are nil. Their tokens go through the layers as a forest of their own, and attend to the others too.
-func (p *pass) computeMissing(states [][]byte, parents []int32) {
+// A state ends after its hidden state, unless its keys and values are needed.
+func (p *pass) computeMissing(states [][]byte, parents []int32, needsKeys func(node int) bool) {
 	var known, missing []int32
 	for node, state := range states {
 		if state != nil {
@@ -60,7 +61,11 @@ func (p *pass) computeMissing(states [][]byte, parents []int32) {
 			continue
 		}
 		missing = append(missing, int32(node))
-		states[node] = make([]byte, p.hiddenPart().end())
+		last := p.hiddenPart()
+		if needsKeys(node) {
+			last = p.valuePart(len(p.layers) - 1)
+		}
+		states[node] = make([]byte, last.end())
 	}
 	if missing == nil {
 		return
@@ -83,12 +88,12 @@ func (p *pass) computeMissing(states [][]byte, parents []int32) {
 		past.Keys = fresh.scope.Keep(p.uploadPart(knownStates, p.keyPart(index), pastSize))
 		past.Values = fresh.scope.Keep(p.uploadPart(knownStates, p.valuePart(index), pastSize))
 		output, saved := fresh.forwardLayer(index, hiddenState, true)
-		p.keyPart(index).fetch(newStates, saved.key)
-		p.valuePart(index).fetch(newStates, saved.value)
+		p.fetchPart(newStates, p.keyPart(index), saved.key)
+		p.fetchPart(newStates, p.valuePart(index), saved.value)
 		device.Free(append(list(saved.slots()), hiddenState, past.Keys, past.Values)...)
 		hiddenState = output
 	}
-	p.hiddenPart().fetch(newStates, hiddenState)
+	p.fetchPart(newStates, p.hiddenPart(), hiddenState)
 }
 
 // subforest numbers some of a tree's nodes anew, in their order. They keep their depths.
@@ -115,7 +120,7 @@ func anchors(parents, known, missing []int32, size int) []int32 {
 	return anchors
 }
 
-// statePart is where an array's row lies in a token's state. That holds every layer's key and value, and then the last hidden state.
+// statePart is where an array's row lies in a token's state. That holds the last hidden state, and then every layer's key and value.
 type statePart struct {
 	start, bytes int
 	dimensions   []int
@@ -127,7 +132,7 @@ func (s statePart) end() int { return s.start + s.bytes }
 func (m *Model) keyPart(layer int) statePart {
 	c := m.Config
 	bytes := c.KeyValueHeads * c.HeadWidth * m.device.Operand().Size()
-	return statePart{start: 2 * layer * bytes, bytes: bytes, dimensions: []int{c.KeyValueHeads, c.HeadWidth}, narrow: true}
+	return statePart{start: m.hiddenPart().end() + 2*layer*bytes, bytes: bytes, dimensions: []int{c.KeyValueHeads, c.HeadWidth}, narrow: true}
 }
 
 func (m *Model) valuePart(layer int) statePart {
@@ -138,21 +143,29 @@ func (m *Model) valuePart(layer int) statePart {
 
 func (m *Model) hiddenPart() statePart {
 	hiddenSize := m.Config.Width
-	return statePart{start: m.keyPart(len(m.layers)).start, bytes: hiddenSize * m.device.Float().Size(), dimensions: []int{hiddenSize}}
+	return statePart{bytes: hiddenSize * m.device.Float().Size(), dimensions: []int{hiddenSize}}
 }
 
-// fetch copies a row of the array into each state.
-func (s statePart) fetch(states [][]byte, array *device.Buffer) {
-	rows := array.Tensor().Data
+// fetchPart copies a row of the array into each state that has room for it.
+func (p *pass) fetchPart(states [][]byte, part statePart, array *device.Buffer) {
+	rows := p.stage(int(array.Shape().Memory()))
+	array.CopyTo(rows)
 	for i, state := range states {
-		copy(state[s.start:s.end()], rows[i*s.bytes:])
+		if len(state) >= part.end() {
+			copy(state[part.start:part.end()], rows[i*part.bytes:])
+		}
 	}
 }
 
-// uploadPart is the reverse of fetch, padded to size rows.
+// stage gives the same memory again and again, since as garbage it would double the heap.
+func (p *pass) stage(bytes int) []byte {
+	p.staging = slices.Grow(p.staging[:0], bytes)
+	return p.staging[:bytes]
+}
+
+// uploadPart is the reverse of fetchPart. It pads to size rows, which nothing reads.
 func (p *pass) uploadPart(states [][]byte, part statePart, size int) *device.Buffer {
-	p.staging = append(p.staging[:0], make([]byte, size*part.bytes)...)
-	tensor := checkpoints.Tensor{DType: checkpoints.F32, Shape: append([]int{size}, part.dimensions...), Data: p.staging}
+	tensor := checkpoints.Tensor{DType: checkpoints.F32, Shape: append([]int{size}, part.dimensions...), Data: p.stage(size * part.bytes)}
 	for i, state := range states {
 		copy(tensor.Data[i*part.bytes:], state[part.start:part.end()])
 	}

@@ -57,6 +57,7 @@ type store struct {
 	roots   map[any]int32
 	entries map[edge]entry
 	bytes   int64
+	full    bool
 }
 
 // edge leads from an entry to a child.
@@ -64,62 +65,61 @@ type edge struct{ parent, token int32 }
 
 type entry struct {
 	id    int32
-	state []byte // nil if it was read once, sparingly
+	state []byte // nil if the token has been seen but not kept
 }
 
 const missing = 0 // the id of no entry
 
-// Find gives the state of each node of a forest, or nil where there is none. A parent comes before its children,
-// and a root's is −1. The caller must not change the states.
-func (c *Cache) Find(tokens, parents []int32) [][]byte {
-	states := make([][]byte, len(tokens))
-	c.walk(tokens, parents, func(node int, to edge) int32 {
-		found, known := c.entries[to]
-		if !known {
-			return missing
-		}
-		states[node] = found.state
-		return found.id
-	})
-	return states
-}
-
-// Add keeps the states of a forest's nodes, as far as there is room.
-func (c *Cache) Add(tokens, parents []int32, states [][]byte) {
+// Find gives the state of each node of a forest, or nil where there is none, and says which of the missing ones are
+// worth an Add. A parent comes before its children, and a root's is −1. The caller must not change the states.
+func (c *Cache) Find(tokens, parents []int32) (states [][]byte, wanted []bool) {
+	states = make([][]byte, len(tokens))
+	wanted = make([]bool, len(tokens))
 	rows := countRows(parents)
 	c.walk(tokens, parents, func(node int, to edge) int32 {
 		own, seen := c.entries[to]
+		states[node] = own.state
+		if own.state != nil || c.full {
+			return own.id
+		}
+		wanted[node] = !c.sparing || seen || rows[node] > 1
+		if !seen {
+			own.id = int32(len(c.entries) + 1)
+			c.entries[to] = own
+		}
+		return own.id
+	})
+	return states, wanted
+}
+
+// Add keeps the states that Find wanted, as far as there is room.
+func (c *Cache) Add(tokens, parents []int32, states [][]byte, wanted []bool) {
+	c.walk(tokens, parents, func(node int, to edge) int32 {
+		own := c.entries[to]
 		if own.state != nil {
 			return own.id
 		}
-		size := int64(len(states[node]))
-		if c.bytes+size > c.capacity {
+		if !wanted[node] {
 			return missing
 		}
-		if !seen {
-			own.id = int32(len(c.entries) + 1)
+		size := int64(len(states[node]))
+		if c.bytes+size > c.capacity {
+			c.full = true
+			return missing
 		}
-		if !c.sparing || seen || rows[node] > 1 {
-			own.state = states[node]
-			c.bytes += size
-		}
-		c.entries[to] = own
+		c.bytes += size
+		c.entries[to] = entry{own.id, states[node]}
 		return own.id
 	})
 }
 
-// countRows counts the rows that go on from each node. Those that differ only in their last token, as
-// a question's "Yes" and "No" do, count as one.
+// countRows counts the leaves at or below each node.
 func countRows(parents []int32) []int {
 	rows := make([]int, len(parents))
-	hasChildren := make([]bool, len(parents))
 	for node, parent := range slices.Backward(parents) {
-		if hasChildren[node] {
-			rows[node] = max(1, rows[node])
-		}
+		rows[node] = max(1, rows[node])
 		if parent >= 0 {
 			rows[parent] += rows[node]
-			hasChildren[parent] = true
 		}
 	}
 	return rows

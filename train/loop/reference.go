@@ -18,6 +18,7 @@ import (
 	"fullstep/internal/progress"
 	"fullstep/internal/ranks"
 	"fullstep/internal/stored"
+	"fullstep/kernels"
 	"fullstep/model"
 )
 
@@ -28,7 +29,7 @@ const stepsPerReferenceFile = 64
 // log-probabilities. Call it before Train, while m is still the model that training starts from:
 // then no second model is ever in memory. Results are kept under dir, and a later call reads them.
 //
-// It takes the same trees as the first epoch, so the first loss is exactly ln 2 even in bf16.
+// Wherever trees affect rounding it takes those of the first epoch, so the first loss is exactly ln 2 even in bf16.
 func FillReference(ctx context.Context, m *model.Model, examples []Example, settings Settings, dir string) error {
 	// A batch's examples share their targets with the caller's.
 	return eachReference(ctx, m, InMemory(examples), settings, dir, func(int, Example) {})
@@ -121,11 +122,11 @@ func loadOrComputeReference(ctx context.Context, m *model.Model, batches [][]Exa
 		return nil
 	}
 
-	for _, batch := range batches {
-		if err := SetReference(ctx, m, batch, microBatchTokens); err != nil {
+	for together := range slices.Chunk(batches, stepsReadTogether(m)) {
+		if err := SetReference(ctx, m, slices.Concat(together...), microBatchTokens); err != nil {
 			return err
 		}
-		bar.Add(1)
+		bar.Add(len(together))
 	}
 	return ranks.OnRankZero(func() error {
 		if err := writeReference(path, batches); err != nil {
@@ -133,6 +134,15 @@ func loadOrComputeReference(ctx context.Context, m *model.Model, batches [][]Exa
 		}
 		return disk.Seal(path, "")
 	})
+}
+
+// stepsReadTogether is several where a token's result does not depend on its tree. A prompt whose
+// examples fall into two steps then has its solutions read once.
+func stepsReadTogether(m *model.Model) int {
+	if kernels.IsBatchInvariant(m.Device()) {
+		return 8
+	}
+	return 1
 }
 
 // FillHeldOutReference is FillReference for the held-out examples, which are too few to be worth storing.
