@@ -65,12 +65,13 @@ func AddRows(matrix, indexes, rows *Node) *Node {
 	return ScatterSum(matrix, InsertAxes(indexes, -1), rows, false, false)
 }
 
-// SetRows replaces rows of a matrix. Where an index repeats, its rows must be equal.
-func SetRows(matrix, indexes, rows *Node) *Node {
-	if onCPU(matrix, rowwiseName) {
-		return cpuInPlace(cpu.SetRows, rows, indexes, matrix)
+// SetRows replaces rows of x [..., w], which are numbered through all its leading axes. No index may repeat.
+func SetRows(x, indexes, rows *Node) *Node {
+	if onCPU(x, rowwiseName) {
+		return cpuInPlace(cpu.SetRows, rows, indexes, x)
 	}
-	return ScatterUpdate(matrix, InsertAxes(indexes, -1), rows, false, false)
+	matrix := Reshape(x, -1, x.Shape().Dim(-1))
+	return ReshapeWithShape(ScatterUpdate(matrix, InsertAxes(indexes, -1), rows, false, true), x.Shape())
 }
 
 // SetColumn writes fresh [r, h, d] into one column of a cache [r, h, k, d]. Without the kernel,

@@ -12,11 +12,11 @@ import (
 )
 
 // pageTokens is how many tokens one program copies, so that every length needs the same two programs.
+// The columns of a CPU's cache are a multiple of it; see bucket.
 const pageTokens = 32
 
 // savedRow is a copy of a row's generated keys and values.
 type savedRow struct {
-	tokens  int
 	pages   [][]*device.Buffer // each has a matrix [h·pageTokens, d] for each buffer of the cache
 	readers int                // restores still to come
 }
@@ -28,13 +28,13 @@ func (c *cache) save(row, tokens, readers int) *savedRow {
 	if (c.savedPages()+pages)*pageTokens > c.own[0].Shape().Dim(0)*c.columns {
 		return nil
 	}
-	saved := &savedRow{tokens: tokens, readers: readers}
+	saved := &savedRow{readers: readers}
 	c.saved = append(c.saved, saved)
 	for page := range pages {
-		places := c.places(row, tokens, page)
+		places := c.places(row, page)
 		copies := c.device.Run(device.Name{Program: "cache_save"}, append(slices.Clone(c.own), places), func(in []*Node) (copies []*Node) {
 			for _, own := range in[:len(in)-1] {
-				copies = append(copies, kernels.Take(asMatrix(own), 0, in[len(in)-1]))
+				copies = append(copies, kernels.Take(Reshape(own, -1, own.Shape().Dim(-1)), 0, in[len(in)-1]))
 			}
 			return copies
 		})
@@ -47,10 +47,10 @@ func (c *cache) save(row, tokens, readers int) *savedRow {
 // restore makes the saved tokens a row's newest. The last reader frees them.
 func (c *cache) restore(row int, saved *savedRow) {
 	for page, copies := range saved.pages {
-		places := c.places(row, saved.tokens, page)
+		places := c.places(row, page)
 		c.device.Update(device.Name{Program: "cache_restore"}, c.own, append(slices.Clone(copies), places), func(own, in []*Node) []*Node {
 			for i, buffer := range own {
-				own[i] = ReshapeWithShape(kernels.SetRows(asMatrix(buffer), in[len(own)], in[i]), buffer.Shape())
+				own[i] = kernels.SetRows(buffer, in[len(own)], in[i])
 			}
 			return nil
 		})
@@ -72,15 +72,14 @@ func (c *cache) savedPages() (pages int) {
 	return pages
 }
 
-func asMatrix(own *Node) *Node { return Reshape(own, -1, own.Shape().Dim(-1)) }
-
-// places lists where one page of a row's newest tokens lies in asMatrix. A short page repeats its oldest token.
-func (c *cache) places(row, tokens, page int) *device.Buffer {
+// places numbers the keys of one page of a row's tokens, from the newest back. The last page may go on past
+// the row's oldest token, into columns that it does not see.
+func (c *cache) places(row, page int) *device.Buffer {
 	heads := c.own[0].Shape().Dim(1)
 	var places []int32
 	for head := range heads {
 		for i := range pageTokens {
-			age := min(page*pageTokens+i, tokens-1)
+			age := page*pageTokens + i
 			column := (c.cursor - 1 - age + c.columns) % c.columns
 			places = append(places, int32((row*heads+head)*c.columns+column))
 		}

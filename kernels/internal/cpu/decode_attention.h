@@ -63,26 +63,45 @@ FUNCTION void prompt_task(const struct call *call, const void *plan, int64_t tas
 INLINE int reads_prompt(const struct call *call, int64_t row) { return ((const int32_t *)call->in[4]->data)[row * call->in[4]->size[1]] >= 0; }
 
 // With so few queries to a prompt, each row reads it alone, and there is no first round.
-INLINE int shares_prompts(const struct call *call) { return call->settings[1] * call->in[0]->size[2] > 8; }
+INLINE int shares_prompts(const struct call *call) { return call->settings[1] * call->in[0]->size[2] > 12; }
 
-// Has a row's queries, from number first on, attend to one head of a slot.
-INLINE void read_alone(const struct call *call, const struct array *const *cache, int64_t slot, int64_t row, int64_t head, int64_t first, float *means, float *log_sums, char *scratch) {
-	const int64_t *size = call->in[0]->size, group = size[2], width = size[3], columns = cache[0]->size[2], at = (slot * size[1] + head) * columns * width;
-	const element *query = (const element *)call->in[0]->data + ((row * size[1] + head) * group + first) * width;
-	struct stretch keys = visible_keys((const int32_t *)cache[2]->data + row * columns, columns, call->settings[0]);
-	attend_row(query, least(ROW_QUERIES, group - first), width, (const element *)cache[0]->data + at, (const element *)cache[1]->data + at, keys, means, log_sums, scratch);
+// What a row reads by itself.
+struct row_reading {
+	int64_t slot;
+	struct stretch prompt, own; // the first is empty if the first round reads it
+};
+
+INLINE struct stretch stretch_of(const struct call *call, const struct array *ages, int64_t row) {
+	return visible_keys((const int32_t *)ages->data + row * ages->size[1], ages->size[1], call->settings[0]);
+}
+
+INLINE struct context context_of(const struct array *const *cache, int64_t slot, int64_t head, struct stretch seen) {
+	const int64_t *size = cache[0]->size, at = (slot * size[1] + head) * size[2] * size[3];
+	return (struct context){(const element *)cache[0]->data + at, (const element *)cache[1]->data + at, seen};
+}
+
+struct task_contexts {
+	struct context prompt, own;
+};
+
+// A task is one head of one row.
+INLINE struct task_contexts contexts_of(const struct call *call, const struct row_reading *readings, int64_t task) {
+	const int64_t heads = call->in[0]->size[1], row = task / heads, head = task % heads;
+	const struct row_reading *r = &readings[row];
+	return (struct task_contexts){context_of(call->in + 2, r->slot, head, r->prompt), context_of(call->in + 5, row, head, r->own)};
 }
 
 FUNCTION void own_task(const struct call *call, const void *plan, int64_t task, char *scratch) {
-	const int64_t *size = call->in[0]->size, group = size[2], width = size[3], row = task / size[1], head = task % size[1];
-	const int64_t slot = ((const int32_t *)call->in[1]->data)[row] / (int32_t)call->settings[1];
-	const int prompted = reads_prompt(call, row);
+	const int64_t *size = call->in[0]->size, group = size[2], width = size[3];
+	const struct task_contexts now = contexts_of(call, plan, task), next = contexts_of(call, plan, least(task + 1, size[0] * size[1] - 1));
+	const int prompted = reads_prompt(call, task / size[1]);
 	float *prompt_means = (float *)call->out[1]->data + task * group * width, *prompt_log_sums = (float *)call->out[2]->data + task * group;
 	float *means = take(&scratch, 4 * ROW_QUERIES * width), log_sums[ROW_QUERIES];
 	for (int64_t g = 0; g < group; g++) {
-		const int64_t own = g % ROW_QUERIES;
-		if (own == 0 && prompted && !shares_prompts(call)) read_alone(call, call->in + 2, slot, row, head, g, prompt_means + g * width, prompt_log_sums + g, scratch);
-		if (own == 0) read_alone(call, call->in + 5, row, row, head, g, means, log_sums, scratch);
+		const int64_t own = g % ROW_QUERIES, queries = least(ROW_QUERIES, group - g);
+		const element *query = (const element *)call->in[0]->data + (task * group + g) * width;
+		if (own == 0 && prompted && !shares_prompts(call)) attend_row(query, queries, width, &now.prompt, &next.prompt, prompt_means + g * width, prompt_log_sums + g, scratch);
+		if (own == 0) attend_row(query, queries, width, &now.own, &next.own, means, log_sums, scratch);
 		float share = prompted ? 1 / (1 + expf(log_sums[own] - prompt_log_sums[g])) : 0; // the prompt's
 		for (int64_t d = 0; d < width; d += LANES) {
 			floats mean = load_floats(means + own * width + d, width - d);
@@ -104,5 +123,11 @@ FUNCTION void decode_attention(struct call *call) {
 			readers[panels++] = (struct readers){by_prompt + start, slot, first, least(PANEL, queries - first)};
 	}
 	if (panels) run_tasks(call, prompt_task, readers, panels * size[1], softmax_bytes(size[3]) + 2 * size[3] * PANEL_BYTES);
-	run_tasks(call, own_task, NULL, rows * size[1], size[3] * PANEL_BYTES + row_bytes(call->in[2]->size[2] + call->in[5]->size[2]));
+
+	struct row_reading readings[rows];
+	for (int64_t row = 0; row < rows; row++) {
+		readings[row] = (struct row_reading){((const int32_t *)call->in[1]->data)[row] / (int32_t)call->settings[1], .own = stretch_of(call, call->in[7], row)};
+		if (!shares_prompts(call)) readings[row].prompt = stretch_of(call, call->in[4], row);
+	}
+	run_tasks(call, own_task, readings, rows * size[1], size[3] * PANEL_BYTES + row_bytes(call->in[2]->size[2] + call->in[5]->size[2], size[3]));
 }

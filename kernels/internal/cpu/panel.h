@@ -115,7 +115,8 @@ INLINE void multiply_transposed(floats *tile, const element *a, int64_t stride, 
 // Multiplies x by each of LANES rows, for when there are too few x to fill a panel. Each row gets a
 // vector of partial sums, and zipping those in pairs adds them up. Memory is fetched ahead elements on.
 INLINE floats dot_rows(const element *x, const element *const *rows, int64_t depth, int64_t ahead) {
-	words sums[LANES] = {0};
+	words sums[LANES];
+	UNROLL for (int r = 0; r < LANES; r++) sums[r] = (words){0};
 	int64_t k = 0;
 	for (; k + LANES * PER_WORD <= depth; k += LANES * PER_WORD) {
 		UNROLL for (int r = 0; r < LANES; r++) {
@@ -127,8 +128,10 @@ INLINE floats dot_rows(const element *x, const element *const *rows, int64_t dep
 		words rest = load_words(x + k, (depth - k) / PER_WORD);
 		UNROLL for (int r = 0; r < LANES; r++) sums[r] = (words)dot((floats)sums[r], rest, load_words(rows[r] + k, (depth - k) / PER_WORD));
 	}
-	UNROLL for (int half = LANES / 2; half > 0; half /= 2) {
-		UNROLL for (int r = 0; r < half; r++) {
+	UNROLL for (int round = __builtin_ctz(LANES) - 1; round >= 0; round--) { // the compiler unrolls only a plain count
+		const int half = 1 << round;
+		UNROLL for (int r = 0; r < LANES / 2; r++) {
+			if (r >= half) continue;
 			words zipped[2];
 			zip(sums[r], sums[r + half], zipped);
 			sums[r] = (words)((floats)zipped[0] + (floats)zipped[1]);

@@ -72,7 +72,7 @@ FUNCTION void add_rows(struct call *call) {
 	}
 }
 
-// in: rows, indexes, matrix. out: the matrix, with those rows replaced
+// in: rows, indexes, x. out: x, with those rows replaced
 FUNCTION void set_rows(struct call *call) {
 	struct view in0 = view_of(call->in[0]), out0 = view_of(call->out[0]);
 	for (int64_t row = 0, width = call->in[0]->size[1]; row < call->in[0]->size[0]; row++) {
