@@ -8,6 +8,7 @@ import (
 	"fullstep/data"
 	"fullstep/grade"
 	"fullstep/internal/lists"
+	"fullstep/internal/prefixes"
 	"fullstep/internal/seeds"
 	"fullstep/internal/skipped"
 	"fullstep/internal/stored"
@@ -117,6 +118,7 @@ func (l RolloutLabeller) Label(ctx context.Context, samples []data.Sample) ([]da
 	method := RolloutLabels
 	if l.BinarySearch {
 		method = BisectLabels
+		ctx = prefixes.Keep(ctx) // each round goes back to the same solutions
 	}
 	labels, err := method(lists.Map(samples, solutionOf), probe)
 	if err != nil {
