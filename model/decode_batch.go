@@ -36,16 +36,21 @@ func (m *Model) sizeBatch(prompts []*prompt, settings Generation, samplers int, 
 		size.rows /= 2
 	}
 	size.lanes = min(size.lanes, size.rows)
-	spare := 3 // the kernel pays nothing for an idle slot
-	if compilesEveryOperation(d) {
-		spare = 2
-	}
-	size.slots = min(len(prompts), size.spareSlots(spare))
 	size.sharing = 1
-	if m.isBatchInvariant() && total > size.rows && size.lanes > 1 {
+	if m.isBatchInvariant() && total > size.rows {
 		size.sharing = min(powerOfTwo(size.lanes), mostSharing)
-		size.slots = min(len(prompts), size.rows)
 	}
+	switch {
+	case compilesEveryOperation(d):
+		size.slots = size.spareSlots(2)
+	case size.lanes == 1: // some prompts wait in the cache, so that they are prefilled many at a time
+		size.slots = size.rows + size.rows/2
+	case size.sharing > 1: // each row may hold all of a prompt's samples
+		size.slots = size.rows
+	default:
+		size.slots = size.spareSlots(3) // the kernel pays nothing for an idle slot
+	}
+	size.slots = min(size.slots, len(prompts))
 	const firstColumns = 128 // most samples end long before the limit
 	size.columns = bucket(d, min(settings.MaxNewTokens, firstColumns))
 	return size
