@@ -151,10 +151,35 @@ FUNCTION void unpack_along(struct view to, const float *base, int64_t stride, co
 	}
 }
 
-// The same, to to[lanes][count].
+// Transposes as many of a tile's rows as fill a vector of elements. Narrowing them first halves the shuffles.
+INLINE void unpack_narrow_block(element *to, int64_t stride, const floats *tile) {
+	words block[LANES];
+	UNROLL for (int i = 0; i < LANES; i++) block[i] = narrow_pair(tile[2 * i * VECTORS], tile[(2 * i + 1) * VECTORS]);
+	transpose(block);
+	UNROLL for (int i = 0; i < LANES; i++) *(words *)(to + i * stride) = block[i];
+}
+
+INLINE void unpack_wide_block(float *to, const float *base, int64_t stride, const floats *tile) {
+	words block[LANES];
+	UNROLL for (int i = 0; i < LANES; i++) block[i] = (words)tile[i * VECTORS];
+	transpose(block);
+	UNROLL for (int i = 0; i < LANES; i++) {
+		floats x = (floats)block[i];
+		if (base) x += *(const floats *)(base + i * stride);
+		*(floats *)(to + i * stride) = x;
+	}
+}
+
+// Like unpack_along, but to to[lanes][count].
 FUNCTION void unpack_across(struct view to, const float *base, int64_t stride, const floats *tile, int64_t count, int64_t lanes) {
 	for (int64_t lane = 0; lane < lanes; lane += LANES) {
-		for (int64_t r = 0; r < count; r += LANES) {
+		int64_t r = 0;
+		const int whole = lanes - lane >= LANES;
+		for (; BF16 && whole && to.narrow && !base && r + 2 * LANES <= count; r += 2 * LANES)
+			unpack_narrow_block((element *)to.data + lane * stride + r, stride, tile + r * VECTORS + lane / LANES);
+		for (; whole && !to.narrow && r + LANES <= count; r += LANES)
+			unpack_wide_block((float *)to.data + lane * stride + r, base ? base + lane * stride + r : NULL, stride, tile + r * VECTORS + lane / LANES);
+		for (; r < count; r += LANES) { // the edges, and a narrow result with a base
 			words block[LANES];
 			UNROLL for (int i = 0; i < LANES; i++) block[i] = (words)tile[least(r + i, count - 1) * VECTORS + lane / LANES];
 			transpose(block);

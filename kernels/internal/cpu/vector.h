@@ -79,6 +79,14 @@ INLINE void store_narrow(element *to, floats x) {
 }
 #endif
 
+// Rounds two vectors to bf16, as the lower and the upper half of each word.
+INLINE words narrow_pair(floats low, floats high) {
+	element halves[2][LANES];
+	store_narrow(halves[0], low);
+	store_narrow(halves[1], high);
+	return spread_halves(halves[0]) | spread_halves(halves[1]) << 16;
+}
+
 // AVX2 has no product of bf16, so it takes a pass for each half of a word. That needs all 16 registers, and
 // IN_ORDER keeps the compiler from spilling sums to start early, or widening a scalar before its broadcast.
 #if BF16 && BITS == 256
