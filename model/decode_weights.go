@@ -22,10 +22,11 @@ type decodeWeights struct {
 // Whole matrices are copied only if there is room.
 func (m *Model) weightsForDecoding(scope *device.Scope) decodeWeights {
 	d := m.device
-	matrices, _ := m.Config.Matrices()
-	fits := matrices*float64(d.Operand().Size()) <= float64(d.FreeMemory())/3
+	matrices, head := m.Config.Matrices()
+	room := float64(d.FreeMemory()) / 3 / float64(d.Operand().Size())
+	fits := matrices <= room
 	weights := decodeWeights{output: m.output.Value}
-	if fits {
+	if matrices+head <= room {
 		weights.output = asOperand(d, scope, weights.output, 1)
 	}
 	for index := range m.layers {

@@ -1,0 +1,71 @@
+package model
+
+// What the sampler does with a step's tokens: it parts the samples that differ, and finishes those that end.
+
+import "slices"
+
+// advance gives each of a row's samples its token. One branch keeps the row, and any others wait for rows of their own.
+func (s *sampler) advance(row int, tokens []int32) {
+	var unfinished []*branch
+	for _, b := range s.rows[row].split(tokens) {
+		if completion, ended := s.completionOf(b); ended {
+			s.finish(b, completion)
+		} else {
+			unfinished = append(unfinished, b)
+		}
+	}
+	if unfinished == nil {
+		s.rows[row] = nil
+		return
+	}
+	s.rows[row] = unfinished[0]
+	others := unfinished[1:]
+	if len(others) == 0 {
+		return
+	}
+	saved := s.cache.save(row, len(others[0].ids), len(others))
+	for _, b := range others {
+		b.saved = saved
+		if saved == nil {
+			b.rewind()
+		}
+	}
+	s.parted = append(s.parted, others...)
+}
+
+// completionOf reports whether a branch ends with its newest token.
+func (s *sampler) completionOf(b *branch) (_ Completion, ended bool) {
+	last := len(b.ids) - 1
+	if slices.Contains(s.settings.StopIDs, b.ids[last]) {
+		return Completion{IDs: b.ids[:last], End: b.ids[last:]}, true
+	}
+	whole := b.ids
+	if b.prompt.written != nil {
+		whole = slices.Concat(b.prompt.written, whole)
+	}
+	if s.settings.Stop != nil && s.settings.Stop(whole) {
+		return Completion{IDs: b.ids}, true
+	}
+	return Completion{IDs: b.ids, CutOff: true}, len(b.ids) >= s.settings.MaxNewTokens || len(b.ids) == b.prompt.Limit
+}
+
+// finish gives each of a branch's samples a copy of the completion, and frees the slot if they are its prompt's last.
+func (s *sampler) finish(b *branch, completion Completion) {
+	p := b.prompt
+	for _, sample := range b.samples {
+		own := &p.results[sample.index]
+		own.IDs = append(own.IDs, completion.IDs...)
+		own.End = append(own.End, completion.End...)
+		own.CutOff = completion.CutOff
+		if s.journal != nil {
+			s.journal.Add(p.journalKey(sample.index), *own)
+		}
+		if s.settings.OnFinish != nil && (!completion.CutOff || !p.pauses) {
+			s.settings.OnFinish()
+		}
+	}
+	p.ended += len(b.samples)
+	if p.ended == p.Samples {
+		s.slots[slices.Index(s.slots, p)] = nil
+	}
+}
