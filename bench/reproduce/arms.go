@@ -46,11 +46,11 @@ const outcomePPO = "outcome PPO"
 // stepPPOArms all pay for a right answer. They differ in what a reward model adds to that.
 var stepPPOArms = []arm{
 	{name: outcomePPO, verb: "ppo"},
-	stepPPO("perfect judge, every step", "steps", trial.perfect),
-	stepPPO("perfect judge, lowest step", "lowest", trial.perfect),
-	stepPPO("learned judge, every step", "steps", trial.learned),
-	stepPPO("learned judge, lowest step", "lowest", trial.learned),
-	stepPPO("learned judge, last step", "outcome", trial.learned),
+	stepPPO("perfect reward model, every step", "steps", trial.perfect),
+	stepPPO("perfect reward model, lowest step", "lowest", trial.perfect),
+	stepPPO("learned reward model, every step", "steps", trial.learned),
+	stepPPO("learned reward model, lowest step", "lowest", trial.learned),
+	stepPPO("learned reward model, last step", "outcome", trial.learned),
 }
 
 func stepPPO(name, rewards string, rewardModel func(trial) artifact) arm {

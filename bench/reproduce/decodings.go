@@ -25,7 +25,7 @@ var samplingDecodings = []decoding{
 	{name: "beam", flags: "--strategy beam", rewardModel: trial.learned},
 }
 
-// The perfect judge's lowest reward is 0 for every wrong solution. Its mean also says how far one got.
+// The perfect reward model's lowest reward is 0 for every wrong solution. Its mean also says how far one got.
 const (
 	searchByRewards = "--strategy sr-mcts --critique rewards"
 	byProgress      = " --aggregate mean"
@@ -36,15 +36,15 @@ var habitSearches = []decoding{
 	{name: "greedy", flags: "--strategy greedy"},
 	{name: "best of 8 by the lowest step", flags: "--strategy best-of-n --aggregate min", rewardModel: trial.learned},
 	{name: "best of 8 by the last step", flags: "--strategy best-of-n --aggregate last", rewardModel: trial.learned, compared: true},
-	{name: "SR-MCTS, perfect judge, `--critique rewards`", flags: searchByRewards + byProgress, rewardModel: trial.perfect},
-	{name: "SR-MCTS, learned judge, `--critique rewards`", flags: searchByRewards, rewardModel: trial.learned},
+	{name: "SR-MCTS, perfect reward model, `--critique rewards`", flags: searchByRewards + byProgress, rewardModel: trial.perfect},
+	{name: "SR-MCTS, learned reward model, `--critique rewards`", flags: searchByRewards, rewardModel: trial.learned},
 }
 
 var refinerSearches = []decoding{
 	{name: "greedy, after SFT on right samples", flags: "--strategy greedy", policy: trial.solver},
 	{name: "greedy, after SFT on those and critiques", flags: "--strategy greedy", policy: trial.refiner, compared: true},
-	{name: "SR-MCTS, perfect judge, own critiques", flags: "--strategy sr-mcts" + byProgress, policy: trial.refiner, rewardModel: trial.perfect},
-	{name: "SR-MCTS, perfect judge, `--critique rewards`", flags: searchByRewards + byProgress, policy: trial.refiner, rewardModel: trial.perfect},
+	{name: "SR-MCTS, perfect reward model, own critiques", flags: "--strategy sr-mcts" + byProgress, policy: trial.refiner, rewardModel: trial.perfect},
+	{name: "SR-MCTS, perfect reward model, `--critique rewards`", flags: searchByRewards + byProgress, policy: trial.refiner, rewardModel: trial.perfect},
 }
 
 func (t trial) refiner() artifact { return t.taught("refiner", "solve,refine") }

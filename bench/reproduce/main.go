@@ -22,12 +22,12 @@ import (
 	"fullstep/train/cli"
 )
 
-// asFullstep is set for the processes that this one starts, in which it is fullstep with a few more recipes and a perfect judge.
+// asFullstep is set for the processes that this one starts, in which it is fullstep with a few more recipes and a perfect reward model.
 const asFullstep = "FULLSTEP_REPRODUCE_STEP"
 
 func main() {
 	if os.Getenv(asFullstep) != "" {
-		cli.Main(append(stepCreditRecipes(), cli.RewardModel(perfectJudge{}))...)
+		cli.Main(append(stepCreditRecipes(), cli.RewardModel(perfectRewardModel{}))...)
 		return
 	}
 	program, err := os.Executable()

@@ -93,8 +93,8 @@ func (t trial) labelToFirstError(rows []data.Row, redone bool) []data.Row {
 	return rows
 }
 
-// perfect names the perfect judge.
-func (trial) perfect() artifact { return artifact{path: perfectJudge{}.ID()} }
+// perfect names the perfect reward model.
+func (trial) perfect() artifact { return artifact{path: perfectRewardModel{}.ID()} }
 
 // learned is a step reward model of roll-out labels. All seeds share the first one's.
 func (t trial) learned() artifact { return t.withSeed(0).rewardModel("rollout").free() }

@@ -11,8 +11,8 @@ import (
 	"fullstep/prm"
 )
 
-// perfectJudge is the tasks' generator as a reward model: a step's reward is 1 until the first error, and 0 from there on.
-type perfectJudge struct{}
+// perfectRewardModel is the tasks' generator as a reward model: a step's reward is 1 until the first error, and 0 from there on.
+type perfectRewardModel struct{}
 
 // As many as any scale takes.
 const (
@@ -32,11 +32,11 @@ var validSolutions = sync.OnceValues(func() (map[string]string, error) {
 	return byQuestion, err
 })
 
-func (perfectJudge) ID() string              { return "perfect" }
-func (perfectJudge) ScoresSteps() bool       { return true }
-func (perfectJudge) StepRule() data.StepRule { return data.AutoSteps }
+func (perfectRewardModel) ID() string              { return "perfect" }
+func (perfectRewardModel) ScoresSteps() bool       { return true }
+func (perfectRewardModel) StepRule() data.StepRule { return data.AutoSteps }
 
-func (perfectJudge) Score(_ context.Context, samples []data.Sample) ([][]float64, error) {
+func (perfectRewardModel) Score(_ context.Context, samples []data.Sample) ([][]float64, error) {
 	byQuestion, err := validSolutions()
 	if err != nil {
 		return nil, err
@@ -47,7 +47,7 @@ func (perfectJudge) Score(_ context.Context, samples []data.Sample) ([][]float64
 		}
 		valid, known := byQuestion[sample.Prompt.UserText()]
 		if !known {
-			return nil, sample.Row.Errorf("the perfect judge knows only the first %d problems of the habit task, and %d of the arithmetic one", habitProblems, arithmeticProblems)
+			return nil, sample.Row.Errorf("the perfect reward model knows only the first %d problems of the habit task, and %d of the arithmetic one", habitProblems, arithmeticProblems)
 		}
 		return trueLabels(valid, sample.Response.Steps), nil
 	})
