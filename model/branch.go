@@ -14,6 +14,7 @@ type branch struct {
 	ids     []int32
 	samples []sample
 	saved   *savedRow // the keys and values of ids, while it waits for a row
+	rewound int       // how many ids it had when it was rewound
 }
 
 type sample struct {
@@ -67,6 +68,7 @@ func (b *branch) split(tokens []int32) []*branch {
 
 // rewind forgets the tokens. The samples' random numbers will lead to the same ones again.
 func (b *branch) rewind() {
+	b.rewound = len(b.ids)
 	b.ids = nil
 	for i, s := range b.samples {
 		b.samples[i] = b.prompt.newSample(s.index)

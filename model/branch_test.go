@@ -13,14 +13,14 @@ import (
 	"fullstep/model"
 )
 
-// generateCounting also gives the number of tokens that were appended to a row.
-func generateCounting(t *testing.T, m *model.Model, settings model.Generation, requests ...model.Request) ([][]model.Completion, int64) {
+// generateCounting also gives the number of tokens that Stop saw.
+func generateCounting(t *testing.T, m *model.Model, settings model.Generation, requests ...model.Request) ([][]model.Completion, int) {
 	var tokens atomic.Int64
 	settings.Stop = func(ids []int32) bool {
 		tokens.Add(1)
 		return len(ids) > 20 && ids[len(ids)-1] == 7
 	}
-	return generate(t, m, settings, requests...), tokens.Load()
+	return generate(t, m, settings, requests...), int(tokens.Load())
 }
 
 func TestSamplesThatShareARowComeOutAsTheyDoAlone(t *testing.T) {
@@ -34,22 +34,25 @@ func TestSamplesThatShareARowComeOutAsTheyDoAlone(t *testing.T) {
 		for name, c := range map[string]struct {
 			temperature float64
 			tokens      int
-			mostWork    float64 // as a share of separate rows'
+			mostSteps   float64 // as a share of those that separate rows would need
 		}{
-			"they never part":                     {0, 150, 1. / 12},
-			"they part late, as the cache grows":  {0.02, 150, 0.6},
-			"they part at once":                   {1, 150, 1},
-			"more of them part than can be saved": {0.1, 30, 1},
+			"they never part":                     {0, 150, 0.3},
+			"they part late, as the cache grows":  {0.02, 150, 0.7},
+			"they part at once":                   {1, 150, 1.5},
+			"more of them part than can be saved": {0.1, 30, 1.5},
 		} {
 			settings := model.Generation{Sampling: kernels.Sampling{Temperature: c.temperature}, MaxNewTokens: c.tokens, Rows: 16}
-			together, work := generateCounting(t, m, settings, requests...)
-			var separateWork int64
+			before := m.Device().Profile()["decode"].Runs
+			together, seen := generateCounting(t, m, settings, requests...)
+			steps := m.Device().Profile()["decode"].Runs - before
+			total := 0
 			for i, request := range requests { // whose samples then have a row each
 				alone, tokens := generateCounting(t, m, settings, request)
 				assert.Equal(t, alone[0], together[i], "%s: %s", family, name)
-				separateWork += tokens
+				total += tokens
 			}
-			assert.LessOrEqual(t, float64(work)/float64(separateWork), c.mostWork, "%s: %s", family, name)
+			assert.Equal(t, total, seen, "%s: %s", family, name)
+			assert.LessOrEqual(t, float64(steps*settings.Rows)/float64(total), c.mostSteps, "%s: %s", family, name)
 		}
 	}
 }

@@ -25,7 +25,9 @@ type cache struct {
 	promptColumns int
 	columns       int
 	cursor        int // the column of own that the next step writes
-	saved         []*savedRow
+
+	saved     []*savedRow
+	mostSaved int // tokens in those
 }
 
 func (m *Model) newCache(slots, promptColumns, rows, columns int) cache {

@@ -21,11 +21,10 @@ type savedRow struct {
 	readers int                // restores still to come
 }
 
-// save copies a row's newest tokens, to be restored that many times. It gives nil if the copies
-// would then outgrow the cache's own rows.
+// save copies a row's newest tokens, to be restored that many times. It gives nil if there is no room.
 func (c *cache) save(row, tokens, readers int) *savedRow {
 	pages := (tokens + pageTokens - 1) / pageTokens
-	if (c.savedPages()+pages)*pageTokens > c.own[0].Shape().Dim(0)*c.columns {
+	if (c.savedPages()+pages)*pageTokens > c.mostSaved {
 		return nil
 	}
 	saved := &savedRow{readers: readers}

@@ -27,7 +27,7 @@ type Generation struct {
 	kernels.Sampling
 	MaxNewTokens int
 	StopIDs      []int32
-	Stop         func(ids []int32) bool // ends a sample for another reason, by its ids alone; may be nil
+	Stop         func(ids []int32) bool // ends a sample for another reason; may be nil
 	Rows         int                    // samples decoded together; 0 chooses
 	OnFinish     func()                 // called as each sample ends; may be nil
 }

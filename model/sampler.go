@@ -47,11 +47,14 @@ func (p *prompt) cached() []int32 { return p.Prompt[:len(p.Prompt)-1] }
 // newSampler takes its share of the rows and of the free bytes, if it is one of several on its device.
 func (m *Model) newSampler(prompts []*prompt, weights decodeWeights, settings Generation, samplers int, free int64) *sampler {
 	size := m.sizeBatch(prompts, settings, samplers, free)
-	return &sampler{
+	s := &sampler{
 		Model: m, weights: weights, parts: m.decodeParts(), settings: settings, waiting: prompts,
 		slots: make([]*prompt, size.slots), rows: make([]*branch, size.rows), lanes: size.lanes, sharing: size.sharing,
 		cache: m.newCache(size.slots, size.promptColumns, size.rows, size.columns),
 	}
+	fitting := free / 4 / int64(samplers) / m.bytesPerRow(1) // the cache itself may take half
+	s.cache.mostSaved = int(min(fitting, int64(size.rows)*int64(settings.MaxNewTokens)))
+	return s
 }
 
 // run keeps a GPU one step ahead: the next step is queued before the last one's tokens are fetched, so the

@@ -8,9 +8,8 @@ import "slices"
 func (s *sampler) advance(row int, tokens []int32) {
 	var unfinished []*branch
 	for _, b := range s.rows[row].split(tokens) {
-		if completion, ended := s.completionOf(b); ended {
-			s.finish(b, completion)
-		} else {
+		s.finishEnded(b)
+		if len(b.samples) > 0 {
 			unfinished = append(unfinished, b)
 		}
 	}
@@ -33,7 +32,23 @@ func (s *sampler) advance(row int, tokens []int32) {
 	s.parted = append(s.parted, others...)
 }
 
-// completionOf reports whether a branch ends with its newest token.
+// finishEnded takes the samples that end out of a branch. The caller's Stop sees each token of each sample once.
+func (s *sampler) finishEnded(b *branch) {
+	if len(b.ids) <= b.rewound {
+		return
+	}
+	var unfinished []sample
+	for _, sample := range b.samples {
+		if completion, ended := s.completionOf(b); ended {
+			s.finish(b.prompt, sample.index, completion)
+		} else {
+			unfinished = append(unfinished, sample)
+		}
+	}
+	b.samples = unfinished
+}
+
+// completionOf reports whether a sample of the branch ends with its newest token.
 func (s *sampler) completionOf(b *branch) (_ Completion, ended bool) {
 	last := len(b.ids) - 1
 	if slices.Contains(s.settings.StopIDs, b.ids[last]) {
@@ -49,23 +64,20 @@ func (s *sampler) completionOf(b *branch) (_ Completion, ended bool) {
 	return Completion{IDs: b.ids, CutOff: true}, len(b.ids) >= s.settings.MaxNewTokens || len(b.ids) == b.prompt.Limit
 }
 
-// finish gives each of a branch's samples a copy of the completion, and frees the slot if they are its prompt's last.
-func (s *sampler) finish(b *branch, completion Completion) {
-	p := b.prompt
-	for _, sample := range b.samples {
-		own := &p.results[sample.index]
-		own.IDs = append(own.IDs, completion.IDs...)
-		own.End = append(own.End, completion.End...)
-		own.CutOff = completion.CutOff
-		if s.journal != nil {
-			s.journal.Add(p.journalKey(sample.index), *own)
-		}
-		if s.settings.OnFinish != nil && (!completion.CutOff || !p.pauses) {
-			s.settings.OnFinish()
-		}
+// finish gives a sample a copy of the completion, and frees the slot if it is its prompt's last.
+func (s *sampler) finish(p *prompt, index int, completion Completion) {
+	own := &p.results[index]
+	own.IDs = append(own.IDs, completion.IDs...)
+	own.End = append(own.End, completion.End...)
+	own.CutOff = completion.CutOff
+	if s.journal != nil {
+		s.journal.Add(p.journalKey(index), *own)
 	}
-	p.ended += len(b.samples)
+	p.ended++
 	if p.ended == p.Samples {
 		s.slots[slices.Index(s.slots, p)] = nil
+	}
+	if s.settings.OnFinish != nil && (!completion.CutOff || !p.pauses) {
+		s.settings.OnFinish()
 	}
 }

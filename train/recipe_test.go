@@ -118,7 +118,7 @@ func TestTheFullStepDPORecipe(t *testing.T) {
 
 	t.Run("scoring other changed problems leaves the result in place", func(t *testing.T) {
 		succeed(t, recipeFlags(t, whole), "--dpo-lr 0.3")
-		again := stderrOf(t, recipeFlags(t, whole), "--dpo-lr 0.02")
+		again := stderrOf(t, recipeFlags(t, whole), "--dpo-lr 0.1")
 		require.Contains(t, again, "\nchanges: ", "both rates break problems, with other solutions")
 		assert.True(t, adapterWeights(t, whole, "dpo") == adapterWeights(t, whole))
 	})

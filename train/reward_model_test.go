@@ -112,7 +112,7 @@ func TestAGenerativeRewardModelScoresMathematicsWhereverAProcessRewardModelDoes(
 func TestAnImplicitRewardIsTheLogRatioAlsoAfterExport(t *testing.T) {
 	t.Parallel()
 	rewardModel, merged := tempPath(t, "prm"), tempPath(t, "merged")
-	succeed(t, "prm --kind implicit --judge-beta 0.5 --max-steps 4 --lr 0.003 --dtype f32 --model", tinyModel(t), "--data", labelledSolutions(t), "--out", rewardModel)
+	succeed(t, "prm --kind implicit --judge-beta 0.5 --max-steps 8 --lr 0.01 --dtype f32 --model", tinyModel(t), "--data", labelledSolutions(t), "--out", rewardModel)
 	succeed(t, "export --dtype f32 --model", rewardModel, "--out", merged)
 	rows := write(t, "s.jsonl", `{"question": "1+1+1?", "completion": "Step 1: 2\nStep 2: 4", "chosen": "Step 1: 2\nStep 2: 4", "rejected": "0"}`)
 	logProb := func(model string) float64 {

@@ -57,7 +57,6 @@ type store struct {
 	roots   map[any]int32
 	entries map[edge]entry
 	bytes   int64
-	full    bool
 }
 
 // edge leads from an entry to a child.
@@ -68,7 +67,10 @@ type entry struct {
 	state []byte // nil if the token has been seen but not kept
 }
 
-const missing = 0 // the id of no entry
+const (
+	missing    = 0   // the id of no entry
+	entryBytes = 100 // about what one takes in the map, besides its state
+)
 
 // Find gives the state of each node of a forest, or nil where there is none, and says which of the missing ones are
 // worth an Add. A parent comes before its children, and a root's is −1. The caller must not change the states.
@@ -79,13 +81,14 @@ func (c *Cache) Find(tokens, parents []int32) (states [][]byte, wanted []bool) {
 	c.walk(tokens, parents, func(node int, to edge) int32 {
 		own, seen := c.entries[to]
 		states[node] = own.state
-		if own.state != nil || c.full {
+		if own.state != nil || !c.hasRoom() {
 			return own.id
 		}
 		wanted[node] = !c.sparing || seen || rows[node] > 1
 		if !seen {
 			own.id = int32(len(c.entries) + 1)
 			c.entries[to] = own
+			c.bytes += entryBytes
 		}
 		return own.id
 	})
@@ -99,19 +102,16 @@ func (c *Cache) Add(tokens, parents []int32, states [][]byte, wanted []bool) {
 		if own.state != nil {
 			return own.id
 		}
-		if !wanted[node] {
+		if !wanted[node] || !c.hasRoom() {
 			return missing
 		}
-		size := int64(len(states[node]))
-		if c.bytes+size > c.capacity {
-			c.full = true
-			return missing
-		}
-		c.bytes += size
+		c.bytes += int64(len(states[node]))
 		c.entries[to] = entry{own.id, states[node]}
 		return own.id
 	})
 }
+
+func (c *Cache) hasRoom() bool { return c.bytes < c.capacity }
 
 // countRows counts the leaves at or below each node.
 func countRows(parents []int32) []int {

@@ -53,8 +53,8 @@ func countDPO(config model.Config, examples []loop.Example, allWeights bool) (to
 	var rows, prompts [][]int32
 	for _, example := range examples {
 		for _, row := range example.Rows {
-			rows = append(rows, row.IDs)
-			prompts = append(prompts, row.IDs[:row.Start])
+			rows = append(rows, row.IDs[:len(row.IDs)-1]) // the last token predicts nothing
+			prompts = append(prompts, row.IDs[:row.Start-1])
 		}
 	}
 	passes := 3.0

@@ -38,13 +38,18 @@ func (s Bench) readSamples(ctx context.Context) ([]data.Sample, error) {
 type recordingGenerator struct {
 	inner   policy.Generator
 	prompts [][]int32
+	whole   [][]int32 // each with a response
 }
 
 func (g *recordingGenerator) Generate(ctx context.Context, requests []policy.Request, d policy.Decoding) ([][]data.Sample, error) {
 	for _, request := range requests {
 		g.prompts = append(g.prompts, request.IDs)
 	}
-	return g.inner.Generate(ctx, requests, d)
+	groups, err := g.inner.Generate(ctx, requests, d)
+	for _, sample := range slices.Concat(groups...) {
+		g.whole = append(g.whole, slices.Concat(sample.Tokens.Prompt, sample.Tokens.Response))
+	}
+	return groups, err
 }
 
 func (s Bench) label(ctx context.Context, machine *policy.Machine) (result speed, err error) {
@@ -76,7 +81,8 @@ func (s Bench) label(ctx context.Context, machine *policy.Machine) (result speed
 	}
 	result = watch.read(ctx, counts.Tokens, "tokens")
 	result.Prefixes = recorder.prompts
-	result.GFLOP = forwardGFLOP(p.Config, len(data.NewTree(recorder.prompts).Tokens)+result.Count, result.Count)
+	distinct := len(data.NewTree(recorder.whole).Tokens)
+	result.GFLOP = forwardGFLOP(p.Config, distinct, distinct-len(data.NewTree(recorder.prompts).Tokens))
 	return result, nil
 }
 
