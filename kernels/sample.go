@@ -13,7 +13,8 @@ type Sampling struct {
 	TopP        float64 // then keep the fewest that hold this share of the probability; 0 or 1 keeps all
 }
 
-// Sample picks an id for each row of logits [r, v], given one uniform number in [0, 1) a row. Given [r, n] of them, it picks as many.
+// Sample picks an id for each row of logits [r, v], given one uniform number in [0, 1) a row.
+// With uniform numbers [r, n], it picks n ids for each row.
 // It inverts the cumulative distribution, so it needs neither a sort nor v random numbers.
 func Sample(s Sampling, logits, uniform *Node) *Node {
 	if onCPU(logits, sampleName) {

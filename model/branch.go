@@ -14,7 +14,7 @@ type branch struct {
 	ids     []int32
 	samples []sample
 	saved   *savedRow // the keys and values of ids, while it waits for a row
-	rewound int       // how many ids it had when it was rewound
+	rewound int       // how many ids it had before rewind; those are known not to end it
 }
 
 type sample struct {
@@ -22,8 +22,7 @@ type sample struct {
 	random *rand.Rand
 }
 
-// mostSharing is the most samples that share a row.
-const mostSharing = 16
+const mostSamplesPerRow = 16
 
 func (p *prompt) newSample(index int) sample {
 	return sample{index, rand.New(rand.NewPCG(p.Seed, mix(uint64(index))))}

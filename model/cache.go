@@ -25,9 +25,7 @@ type cache struct {
 	promptColumns int
 	columns       int
 	cursor        int // the column of own that the next step writes
-
-	saved     []*savedRow
-	mostSaved int // tokens in those
+	freePages     int // that save may still use
 }
 
 func (m *Model) newCache(slots, promptColumns, rows, columns int) cache {
@@ -62,12 +60,7 @@ func (m *Model) bytesPerRow(columns int) (bytes int64) {
 	return bytes
 }
 
-func (c *cache) free() {
-	device.Free(slices.Concat(c.prompts, c.own)...)
-	for _, saved := range c.saved {
-		saved.free()
-	}
-}
+func (c *cache) free() { device.Free(slices.Concat(c.prompts, c.own)...) }
 
 // grow unrolls the ring, oldest column first, into a longer one.
 func (c *cache) grow(columns int) {

@@ -24,11 +24,11 @@ type savedRow struct {
 // save copies a row's newest tokens, to be restored that many times. It gives nil if there is no room.
 func (c *cache) save(row, tokens, readers int) *savedRow {
 	pages := (tokens + pageTokens - 1) / pageTokens
-	if (c.savedPages()+pages)*pageTokens > c.mostSaved {
+	if pages > c.freePages {
 		return nil
 	}
 	saved := &savedRow{readers: readers}
-	c.saved = append(c.saved, saved)
+	c.freePages -= pages
 	for page := range pages {
 		places := c.places(row, page)
 		copies := c.device.Run(device.Name{Program: "cache_save"}, append(slices.Clone(c.own), places), func(in []*Node) (copies []*Node) {
@@ -58,20 +58,13 @@ func (c *cache) restore(row int, saved *savedRow) {
 	saved.readers--
 	if saved.readers == 0 {
 		saved.free()
-		c.saved = slices.DeleteFunc(c.saved, func(other *savedRow) bool { return other == saved })
+		c.freePages += len(saved.pages)
 	}
 }
 
 func (s *savedRow) free() { device.Free(slices.Concat(s.pages...)...) }
 
-func (c *cache) savedPages() (pages int) {
-	for _, saved := range c.saved {
-		pages += len(saved.pages)
-	}
-	return pages
-}
-
-// places numbers the keys of one page of a row's tokens, from the newest back. The last page may go on past
+// places gives the cache indexes of one page of a row's tokens, from the newest back. The last page may go on past
 // the row's oldest token, into columns that it does not see.
 func (c *cache) places(row, page int) *device.Buffer {
 	heads := c.own[0].Shape().Dim(1)

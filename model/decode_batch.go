@@ -6,7 +6,7 @@ import "cmp"
 type batchSize struct {
 	rows, slots, lanes     int
 	promptColumns, columns int
-	sharing                int // the most samples in a row; see branch
+	samplesPerRow          int // at most; see branch
 }
 
 // On a GPU, a step of few rows takes as long as reading the weights does.
@@ -36,16 +36,16 @@ func (m *Model) sizeBatch(prompts []*prompt, settings Generation, samplers int, 
 		size.rows /= 2
 	}
 	size.lanes = min(size.lanes, size.rows)
-	size.sharing = 1
+	size.samplesPerRow = 1
 	if m.isBatchInvariant() && total > size.rows {
-		size.sharing = min(powerOfTwo(size.lanes), mostSharing)
+		size.samplesPerRow = min(powerOfTwo(size.lanes), mostSamplesPerRow)
 	}
 	switch {
 	case compilesEveryOperation(d):
 		size.slots = size.spareSlots(2)
 	case size.lanes == 1: // some prompts wait in the cache, so that they are prefilled many at a time
 		size.slots = size.rows + size.rows/2
-	case size.sharing > 1: // each row may hold all of a prompt's samples
+	case size.samplesPerRow > 1: // each row may hold all of a prompt's samples
 		size.slots = size.rows
 	default:
 		size.slots = size.spareSlots(3) // the kernel pays nothing for an idle slot
@@ -68,7 +68,7 @@ func (m *Model) sizeGPUBatch(samples, longestPrompt, lanes int, settings Generat
 	}
 	size.lanes = min(powerOfTwo(lanes), size.rows)
 	size.slots = size.spareSlots(2)
-	size.sharing = 1
+	size.samplesPerRow = 1
 	return size
 }
 

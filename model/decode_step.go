@@ -17,7 +17,7 @@ type step[T any] struct {
 	tables                           tables[T]
 	rows, seats, promptAges, ownAges T // see kernels.Seating
 	cursor                           T
-	uniform                          T // [r], or [r, sharing]: a random number for each sample
+	uniform                          T // [r], or [r, samplesPerRow]: a random number for each sample
 }
 
 func (s *step[T]) slots() []*T {
@@ -31,7 +31,7 @@ func (s *sampler) describeStep() step[*device.Buffer] {
 	inPrompt := make([]int32, rows) // how many tokens a row has in the prompts' cache
 	inOwn := make([]int32, rows)    // and in its own, with this step's
 	seats := make([]int32, rows)
-	uniform := make([]float64, rows*s.sharing)
+	uniform := make([]float64, rows*s.samplesPerRow)
 	seated := make([]int32, len(s.slots)*s.lanes)
 	nextSeat := make(map[*prompt]int, len(s.slots))
 	for slot, p := range s.slots {
@@ -54,15 +54,15 @@ func (s *sampler) describeStep() step[*device.Buffer] {
 		inPrompt[r] = int32(cached)
 		inOwn[r] = int32(written + 1)
 		for i, sample := range row.samples {
-			uniform[r*s.sharing+i] = sample.random.Float64()
+			uniform[r*s.samplesPerRow+i] = sample.random.Float64()
 		}
 		seats[r] = int32(nextSeat[row.prompt])
 		seated[seats[r]] = int32(r)
 		nextSeat[row.prompt]++
 	}
 	uniformShape := []int{rows}
-	if s.sharing > 1 {
-		uniformShape = append(uniformShape, s.sharing)
+	if s.samplesPerRow > 1 {
+		uniformShape = append(uniformShape, s.samplesPerRow)
 	}
 	d := s.device
 	described := step[*device.Buffer]{

@@ -48,7 +48,7 @@ func (p *pass) readOut(hiddenState *device.Buffer, rows []data.Sequence, trainin
 	h := &head{pass: p, rows: rows, training: training, hiddenState: hiddenState, edges: make([][]int, len(rows)), outputs: make([]Output, len(rows))}
 	var parents, targets []int32
 	type edge struct{ parent, target int32 }
-	numbers := map[edge]int{}
+	edgeIndex := map[edge]int{}
 	for r, row := range rows {
 		if !p.scalar.needsLogProbs() {
 			break
@@ -56,12 +56,12 @@ func (p *pass) readOut(hiddenState *device.Buffer, rows []data.Sequence, trainin
 		path := p.tree.Paths[r]
 		for t := row.Start; t < len(row.IDs); t++ {
 			e := edge{path[t-1], row.IDs[t]}
-			if _, seen := numbers[e]; !seen {
-				numbers[e] = len(parents)
+			if _, seen := edgeIndex[e]; !seen {
+				edgeIndex[e] = len(parents)
 				parents = append(parents, e.parent)
 				targets = append(targets, e.target)
 			}
-			h.edges[r] = append(h.edges[r], numbers[e])
+			h.edges[r] = append(h.edges[r], edgeIndex[e])
 		}
 	}
 	h.edgeCount = len(parents)

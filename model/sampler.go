@@ -12,16 +12,16 @@ import (
 // sampler decides which sample sits in which row, and which prompt in which slot of the cache.
 type sampler struct {
 	*Model
-	settings Generation
-	waiting  []*prompt // for a slot
-	slots    []*prompt // nil where free
-	rows     []*branch // nil where free
-	parted   []*branch // waiting for a row
-	sharing  int       // the most samples in a row
-	lanes    int       // the most rows that can share a prompt
-	cache    cache
-	prefixes *prefixes.Cache              // may be nil
-	journal  *journal.Journal[Completion] // may be nil
+	settings      Generation
+	waiting       []*prompt // for a slot
+	slots         []*prompt // nil where free
+	rows          []*branch // nil where free
+	diverged      []*branch // from the branch that kept their row, and waiting for another
+	samplesPerRow int       // at most
+	lanes         int       // the most rows that can share a prompt
+	cache         cache
+	prefixes      *prefixes.Cache              // may be nil
+	journal       *journal.Journal[Completion] // may be nil
 
 	weights decodeWeights
 	parts   []decodePart
@@ -49,12 +49,22 @@ func (m *Model) newSampler(prompts []*prompt, weights decodeWeights, settings Ge
 	size := m.sizeBatch(prompts, settings, samplers, free)
 	s := &sampler{
 		Model: m, weights: weights, parts: m.decodeParts(), settings: settings, waiting: prompts,
-		slots: make([]*prompt, size.slots), rows: make([]*branch, size.rows), lanes: size.lanes, sharing: size.sharing,
+		slots: make([]*prompt, size.slots), rows: make([]*branch, size.rows), lanes: size.lanes, samplesPerRow: size.samplesPerRow,
 		cache: m.newCache(size.slots, size.promptColumns, size.rows, size.columns),
 	}
-	fitting := free / 4 / int64(samplers) / m.bytesPerRow(1) // the cache itself may take half
-	s.cache.mostSaved = int(min(fitting, int64(size.rows)*int64(settings.MaxNewTokens)))
+	fittingTokens := free / 4 / int64(samplers) / m.bytesPerRow(1) // the cache itself may take half
+	s.cache.freePages = int(min(fittingTokens, int64(size.rows)*int64(settings.MaxNewTokens)) / pageTokens)
 	return s
+}
+
+func (s *sampler) free() {
+	s.cache.free()
+	device.Free(s.queued.tokens)
+	for _, b := range s.diverged {
+		if b.saved != nil {
+			b.saved.free()
+		}
+	}
 }
 
 // run keeps a GPU one step ahead: the next step is queued before the last one's tokens are fetched, so the
@@ -62,8 +72,7 @@ func (m *Model) newSampler(prompts []*prompt, weights decodeWeights, settings Ge
 func (s *sampler) run(ctx context.Context) error {
 	s.prefixes = s.prefixCache(ctx)
 	s.replayJournal(ctx)
-	defer s.cache.free()
-	defer func() { device.Free(s.queued.tokens) }()
+	defer s.free()
 	for {
 		s.admit()
 		if s.liveRows() == 0 {
@@ -101,7 +110,7 @@ func (s *sampler) collect() {
 	tokens := s.queued.tokens.Ints()
 	for row, b := range s.rows {
 		if b != nil && s.isAhead(row) {
-			s.advance(row, tokens[row*s.sharing:])
+			s.advance(row, tokens[row*s.samplesPerRow:])
 		}
 	}
 	device.Free(s.queued.tokens)
@@ -157,18 +166,18 @@ func (s *sampler) startWaitingSamples() {
 	}
 }
 
-// nextBranch is nil if none waits. Those that have parted from others go first, which frees their saved tokens.
+// nextBranch gives a branch that waits for a row, or nil. Diverged ones go first, which frees their saved pages.
 func (s *sampler) nextBranch() *branch {
-	if len(s.parted) > 0 {
-		first := s.parted[0]
-		s.parted = s.parted[1:]
+	if len(s.diverged) > 0 {
+		first := s.diverged[0]
+		s.diverged = s.diverged[1:]
 		return first
 	}
 	for _, p := range s.slots {
 		if p == nil {
 			continue
 		}
-		if b := p.start(s.sharing); b != nil {
+		if b := p.start(s.samplesPerRow); b != nil {
 			return b
 		}
 	}

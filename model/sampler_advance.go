@@ -1,6 +1,6 @@
 package model
 
-// What the sampler does with a step's tokens: it parts the samples that differ, and finishes those that end.
+// What the sampler does with a step's tokens: it splits the samples that diverge, and finishes those that end.
 
 import "slices"
 
@@ -29,7 +29,7 @@ func (s *sampler) advance(row int, tokens []int32) {
 			b.rewind()
 		}
 	}
-	s.parted = append(s.parted, others...)
+	s.diverged = append(s.diverged, others...)
 }
 
 // finishEnded takes the samples that end out of a branch. The caller's Stop sees each token of each sample once.

@@ -83,7 +83,7 @@ func (pairwiseReader) score(context.Context, inference, []data.Sample, []data.Ex
 
 // compareBothOrders takes what encodeBothOrders gave, and judges each first solution.
 func compareBothOrders(ctx context.Context, run inference, examples []data.Example) ([]BothOrders, error) {
-	probabilities, err := run.choose(prefixes.Sparingly(ctx), examples)
+	probabilities, err := run.choose(prefixes.OnSecondUse(ctx), examples)
 	var both []BothOrders
 	for orders := range slices.Chunk(probabilities, 2) {
 		both = append(both, BothOrders{AsFirst: orders[0][0], AsSecond: orders[1][0]})

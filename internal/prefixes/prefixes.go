@@ -20,12 +20,12 @@ func Keep(ctx context.Context) context.Context {
 	return context.WithValue(ctx, contextKey{}, &store{entries: map[edge]entry{}, roots: map[any]int32{}})
 }
 
-type sparingKey struct{}
+type secondUseKey struct{}
 
-// Sparingly is for texts that mostly end in tokens never read again, as comparisons of two solutions do. Within
+// OnSecondUse is for texts that mostly end in tokens never read again, as comparisons of two solutions do. Within
 // its context a token is kept only on its second use, whether by another row or by a later call.
-func Sparingly(ctx context.Context) context.Context {
-	return context.WithValue(ctx, sparingKey{}, true)
+func OnSecondUse(ctx context.Context) context.Context {
+	return context.WithValue(ctx, secondUseKey{}, true)
 }
 
 // Of gives a model's cache, or nil outside Keep. It takes states while those of all the context's models are within capacity bytes.
@@ -39,16 +39,16 @@ func Of(ctx context.Context, model any, capacity int64) *Cache {
 	if shared.roots[model] == missing {
 		shared.roots[model] = -int32(len(shared.roots) + 1)
 	}
-	return &Cache{store: shared, root: shared.roots[model], capacity: capacity, sparing: ctx.Value(sparingKey{}) != nil}
+	return &Cache{store: shared, root: shared.roots[model], capacity: capacity, onSecondUse: ctx.Value(secondUseKey{}) != nil}
 }
 
 // Cache is a trie of tokens, each with its state. Once it is full it takes no more. Every round of a search
 // goes through all its problems, so evicting the oldest entries would evict each just before its next use.
 type Cache struct {
 	*store
-	root     int32
-	capacity int64
-	sparing  bool
+	root        int32
+	capacity    int64
+	onSecondUse bool
 }
 
 // store holds the tries of all the models. Entries have positive ids, and the models' roots negative ones.
@@ -84,7 +84,7 @@ func (c *Cache) Find(tokens, parents []int32) (states [][]byte, wanted []bool) {
 		if own.state != nil || !c.hasRoom() {
 			return own.id
 		}
-		wanted[node] = !c.sparing || seen || rows[node] > 1
+		wanted[node] = !c.onSecondUse || seen || rows[node] > 1
 		if !seen {
 			own.id = int32(len(c.entries) + 1)
 			c.entries[to] = own

@@ -29,8 +29,8 @@ func find(cache *Cache, tokens, parents []int32) [][]byte {
 	return found
 }
 
-func TestSparinglyATokenIsKeptOnItsSecondUse(t *testing.T) {
-	cache := Of(Sparingly(Keep(t.Context())), "model", 1e6)
+func TestATokenCanBeKeptOnlyOnItsSecondUse(t *testing.T) {
+	cache := Of(OnSecondUse(Keep(t.Context())), "model", 1e6)
 	tokens, parents := []int32{1, 2, 3, 4}, []int32{-1, 0, 1, 0} // the rows 1 2 3 and 1 4
 	add(cache, tokens, parents, states("a", "b", "c", "d"))
 	add(cache, []int32{1, 2, 5}, []int32{-1, 0, 1}, states("a", "b", "e"))
@@ -65,7 +65,7 @@ func TestAFullCacheKeepsWhatItHas(t *testing.T) {
 }
 
 func TestTokensThatWereOnlySeenTakeRoomToo(t *testing.T) {
-	cache := Of(Sparingly(Keep(t.Context())), "model", 10*entryBytes)
+	cache := Of(OnSecondUse(Keep(t.Context())), "model", 10*entryBytes)
 	for token := range int32(100) {
 		add(cache, []int32{token}, []int32{-1}, states("a"))
 	}

@@ -29,7 +29,7 @@ const stepsPerReferenceFile = 64
 // log-probabilities. Call it before Train, while m is still the model that training starts from:
 // then no second model is ever in memory. Results are kept under dir, and a later call reads them.
 //
-// Wherever trees affect rounding it takes those of the first epoch, so the first loss is exactly ln 2 even in bf16.
+// The first loss is exactly ln 2 even in bf16: either the kernels are batch-invariant, or this pass uses the first epoch's trees.
 func FillReference(ctx context.Context, m *model.Model, examples []Example, settings Settings, dir string) error {
 	// A batch's examples share their targets with the caller's.
 	return eachReference(ctx, m, InMemory(examples), settings, dir, func(int, Example) {})
