@@ -45,6 +45,14 @@ func cpuCall(x *Node, operation string, kernel cpu.Kernel, results []shapes.Shap
 		Attributes: cpu.Attributes(d.Kernels()[operation], d.Precision() == device.BF16, kernel, settings...)}
 }
 
+// oneIf makes a kernel's setting of a condition.
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
 func floats(dimensions ...int) shapes.Shape { return shapes.Make(dtypes.Float32, dimensions...) }
 
 func operandLike(x *Node) shapes.Shape {
@@ -91,20 +99,11 @@ func matmulForm(terms []Term) (form int, fits bool) {
 func cpuSum(base *Node, terms []Term, form int, dtype dtypes.DType) *Node {
 	var operands []*Node
 	for _, term := range terms {
-		for _, operand := range []*Node{term.lhs, term.rhs} {
-			if !isQuantized(operand) {
-				operand = Narrow(operand)
-			}
-			operands = append(operands, operand)
-		}
+		operands = append(operands, narrowUnlessQuantized(term.lhs), narrowUnlessQuantized(term.rhs))
 	}
 	settings := []float64{float64(form)}
 	if slices.ContainsFunc(operands, isQuantized) {
-		vnni := 0.0
-		if cpu.UsesVNNI {
-			vnni = 1
-		}
-		settings = slices.Concat(settings, nf4Levels, []float64{vnni})
+		settings = slices.Concat(settings, nf4Levels, []float64{oneIf(cpu.UsesVNNI)})
 	}
 	m, n := operands[0].Shape().Dim(0), operands[1].Shape().Dim(1)
 	if isQuantized(operands[1]) {
@@ -137,7 +136,10 @@ func cpuTreeAttention(tree Tree, query, key, value *Node, past ...*Node) (attend
 
 func cpuTreeAttentionBackward(tree Tree, query, key, value, attended, logSum, dAttended *Node) (dQuery, dKey, dValue *Node) {
 	size := query.Shape().Dimensions
-	wanted := []shapes.Shape{operandLike(query), operandLike(key), operandLike(value), floats(2, size[1], size[2], size[0], size[3])}
+	tokens, keyHeads, group, headDim := size[0], size[1], size[2], size[3]
+	parts := group + group%2 // a task for each query head, and an even number of them
+	panels := (headDim + cpu.WidestPanel - 1) / cpu.WidestPanel
+	wanted := []shapes.Shape{operandLike(query), operandLike(key), operandLike(value), floats(2, keyHeads, parts, tokens, panels*cpu.WidestPanel)}
 	results := cpuCall(query, treeAttentionName, cpu.TreeAttentionBackward, wanted, float64(tree.Window)).
 		Apply(append(tree.operands(query, key, value), logSum, Narrow(attended), Narrow(dAttended))...)
 	return results[0], results[1], results[2]

@@ -73,17 +73,25 @@ func (m maker) ids(count, limit int) *device.Buffer {
 }
 
 // matmul has each form, with a base, with a second term, with a result in the operand type, and with quantized operands.
+// It also has linear layers of several kinds, after each kind of input.
 func (m maker) matmul() exercise {
 	const rank = 6
 	t, in, out := m.tokens, m.width, m.keyHeads*m.group*m.headDim
 	blocks := (in + Block - 1) / Block * Block
 	return exercise{[]*device.Buffer{m.operands(t, in), m.operands(out, in), m.operands(t, out), m.floats(1, t, rank), m.floats(1, out, rank), m.floats(9, t, out), m.floats(9, out, in),
-		m.operands(t, blocks), m.operands(out, blocks)},
+		m.operands(t, blocks), m.operands(out, blocks), m.floats(0.1, rank, in), m.floats(9, out), m.floats(1, in), m.floats(3, t, in)},
 		func(in []*Node) []*Node {
 			x, weight, dy, low, loraB := in[0], in[1], in[2], in[3], in[4]
 			int8s := Int8.Quantize(in[8])
 			nf4s := NF4.Quantize(in[8])
+			loraA, bias, gain, wide := in[9], in[10], in[11], in[12]
+			adapted := Linear{Weight: weight, Bias: bias, LoRAA: loraA, LoRAB: loraB, LoRAScale: 2}
+			smaller := Linear{Weight: loraA, LoRAA: Neg(loraA), LoRAB: Slice(Concatenate([]*Node{low, low, low}, 0), AxisRange(0, rank)), LoRAScale: 1}
+			three := Project(Norm{Epsilon: 0.5, Offset: 1}.Input(wide, gain), smaller, Linear{Weight: weight}, adapted)
+			added := AddProjection(in[5], GELUGate.Input(wide, x), adapted)
+			quantized := Project(AsInput(in[7]), Linear{Weight: nf4s}, Linear{Weight: int8s, Bias: bias})
 			return []*Node{
+				three[0].Output, three[0].Low, three[1].Output, three[2].Output, three[2].Low, added.Output, added.Low, quantized[0].Output, quantized[1].Output,
 				Sum(in[5], Product("ti,oi->to", in[7], int8s), Product("ti,oi->to", in[7], nf4s), Product("tr,or->to", low, loraB)),
 				Sum(in[5], Product("ti,oi->to", Int8.Quantize(in[7]), int8s), Product("tr,or->to", low, loraB)),
 				Sum(nil, Product("to,oi->ti", dy, nf4s), Product("to,oi->ti", dy, int8s)),

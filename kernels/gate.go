@@ -30,10 +30,7 @@ func (f Gate) polynomial() (linear, cubic float64) {
 
 func (f Gate) cpuSettings() []float64 {
 	linear, cubic := f.polynomial()
-	if f == SigmoidGate {
-		return []float64{linear, cubic, 1}
-	}
-	return []float64{linear, cubic, 0}
+	return []float64{linear, cubic, oneIf(f == SigmoidGate)}
 }
 
 // evaluate gives f and its derivative.

@@ -42,6 +42,15 @@ func (q Quantizer) BytesPerWeight() float64 { return float64(q.bits())/8 + 4.0/B
 
 func isQuantized(matrix *Node) bool { return matrix.DType() == dtypes.Int32 }
 
+func isInt8(matrix *Node) bool { return isQuantized(matrix) && matrix.Shape().Dim(2) == 1+Block/4 }
+
+func narrowUnlessQuantized(matrix *Node) *Node {
+	if isQuantized(matrix) {
+		return matrix
+	}
+	return Narrow(matrix)
+}
+
 // Quantize gives each weight the nearest level, with the largest of its block at the outermost one.
 func (q Quantizer) Quantize(matrix *Node) *Node {
 	rows := matrix.Shape().Dim(0)
@@ -65,8 +74,7 @@ func (q Quantizer) Quantize(matrix *Node) *Node {
 // QuantizeFor rounds x [t, in] to int8, if a CPU's kernel can then multiply it by the weights in integers.
 // That is faster, and adds an error like that of the weights' own rounding. Otherwise it returns x.
 func QuantizeFor(x, weights *Node) *Node {
-	isInt8 := isQuantized(weights) && weights.Shape().Dim(2) == 1+Block/4
-	if isInt8 && onCPU(x, matmulName) {
+	if isInt8(weights) && onCPU(x, matmulName) {
 		return Int8.Quantize(x)
 	}
 	return x

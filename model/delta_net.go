@@ -46,15 +46,14 @@ func (a *deltaActivations[T]) slots() []*T {
 }
 
 // deltaNet gives what the output projection reads, [t, heads·v].
-func (b *block) deltaNet(x *Node, past history) *Node {
+func (b *block) deltaNet(x kernels.Input, past history) kernels.Input {
 	w, saved := &b.weights, &b.saved
-	saved.delta.projected = b.project(nil, x, w.query, &saved.low.query)
+	outputs, lows := b.project(x, w.query, w.delta.rate, w.delta.decay, w.delta.gate)
+	fill(outputs, &saved.delta.projected, &saved.delta.rate, &saved.delta.decay, &saved.outputGate)
+	fill(lows, &saved.low.query, &saved.low.rate, &saved.low.decay, &saved.low.deltaGate)
 	saved.delta.convolved = past.convolve(saved.delta.projected, b.taps())
-	saved.delta.rate = b.project(nil, x, w.delta.rate, &saved.low.rate)
-	saved.delta.decay = b.project(nil, x, w.delta.decay, &saved.low.decay)
 	saved.attended = past.recur(b.deltaInputs())
-	saved.outputGate = b.project(nil, x, w.delta.gate, &saved.low.deltaGate)
-	return kernels.SwiGLU(saved.outputGate, flat(b.outputNorm().Apply(saved.attended, w.delta.norm)))
+	return kernels.SiLUGate.Input(saved.outputGate, flat(b.outputNorm().Apply(saved.attended, w.delta.norm)))
 }
 
 // taps is the convolution's weight as [taps, channels].

@@ -5,6 +5,7 @@ import (
 
 	. "github.com/gomlx/gomlx/pkg/core/graph"
 
+	"fullstep/internal/lists"
 	"fullstep/kernels"
 )
 
@@ -126,101 +127,101 @@ func (b *block) forward(hiddenState *Node, past history) *Node {
 	if b.settings.isDeltaNet() {
 		mix = b.deltaNet
 	}
-	mixed := mix(b.normalize(hiddenState, w.attentionNorm), past)
+	mixed := mix(b.normalized(hiddenState, w.attentionNorm), past)
 	saved.residual = b.addOutput(hiddenState, mixed, w.output, w.attentionOutputNorm, &saved.low.output, &saved.attentionOutput)
 
-	saved.gate, saved.up = b.projectGateAndUp(b.normalize(saved.residual, w.mlpNorm))
-	activated := b.settings.activation.Apply(saved.gate, saved.up)
+	saved.gate, saved.up = b.projectGateAndUp(b.normalized(saved.residual, w.mlpNorm))
+	activated := b.settings.activation.Input(saved.gate, saved.up)
 	return b.addOutput(saved.residual, activated, w.down, w.mlpOutputNorm, &saved.low.down, &saved.mlpOutput)
 }
 
 // attention gives what the output projection reads, [t, heads·d].
-func (b *block) attention(x *Node, past history) *Node {
+func (b *block) attention(x kernels.Input, past history) kernels.Input {
 	w, saved := &b.weights, &b.saved
 	query, key, value := b.projectHeads(x)
+	tokens := query.Shape().Dim(0)
 	saved.value = value
 	if b.settings.gatedAttention {
-		halves := Split(Reshape(query, x.Shape().Dim(0), -1, 2*b.settings.headDim), 2, 2)
+		halves := Split(Reshape(query, tokens, -1, 2*b.settings.headDim), 2, 2)
 		query, saved.outputGate = halves[0], flat(halves[1])
 	}
 	if w.queryNorm != nil {
 		saved.rawQuery, saved.rawKey = query, key
-		query = b.byHead(b.normalize(byGain(query, w.queryNorm), w.queryNorm))
-		key = b.byHead(b.normalize(byGain(key, w.keyNorm), w.keyNorm))
+		query = b.byHead(b.settings.norm.Apply(byGain(query, w.queryNorm), w.queryNorm))
+		key = b.byHead(b.settings.norm.Apply(byGain(key, w.keyNorm), w.keyNorm))
 	}
-	saved.query = Reshape(b.rotation.ApplyScaled(query, b.settings.queryScale), x.Shape().Dim(0), key.Shape().Dim(1), -1, b.settings.headDim)
+	saved.query = Reshape(b.rotation.ApplyScaled(query, b.settings.queryScale), tokens, key.Shape().Dim(1), -1, b.settings.headDim)
 	saved.key = b.rotation.Apply(key)
 	saved.attended = past.attend(saved.query, saved.key, saved.value)
 	if b.settings.gatedAttention {
-		return kernels.SigmoidGate.Apply(saved.outputGate, flat(saved.attended))
+		return kernels.SigmoidGate.Input(saved.outputGate, flat(saved.attended))
 	}
-	return flat(saved.attended)
+	return kernels.AsInput(flat(saved.attended))
 }
 
-// normalize only narrows x where the family has no such norm.
-func (b *block) normalize(x, gain *Node) *Node {
+// normalized is x as it is where the family has no such norm.
+func (b *block) normalized(x, gain *Node) kernels.Input {
 	if gain == nil {
-		return kernels.Narrow(x)
+		return kernels.AsInput(x)
 	}
-	return b.settings.norm.Apply(x, gain)
+	return b.settings.norm.Input(x, gain)
 }
 
 // addOutput adds a sublayer's last projection to the residual stream. If that goes through a norm, it leaves the norm's input in *raw.
-func (b *block) addOutput(residual, x *Node, l linear[*Node], gain *Node, low, raw **Node) *Node {
+func (b *block) addOutput(residual *Node, x kernels.Input, l linear[*Node], gain *Node, low, raw **Node) *Node {
 	if gain == nil {
-		return b.project(residual, x, l, low)
+		sum := kernels.AddProjection(residual, x, b.kernelLayer(l))
+		*low = sum.Low
+		return sum.Output
 	}
-	*raw = b.project(nil, x, l, low)
+	outputs, lows := b.project(x, l)
+	*raw = outputs[0]
+	*low = lows[0]
 	return b.settings.norm.AddTo(residual, *raw, gain)
 }
 
 // projectHeads gives queries, keys and values, each [t, heads, d]. Their weights may be one, as stored or from joinLayer.
-func (b *block) projectHeads(x *Node) (query, key, value *Node) {
+func (b *block) projectHeads(x kernels.Input) (query, key, value *Node) {
 	w, low := &b.weights, &b.saved.low
-	query = b.byHead(b.project(nil, x, w.query, &low.query))
 	if w.key.weight != nil {
-		return query, b.byHead(b.project(nil, x, w.key, &low.key)), b.byHead(b.project(nil, x, w.value, &low.value))
+		outputs, lows := b.project(x, w.query, w.key, w.value)
+		fill(lows, &low.query, &low.key, &low.value)
+		return b.byHead(outputs[0]), b.byHead(outputs[1]), b.byHead(outputs[2])
 	}
-	end := query.Shape().Dim(1)
+	outputs, lows := b.project(x, w.query)
+	low.query = lows[0]
+	all := b.byHead(outputs[0])
+	end := all.Shape().Dim(1)
 	firstValue := end - b.settings.keyHeads
 	firstKey := firstValue - b.settings.keyHeads
-	heads := func(from, to int) *Node { return SliceAxis(query, 1, AxisRange(from, to)) }
+	heads := func(from, to int) *Node { return SliceAxis(all, 1, AxisRange(from, to)) }
 	return heads(0, firstKey), heads(firstKey, firstValue), heads(firstValue, end)
 }
 
-func (b *block) projectGateAndUp(x *Node) (gate, up *Node) {
+func (b *block) projectGateAndUp(x kernels.Input) (gate, up *Node) {
 	w, low := &b.weights, &b.saved.low
-	gate = b.project(nil, x, w.gate, &low.gate)
 	if w.up.weight != nil {
-		return gate, b.project(nil, x, w.up, &low.up)
+		outputs, lows := b.project(x, w.gate, w.up)
+		fill(lows, &low.gate, &low.up)
+		return outputs[0], outputs[1]
 	}
-	halves := Split(gate, 1, 2)
+	outputs, lows := b.project(x, w.gate)
+	low.gate = lows[0]
+	halves := Split(outputs[0], 1, 2)
 	return halves[0], halves[1]
 }
 
-// project applies a linear layer to x [t, in], and adds the result to residual unless that is nil.
-// With LoRA it leaves x·loraAᵀ in *low, for the backward pass.
-func (b *block) project(residual, x *Node, l linear[*Node], low **Node) *Node {
-	input := x
-	if b.decodes {
-		input = kernels.QuantizeFor(x, l.weight)
+// project applies linear layers to x. It also gives each one's x·loraAᵀ, for the backward pass.
+func (b *block) project(x kernels.Input, layers ...linear[*Node]) (outputs, lows []*Node) {
+	for _, result := range kernels.Project(x, lists.Map(layers, b.kernelLayer)...) {
+		outputs = append(outputs, result.Output)
+		lows = append(lows, result.Low)
 	}
-	terms := []kernels.Term{kernels.Product("ti,oi->to", input, l.weight)}
-	if l.loraA != nil {
-		*low = kernels.NarrowSum(nil, kernels.Product("ti,ri->tr", x, l.loraA))
-		terms = append(terms, kernels.Product("tr,or->to", *low, kernels.NarrowScaled(l.loraB, b.settings.loraScale)))
-	}
-	var bias *Node
-	if l.bias != nil {
-		bias = InsertAxes(l.bias, 0)
-	}
-	if residual == nil {
-		return kernels.NarrowSum(bias, terms...)
-	}
-	if bias != nil {
-		residual = Add(residual, bias)
-	}
-	return kernels.Sum(residual, terms...)
+	return outputs, lows
+}
+
+func (b *block) kernelLayer(l linear[*Node]) kernels.Linear {
+	return kernels.Linear{Weight: l.weight, Bias: l.bias, LoRAA: l.loraA, LoRAB: l.loraB, LoRAScale: b.settings.loraScale, QuantizesInput: b.decodes}
 }
 
 func (b *block) byHead(x *Node) *Node { return Reshape(x, x.Shape().Dim(0), -1, b.settings.headDim) }

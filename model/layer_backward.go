@@ -17,7 +17,7 @@ func (b *block) backward(dOutput *Node, tree treeHistory, sums *layer[*Node]) *N
 	dGate, dUp, activated := b.settings.activation.Backward(saved.gate, saved.up, inputGradient(down))
 	addWeightGradients(activated, down)
 	inputs := b.gateAndUpBackward(dGate, dUp, sums)
-	addWeightGradients(b.normalize(saved.residual, w.mlpNorm), inputs...)
+	addWeightGradients(b.normalized(saved.residual, w.mlpNorm).Value(), inputs...)
 	dResidual := normBackward(norm, dOutput, saved.residual, w.mlpNorm, inputGradient(inputs...), &sums.mlpNorm)
 
 	dProjected := normBackward(norm, nil, saved.attentionOutput, w.attentionOutputNorm, dResidual, &sums.attentionOutputNorm)
@@ -28,7 +28,7 @@ func (b *block) backward(dOutput *Node, tree treeHistory, sums *layer[*Node]) *N
 	}
 	mixed, inputs := mixBackward(inputGradient(output), tree, sums)
 	addWeightGradients(mixed, output)
-	addWeightGradients(b.normalize(saved.input, w.attentionNorm), inputs...)
+	addWeightGradients(b.normalized(saved.input, w.attentionNorm).Value(), inputs...)
 	return normBackward(norm, dResidual, saved.input, w.attentionNorm, inputGradient(inputs...), &sums.attentionNorm)
 }
 

@@ -10,11 +10,14 @@
 #define HAS_KERNELS 0
 #endif
 
+#define FEW_TOKENS 4
+
 enum variant { AVX512_BF16, AVX512_F32, AVX2_BF16, AVX2_F32, VARIANTS };
 enum kernel { PRODUCT, TREE_ATTENTION, TREE_ATTENTION_BACKWARD, VOCABULARY_SOFTMAX, DECODE_ATTENTION, SAMPLE,
 	CONVERT, QUANTIZE, TAKE_ROWS, ADD_ROWS, SET_ROWS, SET_COLUMN, RMS_NORM, RMS_NORM_BACKWARD, ROTATE, GATED, GATED_BACKWARD,
-	CONVOLUTION, CONVOLUTION_BACKWARD, TREE_DELTA, TREE_DELTA_BACKWARD, DELTA_STEP, KERNELS };
+	CONVOLUTION, CONVOLUTION_BACKWARD, TREE_DELTA, TREE_DELTA_BACKWARD, DELTA_STEP, PROJECT, KERNELS };
 enum product_form { MK_NK, MK_KN, KM_KN };
+enum prologue { AS_GIVEN, NORMED, GATED_INPUT };
 
 // The layout of XLA_FFI_Buffer. Data is dense and row-major.
 struct array {
@@ -38,7 +41,8 @@ struct call {
 typedef void kernel_function(struct call *);
 typedef void task_function(const struct call *, const void *plan, int64_t task, char *scratch);
 
-// Runs tasks [0, count) on XLA's threads and waits for them. Each gets scratch_bytes of its own.
+// Runs tasks [0, count) on XLA's threads and waits for them. A thread has scratch_bytes of its own, which it keeps
+// from one task to the next. Their first int64_t starts at 0.
 void run_tasks(struct call *, task_function *, const void *plan, int64_t count, size_t scratch_bytes);
 
 // Tells the loaded plugin at path about the kernels. Returns NULL, or why it could not.

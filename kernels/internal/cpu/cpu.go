@@ -29,6 +29,7 @@ type Kernel int
 // The kernels.
 const (
 	Product               Kernel = C.PRODUCT
+	Project               Kernel = C.PROJECT
 	TreeAttention         Kernel = C.TREE_ATTENTION
 	TreeAttentionBackward Kernel = C.TREE_ATTENTION_BACKWARD
 	VocabularySoftmax     Kernel = C.VOCABULARY_SOFTMAX
@@ -58,6 +59,19 @@ const (
 	MKxKN = C.MK_KN
 	KMxKN = C.KM_KN
 )
+
+// What Project does to its input first.
+const (
+	AsGiven = C.AS_GIVEN
+	Normed  = C.NORMED
+	Gated   = C.GATED_INPUT
+)
+
+// WidestPanel is the lanes of a panel with AVX-512. Other panels divide it.
+const WidestPanel = 64
+
+// FewTokens is the most tokens for which a matmul takes dot products, and fills no panel.
+const FewTokens = C.FEW_TOKENS
 
 // The instruction sets that the kernels are compiled for.
 const (

@@ -30,21 +30,21 @@ FUNCTION void read_cache(const struct call *call, const struct array *const *cac
 		older[q / LANES][q % LANES] = all_ages[r.rows[(r.first + q) / size[2]] * columns] - ages[0];
 	}
 	struct softmax s;
-	start_softmax(&s, &scratch, queries, width, r.lanes, width);
-	const float scale = 1 / sqrtf(width);
+	start_softmax(&s, &scratch, queries, r.lanes, width, 1 / sqrtf(width));
 	for (int64_t key = 0, count; key < columns; key += count ? count : 1) {
 		for (count = 0; count < KEYS && key + count < columns && ages[key + count] >= 0;) count++;
 		if (!count) continue;
 		// The runs are too short for the processor to foresee.
 		for (int64_t i = at + key * width; i < at + (key + count) * width; i += 64 / sizeof(element))
 			__builtin_prefetch((const element *)cache[0]->data + i), __builtin_prefetch((const element *)cache[1]->data + i, 0, 2);
-		score_keys(&s, (const element *)cache[0]->data + at + key * width, width, count);
-		for (int v = 0; v * LANES < r.lanes; v++)
+		score_keys(&s, (const element *)cache[0]->data + at + key * width, count);
+		for (int v = 0; window && v * LANES < r.lanes; v++)
 			for (int64_t k = 0; k < count; k++)
-				s.scores[k * VECTORS + v] = choose(older[v] + ages[key + k] < (window ? window : INT32_MAX), s.scores[k * VECTORS + v] * scale, splat(MASKED));
-		absorb(&s, (const element *)cache[1]->data + at + key * width, width, count);
+				s.scores[k * VECTORS + v] = choose(older[v] + ages[key + k] < window, s.scores[k * VECTORS + v], splat(MASKED));
+		absorb(&s, count);
+		mix_in(&s, 1, (const element *)cache[1]->data + at + key * width, count);
 	}
-	if (s.started) return finish_softmax(&s, log_sums, 1, wide_view(means), width);
+	if (s.started) return finish_softmax(&s, log_sums, wide_view(means));
 	memset(means, 0, 4 * r.lanes * width);
 	for (int64_t q = 0; q < r.lanes; q++) log_sums[q] = MASKED;
 }

@@ -74,6 +74,7 @@ static void work(struct job *job) {
 		int64_t stretch = (own + turn) % job->workers, first = stretch * job->count / job->workers, end = (stretch + 1) * job->count / job->workers;
 		for (int64_t task; (task = first + job->stretches[stretch].taken++) < end; done++) {
 			char *scratch = thread_scratch(job->scratch_bytes);
+			if (scratch && done == 0) *(int64_t *)scratch = 0;
 			if (scratch) job->run(job->call, job->plan, task, scratch);
 			else job->out_of_memory = 1;
 		}

@@ -28,18 +28,31 @@ FUNCTION void pack_across(words *panel, const element *from, int64_t stride, int
 	}
 }
 
+// Packs one row of a panel: from one row of elements or, in bf16, from two. The second may be NULL.
+INLINE void pack_word(words *to, const element *first, const element *second, int64_t lanes) {
+	if (BF16 && lanes == PANEL && second) {
+		UNROLL for (int v = 0; v < VECTORS; v += 2) zip_halves(*(const words *)(first + v * LANES), *(const words *)(second + v * LANES), to + v);
+		return;
+	}
+	UNROLL for (int v = 0; v < VECTORS; v++) {
+		if (v * LANES >= lanes) break;
+		to[v] = load_elements(first + v * LANES, lanes - v * LANES);
+		if (BF16 && second) to[v] |= load_elements(second + v * LANES, lanes - v * LANES) << 16;
+	}
+}
+
 // Packs from[depth][lanes].
 FUNCTION void pack_along(words *panel, const element *from, int64_t stride, int64_t lanes, int64_t depth) {
 	const int ahead = 16; // rows: the processor does not foresee so long a stride
 	for (int64_t k = 0; k < depth; k += PER_WORD, from += PER_WORD * stride, panel += VECTORS) {
-		UNROLL for (int v = 0; v < VECTORS; v++) {
-			if (v * LANES >= lanes) break;
-			__builtin_prefetch(from + (ahead + v % PER_WORD) * stride + v / PER_WORD * PER_WORD * LANES);
-			panel[v] = load_elements(from + v * LANES, lanes - v * LANES);
-			if (BF16 && k + 1 < depth) panel[v] |= load_elements(from + stride + v * LANES, lanes - v * LANES) << 16;
-		}
+		UNROLL for (int v = 0; v < VECTORS; v++)
+			if (v / PER_WORD * PER_WORD * LANES < lanes) __builtin_prefetch(from + (ahead + v % PER_WORD) * stride + v / PER_WORD * PER_WORD * LANES);
+		pack_word(panel, from, k + 1 < depth ? from + stride : NULL, lanes);
 	}
 }
+
+// A word of a panel from one row of a tile or, in bf16, from two.
+INLINE words word_of(floats first, floats second) { return BF16 ? narrow_pair(first, second) : (words)first; }
 
 // The broadcast operand: word w of row r is at first[r·row + w·step].
 struct rows {
@@ -51,10 +64,13 @@ INLINE struct rows stored_rows(const element *first, int64_t count, int64_t stri
 	return (struct rows){(const word *)first, count, stride / PER_WORD, 1};
 }
 
+// Each of a panel's first count lanes, as a row.
+INLINE struct rows packed_rows(const words *panel, int64_t count) { return (struct rows){(const word *)panel, count, 1, PANEL}; }
+
 // Packs a[depth][count] into spare, to be read as count rows, which are at most PANEL.
 INLINE struct rows transposed_rows(words *spare, const element *a, int64_t stride, int64_t count, int64_t depth) {
 	pack_along(spare, a, stride, count, depth);
-	return (struct rows){(const word *)spare, count, 1, PANEL};
+	return packed_rows(spare, count);
 }
 
 INLINE void multiply_block(floats *tile, struct rows a, const words *panel, int64_t length, int add, const int height, const int vectors) {

@@ -26,11 +26,20 @@ FUNCTION void rowwise(struct call *call, row_function *run, const struct array *
 	run_tasks(call, rowwise_task, &plan, pieces(plan.rows, plan.step), 0);
 }
 
-// in: x. out: scale·x. settings: scale
-ROW_KERNEL(convert) {
+#define CONVERTED (1 << 16) // elements to a task
+
+FUNCTION void convert_task(const struct call *call, const void *size, int64_t task, char *scratch) {
 	struct view in0 = view_of(call->in[0]), out0 = view_of(call->out[0]);
+	const int64_t at = task * CONVERTED, width = least(CONVERTED, *(const int64_t *)size - at);
 	float scale = call->settings[0];
 	EACH_VECTOR OUT(0, at + i, IN(0, at + i) * scale);
+}
+
+// in: x. out: scale·x. settings: scale. It takes no notice of rows, since an adapter's are very short.
+FUNCTION void convert(struct call *call) {
+	int64_t size = 1;
+	for (int axis = 0; axis < call->in[0]->rank; axis++) size *= call->in[0]->size[axis];
+	run_tasks(call, convert_task, &size, pieces(size, CONVERTED), 0);
 }
 
 // in: x [t, k]. out: x in int8, as kernels/quantize.go lays it out and rounds it
@@ -93,15 +102,19 @@ INLINE float inverse_rms(struct view in0, int64_t at, int64_t width, float epsil
 	return 1 / sqrtf(lane_sum(squares) / width + epsilon);
 }
 
+// One row of rms_norm. A base without data is not added.
+FUNCTION void normalize(struct view to, struct view x, struct view gain, struct view base, int64_t width, const double *settings) {
+	float inverse = inverse_rms(x, 0, width, settings[0]), offset = settings[1];
+	EACH_VECTOR {
+		floats normed = load_any(x, i, left) * inverse * (load_any(gain, i, left) + offset);
+		store_any(to, i, base.data ? normed + load_any(base, i, left) : normed + 0, left);
+	}
+}
+
 // in: x, gain, and optionally a base to add. out: the normed x. settings: epsilon, and the gain's offset
 ROW_KERNEL(rms_norm) {
-	struct view in0 = view_of(call->in[0]), in1 = view_of(call->in[1]), in2 = view_of(call->in[call->inputs - 1]), out0 = view_of(call->out[0]);
-	float inverse = inverse_rms(in0, at, width, call->settings[0]), offset = call->settings[1];
-	int adds = call->inputs > 2;
-	EACH_VECTOR {
-		floats normed = IN(0, at + i) * inverse * (IN(1, i) + offset);
-		OUT(0, at + i, adds ? normed + IN(2, at + i) : normed + 0);
-	}
+	struct view base = call->inputs > 2 ? from_index(view_of(call->in[2]), at) : (struct view){0};
+	normalize(from_index(view_of(call->out[0]), at), from_index(view_of(call->in[0]), at), view_of(call->in[1]), base, width, call->settings);
 }
 
 // in: x, gain, dy, and optionally a base to add. out: dx. settings: as for rms_norm
@@ -135,37 +148,76 @@ ROW_KERNEL(rotate) {
 	}
 }
 
-INLINE floats sigmoid(floats x) { return 1 / (1 + exponential(-larger(splat(-87), x))); }
+INLINE void sigmoids(floats *x, const int count) {
+	STEP(count, x, -larger(splat(-87), x[c]))
+	exponentials(x, count);
+	STEP(count, x, 1 / (1 + x[c]))
+}
+
+INLINE floats sigmoid(floats x) {
+	sigmoids(&x, 1);
+	return x;
+}
+
+// The gate's loops take CHAINS vectors at a time while a row has that many, and then one.
+#define IN_CHAINS(function, ...) \
+	int64_t at = 0; \
+	for (; at + CHAINS * LANES <= width; at += CHAINS * LANES) function(__VA_ARGS__, at, CHAINS * LANES, CHAINS); \
+	for (; at < width; at += LANES) function(__VA_ARGS__, at, width - at, 1)
+#define CHAIN(view) load_any(view, at + c * LANES, left)
+
+struct gate_function {
+	float linear, cubic;
+	int bare;
+};
+
+INLINE void apply_gate_at(struct view to, struct view gates, struct view up, struct gate_function f, int64_t at, int64_t left, const int count) {
+	floats gate[CHAINS], open[CHAINS];
+	STEP(count, gate, CHAIN(gates))
+	STEP(count, open, gate[c] * (f.linear + f.cubic * gate[c] * gate[c]))
+	sigmoids(open, count);
+	STEP(count, open, (f.bare ? splat(1) : CHAIN(gates)) * open[c] * CHAIN(up))
+	UNROLL for (int c = 0; c < count; c++) store_any(to, at + c * LANES, open[c], left);
+}
+
+// One row of gated.
+FUNCTION void apply_gate(struct view to, struct view gates, struct view up, int64_t width, const double *settings) {
+	const struct gate_function f = {settings[0], settings[1], settings[2]};
+	IN_CHAINS(apply_gate_at, to, gates, up, f);
+}
 
 // in: gate, up. out: gate·σ(a·gate + b·gate³)·up. settings: a, b, and whether the first factor is left out
 ROW_KERNEL(gated) {
-	struct view in0 = view_of(call->in[0]), in1 = view_of(call->in[1]), out0 = view_of(call->out[0]);
-	float linear = call->settings[0], cubic = call->settings[1];
-	int bare = call->settings[2];
-	EACH_VECTOR {
-		floats gate = IN(0, at + i), factor = bare ? splat(1) : gate;
-		OUT(0, at + i, factor * sigmoid(gate * (linear + cubic * gate * gate)) * IN(1, at + i));
+	apply_gate(from_index(view_of(call->out[0]), at), from_index(view_of(call->in[0]), at), from_index(view_of(call->in[1]), at), width, call->settings);
+}
+
+INLINE void gate_backward_at(const struct view in[3], const struct view out[3], struct gate_function f, int64_t at, int64_t left, const int count) {
+	floats open[CHAINS];
+	STEP(count, open, CHAIN(in[0]))
+	STEP(count, open, open[c] * (f.linear + f.cubic * open[c] * open[c]))
+	sigmoids(open, count);
+	UNROLL for (int c = 0; c < count; c++) {
+		floats gate = CHAIN(in[0]), up = CHAIN(in[1]), dy = CHAIN(in[2]), factor = f.bare ? splat(1) : gate;
+		floats slope = factor * (f.linear + 3 * f.cubic * gate * gate);
+		store_any(out[0], at + c * LANES, dy * up * open[c] * ((float)!f.bare + slope * (1 - open[c])), left);
+		store_any(out[1], at + c * LANES, dy * factor * open[c], left);
+		store_any(out[2], at + c * LANES, factor * open[c] * up, left);
 	}
 }
 
 // in: gate, up, dy. out: dGate, dUp, and the forward pass's own result
 ROW_KERNEL(gated_backward) {
-	float linear = call->settings[0], cubic = call->settings[1];
-	int bare = call->settings[2];
-	struct view in0 = view_of(call->in[0]), in1 = view_of(call->in[1]), in2 = view_of(call->in[2]);
-	struct view out0 = view_of(call->out[0]), out1 = view_of(call->out[1]), out2 = view_of(call->out[2]);
-	EACH_VECTOR {
-		floats gate = IN(0, at + i), up = IN(1, at + i), dy = IN(2, at + i), factor = bare ? splat(1) : gate;
-		floats open = sigmoid(gate * (linear + cubic * gate * gate)), slope = factor * (linear + 3 * cubic * gate * gate);
-		OUT(0, at + i, dy * up * open * ((float)!bare + slope * (1 - open)));
-		OUT(1, at + i, dy * factor * open);
-		OUT(2, at + i, factor * open * up);
+	const struct gate_function f = {call->settings[0], call->settings[1], call->settings[2]};
+	struct view in[3], out[3];
+	UNROLL for (int i = 0; i < 3; i++) {
+		in[i] = from_index(view_of(call->in[i]), row * width);
+		out[i] = from_index(view_of(call->out[i]), row * width);
 	}
+	{ IN_CHAINS(gate_backward_at, in, out, f); }
 }
 
 #define OVER_ROWS_OF(name, array) \
 	FUNCTION void name(struct call *call) { rowwise(call, name##_row, call->array); }
-OVER_ROWS_OF(convert, in[0])
 OVER_ROWS_OF(quantize, in[0])
 OVER_ROWS_OF(take_rows, out[0])
 OVER_ROWS_OF(set_column, in[0])

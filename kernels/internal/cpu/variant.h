@@ -19,7 +19,12 @@
 
 #include "decode_attention.h"
 #include "rowwise.h"
+
+#include "project.h"
 #include "sample.h"
+
+#include "tree_path.h"
+
 #include "tree_attention.h"
 #include "tree_attention_backward.h"
 
@@ -29,6 +34,7 @@
 
 kernel_function *const VARIANT[KERNELS] = {
 	[PRODUCT] = product,
+	[PROJECT] = project,
 	[TREE_ATTENTION] = tree_attention,
 	[TREE_ATTENTION_BACKWARD] = tree_attention_backward,
 	[VOCABULARY_SOFTMAX] = vocabulary_softmax,

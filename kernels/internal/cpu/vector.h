@@ -79,13 +79,33 @@ INLINE void store_narrow(element *to, floats x) {
 }
 #endif
 
-// Rounds two vectors to bf16, as the lower and the upper half of each word.
+// narrow_pair rounds two vectors to bf16, as the lower and the upper half of each word.
+// zip_halves alternates the 16-bit halves of a and b, over two vectors.
+#if BITS == 512
+INLINE void zip_halves(words a, words b, words *into) {
+	ints indexes = LANE_INDEXES * 0x10001 + (2 * LANES << 16);
+	into[0] = (words)_mm512_permutex2var_epi16((__m512i)a, (__m512i)indexes, (__m512i)b);
+	into[1] = (words)_mm512_permutex2var_epi16((__m512i)a, (__m512i)(indexes + LANES * 0x10001), (__m512i)b);
+}
+#else
+INLINE void zip_halves(words a, words b, words *into) {
+	__m256i low = _mm256_unpacklo_epi16((__m256i)a, (__m256i)b), high = _mm256_unpackhi_epi16((__m256i)a, (__m256i)b);
+	into[0] = (words)_mm256_permute2x128_si256(low, high, 0x20);
+	into[1] = (words)_mm256_permute2x128_si256(low, high, 0x31);
+}
+#endif
+#if BITS == 512 && BF16
+INLINE words narrow_pair(floats low, floats high) {
+	return (words)_mm512_permutexvar_epi16((__m512i)(LANE_INDEXES * 0x10001 + (LANES << 16)), (__m512i)_mm512_cvtne2ps_pbh(high, low));
+}
+#else
 INLINE words narrow_pair(floats low, floats high) {
 	element halves[2][LANES];
 	store_narrow(halves[0], low);
 	store_narrow(halves[1], high);
 	return spread_halves(halves[0]) | spread_halves(halves[1]) << 16;
 }
+#endif
 
 // AVX2 has no product of bf16, so it takes a pass for each half of a word. That needs all 16 registers, and
 // IN_ORDER keeps the compiler from spilling sums to start early, or widening a scalar before its broadcast.
@@ -183,13 +203,31 @@ INLINE void transpose(words rows[LANES]) {
 INLINE float lane_sum(floats x) { ACROSS_LANES(x, low + high); }
 INLINE float lane_max(floats x) { ACROSS_LANES(x, larger(low, high)); }
 
-// exp(x) for x up to 88, as 2^n·exp(r) with |r| ≤ ln(2)/2. Within 3e-7 of the truth; NaN stays NaN.
+// A processor looks too little ahead to overlap long chains of arithmetic, so this many are written side by side.
+// STEP sets each chain's value in turn, and keeps the compiler from putting them one after another again.
+#define CHAINS (BITS / 64)
+#define STEP(count, x, value) \
+	UNROLL for (int c = 0; c < count; c++) { \
+		x[c] = value; \
+		__asm__ volatile("" : "+v"(x[c])); \
+	}
+
+// Replaces each x, up to 88, by exp(x), as 2^n·exp(r) with |r| ≤ ln(2)/2. Within 3e-7 of the truth, and 0 below −88; NaN stays NaN.
+INLINE void exponentials(floats *x, const int count) {
+	const float rounder = 0x1.8p23f + 127; // adding it leaves the nearest integer in the low bits, as a float's exponent
+	const float coefficients[] = {1.f / 24, 1.f / 6, 1.f / 2, 1, 1};
+	floats shifted[CHAINS], series[CHAINS];
+	STEP(count, x, larger(splat(-88), x[c]))
+	STEP(count, shifted, x[c] * 1.44269504f + rounder)
+	STEP(count, x, x[c] - (shifted[c] - rounder) * 0.693145752f - (shifted[c] - rounder) * 1.42860677e-6f)
+	STEP(count, series, x[c] * (1.f / 720) + 1.f / 120)
+	UNROLL for (int term = 0; term < 5; term++) STEP(count, series, series[c] * x[c] + coefficients[term])
+	STEP(count, x, series[c] * (floats)((words)shifted[c] << 23))
+}
+
 INLINE floats exponential(floats x) {
-	const float rounder = 0x1.8p23f; // adding it leaves the nearest integer in the low bits
-	floats shifted = x * 1.44269504f + rounder, n = shifted - rounder;
-	floats r = x - n * 0.693145752f - n * 1.42860677e-6f;
-	floats series = 1 + r * (1 + r * (1.f / 2 + r * (1.f / 6 + r * (1.f / 24 + r * (1.f / 120 + r * (1.f / 720))))));
-	return choose(x < -87.f, splat(0), series * (floats)(((words)shifted + 127) << 23));
+	exponentials(&x, 1);
+	return x;
 }
 
 // Cuts the next aligned piece off a task's scratch memory.
