@@ -80,7 +80,7 @@ func (m *Model) layerSettings(index int) layerSettings {
 
 func (s layerSettings) isDeltaNet() bool { return s.deltaNet != deltaNetSizes{} }
 
-// activations is what a layer's forward pass leaves for its backward pass.
+// activations is what a layer's forward pass leaves for its backward pass. Even the residual stream is saved in the matmul operand type.
 type activations[T any] struct {
 	input             T // [t, hidden size]
 	rawQuery, rawKey  T // before their norms, [t, heads, d]
@@ -101,6 +101,11 @@ func (a *activations[T]) slots() []*T {
 	return append(a.delta.slots(), &a.input, &a.rawQuery, &a.rawKey, &a.query, &a.key, &a.value, &a.attended, &a.logSum, &a.outputGate,
 		&a.residual, &a.gate, &a.up, &a.attentionOutput, &a.mlpOutput,
 		&a.low.query, &a.low.key, &a.low.value, &a.low.output, &a.low.gate, &a.low.up, &a.low.down, &a.low.deltaGate, &a.low.rate, &a.low.decay)
+}
+
+// forCache is the part that decoding needs of a prompt.
+func (a *activations[T]) forCache() activations[T] {
+	return activations[T]{key: a.key, value: a.value, delta: deltaActivations[T]{windows: a.delta.windows, states: a.delta.states}}
 }
 
 // block builds one layer's graph.
@@ -128,11 +133,13 @@ func (b *block) forward(hiddenState *Node, past history) *Node {
 		mix = b.deltaNet
 	}
 	mixed := mix(b.normalized(hiddenState, w.attentionNorm), past)
-	saved.residual = b.addOutput(hiddenState, mixed, w.output, w.attentionOutputNorm, &saved.low.output, &saved.attentionOutput)
+	residual := b.addOutput(hiddenState, mixed, w.output, w.attentionOutputNorm, &saved.low.output, &saved.attentionOutput)
+	saved.input = kernels.Narrow(hiddenState)
+	saved.residual = kernels.Narrow(residual)
 
-	saved.gate, saved.up = b.projectGateAndUp(b.normalized(saved.residual, w.mlpNorm))
+	saved.gate, saved.up = b.projectGateAndUp(b.normalized(residual, w.mlpNorm))
 	activated := b.settings.activation.Input(saved.gate, saved.up)
-	return b.addOutput(saved.residual, activated, w.down, w.mlpOutputNorm, &saved.low.down, &saved.mlpOutput)
+	return b.addOutput(residual, activated, w.down, w.mlpOutputNorm, &saved.low.down, &saved.mlpOutput)
 }
 
 // attention gives what the output projection reads, [t, heads·d].

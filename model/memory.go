@@ -97,7 +97,7 @@ func (c Config) activations(d *device.Device, w Work) (bytes float64) {
 	}
 	switch {
 	case !w.Trains:
-		bytes = 2 * oneLayer
+		bytes = 2*oneLayer + 2*tokens*hiddenSize*floatBytes
 	case w.Recompute:
 		bytes = (1+backwardLayers)*oneLayer + layers*tokens*hiddenSize*floatBytes
 	default:
@@ -126,8 +126,8 @@ func (c Config) activations(d *device.Device, w Work) (bytes float64) {
 // savedPerToken is the bytes of a layer's activations.
 func (c Config) savedPerToken(d *device.Device, index int) float64 {
 	a := c.architecture()
-	floats := 2 * c.Width
-	operands := 2 * c.MLPWidth
+	floats := 0
+	operands := 2*c.Width + 2*c.MLPWidth
 	if a.modules.mlpOutputNorm != "" {
 		operands += 2 * c.Width
 	}
@@ -150,7 +150,7 @@ func (c Config) savedPerToken(d *device.Device, index int) float64 {
 }
 
 // backwardLayers is the temporaries of a layer's backward pass, in units of what its forward pass keeps.
-const backwardLayers = 2
+const backwardLayers = 2.5
 
 // MicroBatchTokens is the default size of a tree: enough to keep the matmuls efficient and a
 // problem's solutions together, and no more, since memory grows with it.

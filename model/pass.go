@@ -36,7 +36,7 @@ func (m *Model) Backpropagate(rows []data.Sequence, differentiate func([]Output)
 	defer device.Recover(&err)
 	p := m.newPass(rows)
 	defer p.scope.Free()
-	head := p.readOut(p.forward(true, nil), rows, true)
+	head := p.readOut(p.forwardForTraining(), rows, true)
 	gradients, err := differentiate(head.outputs)
 	if err != nil {
 		return err
@@ -133,38 +133,62 @@ func pad[T any](values []T, size int) []T {
 	return append(slices.Clone(values), make([]T, size-len(values))...)
 }
 
-// forward gives the last layer's hidden states. For training it keeps what backward needs.
-// Visit, if not nil, sees each layer's activations before they are freed.
-func (p *pass) forward(training bool, visit func(index int, saved activations[*device.Buffer])) *device.Buffer {
+// saving says which activations a layer's program gives. It is also the program's name.
+type saving string
+
+const (
+	savesNothing     saving = "layer"
+	savesForCache    saving = "layer_caching"
+	savesForBackward saving = "layer_saving"
+)
+
+// cacheVisitor sees what decoding needs of each layer, before that is freed.
+type cacheVisitor func(index int, saved activations[*device.Buffer])
+
+// forward gives the last layer's hidden states, and keeps nothing. Visit may be nil.
+func (p *pass) forward(visit cacheVisitor) *device.Buffer {
+	saves := savesNothing
+	if visit != nil {
+		saves = savesForCache
+	}
 	hiddenState := p.embed()
 	for index := range p.layers {
-		output, saved := p.forwardLayer(index, hiddenState, training || visit != nil)
+		output, saved := p.forwardLayer(index, hiddenState, saves)
 		if visit != nil {
 			visit(index, saved)
 		}
-		if !training || p.Recompute {
-			device.Free(list(saved.slots())...)
-		}
-		if training {
-			saved.input = hiddenState
-			p.saved = append(p.saved, saved)
-		} else {
-			device.Free(hiddenState)
-		}
+		device.Free(append(list(saved.slots()), hiddenState)...)
 		hiddenState = output
 	}
 	return hiddenState
 }
 
-// backward takes the gradient of forward's result, and frees each layer's activations as it goes.
+// forwardForTraining keeps what backward needs: each layer's activations or, with gradient checkpointing, its exact input.
+func (p *pass) forwardForTraining() *device.Buffer {
+	hiddenState := p.embed()
+	for index := range p.layers {
+		input := hiddenState
+		output, saved := p.forwardLayer(index, input, savesForBackward)
+		if p.Recompute {
+			device.Free(list(saved.slots())...)
+			saved.input = input
+		} else {
+			device.Free(input)
+		}
+		p.saved = append(p.saved, saved)
+		hiddenState = output
+	}
+	return hiddenState
+}
+
+// backward takes the gradient of forwardForTraining's result, and frees each layer's activations as it goes.
 func (p *pass) backward(dHidden *device.Buffer) {
 	for index, saved := range slices.Backward(p.saved) {
 		if p.Recompute {
 			input := saved.input
 			var output *device.Buffer
-			output, saved = p.forwardLayer(index, input, true)
-			saved.input = input
-			device.Free(output)
+			output, saved = p.forwardLayer(index, input, savesForBackward)
+			device.Free(input, output)
 		}
 		dOutput := dHidden
 		dHidden = p.backwardLayer(index, saved, dOutput)
@@ -175,18 +199,18 @@ func (p *pass) backward(dHidden *device.Buffer) {
 	}
 }
 
-func (p *pass) forwardLayer(index int, hiddenState *device.Buffer, save bool) (output *device.Buffer, saved activations[*device.Buffer]) {
+func (p *pass) forwardLayer(index int, hiddenState *device.Buffer, saves saving) (output *device.Buffer, saved activations[*device.Buffer]) {
 	settings := p.layerSettings(index)
-	name := device.Name{Program: "layer", Settings: settings}
-	if save {
-		name.Program = "layer_saving"
-	}
+	name := device.Name{Program: string(saves), Settings: settings}
 	inputs := slices.Concat(Values(list(p.layers[index].slots())), p.layoutFor(index), []*device.Buffer{hiddenState})
 	results := p.scope.KeepAll(p.device.Run(name, inputs, func(inputs []*graph.Node) []*graph.Node {
 		b, tree, rest := newBlock(settings, inputs)
 		output := b.forward(rest[0], tree)
-		if !save {
+		switch saves {
+		case savesNothing:
 			b.saved = activations[*graph.Node]{}
+		case savesForCache:
+			b.saved = b.saved.forCache()
 		}
 		return append(list(b.saved.slots()), output)
 	}))

@@ -31,10 +31,10 @@ func (m *Model) prefixCache(ctx context.Context) *prefixes.Cache {
 
 func (m *Model) prefixCacheBytes() int64 { return m.device.FreeMemory() / 10 }
 
-// infer is the forward pass without training. Visit is as in forward, but may count only on what the KV cache needs.
-func (p *pass) infer(cache *prefixes.Cache, visit func(index int, saved activations[*device.Buffer])) *device.Buffer {
+// infer is forward, with a cache unless that is nil.
+func (p *pass) infer(cache *prefixes.Cache, visit cacheVisitor) *device.Buffer {
 	if cache == nil {
-		return p.forward(false, visit)
+		return p.forward(visit)
 	}
 	parents := p.tree.Parents()
 	states, wanted := cache.Find(p.tree.Tokens, parents)
@@ -87,7 +87,7 @@ func (p *pass) computeMissing(states [][]byte, parents []int32, needsKeys func(n
 	for index := range p.layers {
 		past.Keys = fresh.scope.Keep(p.uploadPart(knownStates, p.keyPart(index), pastSize))
 		past.Values = fresh.scope.Keep(p.uploadPart(knownStates, p.valuePart(index), pastSize))
-		output, saved := fresh.forwardLayer(index, hiddenState, true)
+		output, saved := fresh.forwardLayer(index, hiddenState, savesForCache)
 		p.fetchPart(newStates, p.keyPart(index), saved.key)
 		p.fetchPart(newStates, p.valuePart(index), saved.value)
 		device.Free(append(list(saved.slots()), hiddenState, past.Keys, past.Values)...)
