@@ -105,10 +105,42 @@ INLINE void multiply_block(floats *tile, struct rows a, const words *panel, int6
 		UNROLL for (int v = 0; v < vectors; v++) tile[r * VECTORS + v] = sums[r][v];
 }
 
+// Is multiply_block for 12 rows that adjoin and one or two vectors, as in decoding. A word then serves so few
+// products that the instructions around them count. So it takes four words a turn, from three bases.
+INLINE void multiply_narrow_block(floats *tile, struct rows a, const words *panel, int add, const int vectors) {
+	floats sums[12][2];
+	UNROLL for (int r = 0; r < 12; r++)
+		UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = add ? tile[r * VECTORS + v] : splat(0);
+	const int64_t row = a.row;
+	const word *bases[3] = {a.first, a.first + 4 * row, a.first + 8 * row}, *ahead = a.count > 12 ? a.first + 12 * row : a.first;
+	for (const words *end = panel + row * VECTORS; panel < end; panel += 4 * VECTORS, ahead += 4 * 12) {
+		__asm__("" : "+r"(bases[0]), "+r"(bases[1]), "+r"(bases[2]));
+		UNROLL for (int w = 0; w < 4; w++) {
+			if (w < 3) __builtin_prefetch(ahead + 16 * w, 0, 2);
+			UNROLL for (int r = 0; r < 12; r++) {
+				const word *at = bases[r / 4] + r % 4 * row + w;
+				if (vectors == 1) sums[r][0] = dot_word(sums[r][0], panel[w * VECTORS], at);
+				else UNROLL for (int v = 0; v < 2; v++) sums[r][v] = dot(sums[r][v], panel[w * VECTORS + v], (words){0} + *at);
+			}
+		}
+		UNROLL for (int i = 0; i < 3; i++) bases[i] += 4;
+	}
+	UNROLL for (int r = 0; r < 12; r++)
+		UNROLL for (int v = 0; v < vectors; v++) tile[r * VECTORS + v] = sums[r][v];
+}
+
+// A function of its own, since within multiply the compiler runs out of registers.
+FUNCTION void multiply_narrow(floats *tile, struct rows a, const words *panel, int add, int vectors) {
+	if (vectors == 1) multiply_narrow_block(tile, a, panel, add, 1);
+	else multiply_narrow_block(tile, a, panel, add, 2);
+}
+
 INLINE void multiply_vectors(floats *tile, struct rows a, const words *panel, int64_t length, int add, const int vectors) {
 #define BLOCKS_OF(height) \
 	for (; a.count >= height; a.count -= height, a.first += height * a.row, tile += height * VECTORS) \
 		multiply_block(tile, a, panel, length, add, height, vectors)
+	if (BITS == 512 && vectors <= 2 && a.step == 1 && a.row == length && length % 4 == 0)
+		for (; a.count >= 12; a.count -= 12, a.first += 12 * a.row, tile += 12 * VECTORS) multiply_narrow(tile, a, panel, add, vectors);
 	if (2 * vectors <= VECTORS) BLOCKS_OF(12); // enough sums to hide the latency of dot
 	BLOCKS_OF(6);
 	BLOCKS_OF(4);
