@@ -145,28 +145,21 @@ func cpuTreeAttentionBackward(tree Tree, query, key, value, attended, logSum, dA
 	return results[0], results[1], results[2]
 }
 
-// cpuLogProbs never holds more than a few hundred logits a token. The gradient with respect to a hidden
-// state is the target's embedding minus the mean embedding under the softmax.
-func cpuLogProbs(hidden, embedding, targets *Node, withGradients bool) (s Scored) {
+// cpuLogProbs cuts the vocabulary into parts, for more tasks.
+func cpuLogProbs(hidden, embedding, targets *Node, withGradients bool) Scored {
 	const mostParts, fewestIDs = 8, 4096
-	hidden = Narrow(hidden)
-	embedding = Narrow(embedding)
 	tokens, hiddenSize := hidden.Shape().Dim(0), hidden.Shape().Dim(1)
 	parts := min(mostParts, 1+embedding.Shape().Dim(0)/fewestIDs)
-	wanted := []shapes.Shape{floats(parts, tokens)}
+	wanted := []shapes.Shape{floats(tokens), floats(tokens), floats(parts, tokens)}
 	if withGradients {
-		wanted = append(wanted, floats(parts, tokens, hiddenSize))
+		wanted = append(wanted, floats(tokens, hiddenSize), floats(parts, tokens, hiddenSize))
 	}
-	results := cpuCall(hidden, logProbsName, cpu.VocabularySoftmax, wanted).Apply(hidden, embedding)
-
-	targetRows := TakeRows(embedding, targets)
-	s.LogSum = logSumExp(results[0], 0)
-	s.LogProbs = Sub(ReduceSum(Mul(device.Widen(hidden), targetRows), 1), s.LogSum)
+	results := cpuCall(hidden, logProbsName, cpu.LogProbs, wanted).Apply(Narrow(hidden), Narrow(embedding), targets)
+	scored := Scored{LogProbs: results[0], LogSum: results[1]}
 	if withGradients {
-		shares := InsertAxes(Exp(Sub(results[0], InsertAxes(s.LogSum, 0))), -1)
-		s.Slopes = Sub(targetRows, ReduceSum(Mul(shares, results[1]), 0))
+		scored.Slopes = results[3]
 	}
-	return s
+	return scored
 }
 
 func (s Seating) operands(query *Node, prompts, own Cache) []*Node {

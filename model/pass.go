@@ -55,7 +55,6 @@ type pass struct {
 	tables  tables[*device.Buffer]
 	layout  layout[*device.Buffer]
 	saved   []activations[*device.Buffer]
-	staging []byte // between a prefix cache and the device
 }
 
 // newPass leaves out each row's last token, which predicts nothing, unless a scalar head may be read there.

@@ -121,7 +121,7 @@ func (t *treeSearch) expand(ctx context.Context, moves []search.Move) ([]search.
 
 	// The first solution is the greedy one, so that a search starts from what the model would answer anyway.
 	isFirst := len(t.trees[moves[0].Problem].Nodes) == 0
-	replies, err := t.ask(ctx, questions, isFirst)
+	replies, err := t.ask(prefixes.OnSecondUse(ctx), questions, isFirst) // a sampled critique seldom recurs
 	if err != nil {
 		return nil, err
 	}

@@ -32,7 +32,7 @@ const (
 	Project               Kernel = C.PROJECT
 	TreeAttention         Kernel = C.TREE_ATTENTION
 	TreeAttentionBackward Kernel = C.TREE_ATTENTION_BACKWARD
-	VocabularySoftmax     Kernel = C.VOCABULARY_SOFTMAX
+	LogProbs              Kernel = C.LOG_PROBS
 	DecodeAttention       Kernel = C.DECODE_ATTENTION
 	Sample                Kernel = C.SAMPLE
 	Convert               Kernel = C.CONVERT

@@ -20,6 +20,7 @@
 #include "decode_attention.h"
 #include "rowwise.h"
 
+#include "log_probs.h"
 #include "project.h"
 #include "sample.h"
 
@@ -37,7 +38,7 @@ kernel_function *const VARIANT[KERNELS] = {
 	[PROJECT] = project,
 	[TREE_ATTENTION] = tree_attention,
 	[TREE_ATTENTION_BACKWARD] = tree_attention_backward,
-	[VOCABULARY_SOFTMAX] = vocabulary_softmax,
+	[LOG_PROBS] = log_probs,
 	[DECODE_ATTENTION] = decode_attention,
 	[SAMPLE] = sample,
 	[CONVERT] = convert,

@@ -1,0 +1,67 @@
+// Log-probabilities, with logits for no more than KEYS ids at a time. The output head is attention whose keys and values are both
+// the embedding. The gradient with respect to a hidden state is the target's embedding minus the mean embedding under the softmax.
+//
+//   in:  hidden [t, w], embedding [v, w], targets [t]
+//   out: log-probabilities [t], logs of the denominators [t], and room for those of the vocabulary's parts [parts, t];
+//        optionally the gradients [t, w], and room for the parts' mean embeddings [parts, t, w]
+
+// A task takes this many tokens however narrow a panel is, because it reads and packs its whole part of the embedding.
+#define VOCABULARY_TOKENS 128
+
+INLINE int has_gradients(const struct call *call) { return call->outputs > 3; }
+
+FUNCTION void vocabulary_task(const struct call *call, const void *plan, int64_t task, char *scratch) {
+	int64_t tokens = call->in[0]->size[0], width = call->in[0]->size[1], vocabulary = call->in[1]->size[0], parts = call->out[2]->size[0];
+	int64_t groups = pieces(tokens, VOCABULARY_TOKENS), part = task / groups, first = task % groups * VOCABULARY_TOKENS;
+	int64_t panels = pieces(least(VOCABULARY_TOKENS, tokens - first), PANEL);
+	struct softmax s[VOCABULARY_TOKENS / PANEL];
+	for (int64_t p = 0; p < panels; p++) {
+		int64_t token = first + p * PANEL;
+		start_softmax(&s[p], &scratch, (const element *)call->in[0]->data + token * width, least(PANEL, tokens - token), width, 1);
+	}
+	for (int64_t id = part * vocabulary / parts, end = (part + 1) * vocabulary / parts; id < end; id += KEYS) {
+		const element *rows = (const element *)call->in[1]->data + id * width;
+		int64_t count = least(KEYS, end - id);
+		for (int64_t p = 0; p < panels; p++) {
+			score_keys(&s[p], rows, count);
+			absorb(&s[p], count);
+		}
+		if (has_gradients(call)) mix_in(s, panels, rows, count);
+	}
+	for (int64_t p = 0; p < panels; p++) {
+		int64_t at = part * tokens + first + p * PANEL;
+		finish_softmax(&s[p], (float *)call->out[2]->data + at, wide_view(has_gradients(call) ? (float *)call->out[4]->data + at * width : NULL));
+	}
+}
+
+// Joins the parts for one token.
+ROW_KERNEL(log_probs) {
+	const int64_t parts = call->out[2]->size[0], tokens = call->out[2]->size[1];
+	const float *log_sums = (const float *)call->out[2]->data + row;
+	float peak = MASKED, sum = 0, shares[parts];
+	for (int64_t part = 0; part < parts; part++) peak = fmaxf(peak, log_sums[part * tokens]);
+	for (int64_t part = 0; part < parts; part++) {
+		shares[part] = expf(log_sums[part * tokens] - peak);
+		sum += shares[part];
+	}
+	const float log_sum = peak + logf(sum);
+
+	const struct view hidden = view_of(call->in[0]), target = from_index(view_of(call->in[1]), ((const int32_t *)call->in[2]->data)[row] * width);
+	floats logit = splat(0);
+	EACH_VECTOR logit += load_any(hidden, at + i, left) * load_any(target, i, left);
+	((float *)call->out[0]->data)[row] = lane_sum(logit) - log_sum;
+	((float *)call->out[1]->data)[row] = log_sum;
+	if (!has_gradients(call)) return;
+
+	EACH_VECTOR {
+		floats mean = splat(0);
+		for (int64_t part = 0; part < parts; part++) mean += shares[part] * load_floats((const float *)call->out[4]->data + part * tokens * width + at + i, left);
+		store_any(view_of(call->out[3]), at + i, load_any(target, i, left) - mean / sum, left);
+	}
+}
+
+FUNCTION void log_probs(struct call *call) {
+	int64_t tasks = call->out[2]->size[0] * pieces(call->in[0]->size[0], VOCABULARY_TOKENS);
+	run_tasks(call, vocabulary_task, NULL, tasks, VOCABULARY_TOKENS / PANEL * softmax_bytes(call->in[0]->size[1]));
+	rowwise(call, log_probs_row, call->in[0]);
+}
