@@ -96,19 +96,50 @@ ROW_KERNEL(set_column) {
 	memcpy((element *)call->out[0]->data + column * width, (const element *)call->in[0]->data + at, width * sizeof(element));
 }
 
-INLINE float inverse_rms(struct view in0, int64_t at, int64_t width, float epsilon) {
-	floats squares = splat(0);
-	EACH_VECTOR squares += IN(0, at + i) * IN(0, at + i);
-	return 1 / sqrtf(lane_sum(squares) / width + epsilon);
+// Calls a function on count vectors of a row at a time, as long as the row has that many, and then on one.
+#define IN_CHAINS(count, function, ...) \
+	do { \
+		int64_t done = 0; \
+		for (; done + count * LANES <= width; done += count * LANES) function(__VA_ARGS__, done, count * LANES, count); \
+		for (; done < width; done += LANES) function(__VA_ARGS__, done, width - done, 1); \
+	} while (0)
+#define EACH_CHAIN UNROLL for (int c = 0; c < count; c++)
+#define CHAIN(view) load_any(view, at + c * LANES, left)
+
+#define SUMS 4 // that a norm keeps side by side
+INLINE float total(const floats sums[SUMS]) { return lane_sum((sums[0] + sums[1]) + (sums[2] + sums[3])); }
+
+INLINE void add_squares(floats *sums, struct view x, int64_t at, int64_t left, const int count) {
+	EACH_CHAIN sums[c] += CHAIN(x) * CHAIN(x);
 }
 
-// One row of rms_norm. A base without data is not added.
+INLINE float inverse_rms(struct view x, int64_t width, float epsilon) {
+	floats squares[SUMS] = {0};
+	IN_CHAINS(SUMS, add_squares, squares, x);
+	return 1 / sqrtf(total(squares) / width + epsilon);
+}
+
+// One row of a norm's arrays. A base without data is not added.
+struct norm_row {
+	struct view x, gain, base;
+	float offset, inverse;
+};
+
+INLINE struct norm_row norm_row_of(struct view x, struct view gain, struct view base, int64_t width, const double *settings) {
+	return (struct norm_row){x, gain, base, settings[1], inverse_rms(x, width, settings[0])};
+}
+
+INLINE void store_normed(struct view to, struct norm_row n, int64_t at, int64_t left, const int count) {
+	floats normed[SUMS];
+	EACH_CHAIN normed[c] = CHAIN(n.x) * n.inverse * (CHAIN(n.gain) + n.offset);
+	if (n.base.data) EACH_CHAIN normed[c] += CHAIN(n.base);
+	EACH_CHAIN store_any(to, at + c * LANES, normed[c], left);
+}
+
+// One row of rms_norm.
 FUNCTION void normalize(struct view to, struct view x, struct view gain, struct view base, int64_t width, const double *settings) {
-	float inverse = inverse_rms(x, 0, width, settings[0]), offset = settings[1];
-	EACH_VECTOR {
-		floats normed = load_any(x, i, left) * inverse * (load_any(gain, i, left) + offset);
-		store_any(to, i, base.data ? normed + load_any(base, i, left) : normed + 0, left);
-	}
+	const struct norm_row n = norm_row_of(x, gain, base, width, settings);
+	IN_CHAINS(SUMS, store_normed, to, n);
 }
 
 // in: x, gain, and optionally a base to add. out: the normed x. settings: epsilon, and the gain's offset
@@ -117,35 +148,52 @@ ROW_KERNEL(rms_norm) {
 	normalize(from_index(view_of(call->out[0]), at), from_index(view_of(call->in[0]), at), view_of(call->in[1]), base, width, call->settings);
 }
 
+INLINE void add_projections(floats *sums, struct norm_row n, struct view dy, int64_t at, int64_t left, const int count) {
+	EACH_CHAIN sums[c] += CHAIN(dy) * (CHAIN(n.gain) + n.offset) * CHAIN(n.x);
+}
+
+INLINE void store_norm_gradient(struct view to, struct norm_row n, struct view dy, float along, int64_t at, int64_t left, const int count) {
+	floats dx[SUMS];
+	EACH_CHAIN dx[c] = (CHAIN(dy) * (CHAIN(n.gain) + n.offset) - CHAIN(n.x) * along) * n.inverse;
+	if (n.base.data) EACH_CHAIN dx[c] += CHAIN(n.base);
+	EACH_CHAIN store_any(to, at + c * LANES, dx[c], left);
+}
+
 // in: x, gain, dy, and optionally a base to add. out: dx. settings: as for rms_norm
 ROW_KERNEL(rms_norm_backward) {
+	const struct view base = call->inputs > 3 ? from_index(view_of(call->in[3]), at) : (struct view){0};
+	const struct view dy = from_index(view_of(call->in[2]), at), to = from_index(view_of(call->out[0]), at);
+	const struct norm_row n = norm_row_of(from_index(view_of(call->in[0]), at), view_of(call->in[1]), base, width, call->settings);
+	floats sums[SUMS] = {0};
+	IN_CHAINS(SUMS, add_projections, sums, n, dy);
+	const float along = total(sums) / width * n.inverse * n.inverse;
+	IN_CHAINS(SUMS, store_norm_gradient, to, n, dy, along);
+}
+
+// in: x [t, heads, d], cosines and sines [t, n]. out: scale·x, with its first 2n dimensions turned. settings: 1 forwards or −1 back, and scale.
+// A row is a token, whose heads share its angles.
+ROW_KERNEL(rotate) {
 	struct view in0 = view_of(call->in[0]), in1 = view_of(call->in[1]), in2 = view_of(call->in[2]), out0 = view_of(call->out[0]);
-	struct view in3 = view_of(call->in[call->inputs - 1]);
-	float inverse = inverse_rms(in0, at, width, call->settings[0]), offset = call->settings[1];
-	floats sum = splat(0);
-	EACH_VECTOR sum += IN(2, at + i) * (IN(1, i) + offset) * IN(0, at + i);
-	float along = lane_sum(sum) / width * inverse * inverse;
-	int adds = call->inputs > 3;
+	const float direction = call->settings[0], scale = call->settings[1];
+	const int64_t pairs = call->in[1]->size[1], head_width = call->in[0]->size[2], end = at + width;
+	width = head_width - 2 * pairs;
 	EACH_VECTOR {
-		floats dx = (IN(2, at + i) * (IN(1, i) + offset) - IN(0, at + i) * along) * inverse;
-		OUT(0, at + i, adds ? dx + IN(3, at + i) : dx + 0);
+		for (int64_t head = at + 2 * pairs; head < end; head += head_width) OUT(0, head + i, IN(0, head + i) * scale);
+	}
+	width = pairs;
+	EACH_VECTOR {
+		const floats cos = IN(1, row * pairs + i) * scale, sin = IN(2, row * pairs + i) * (direction * scale);
+		for (int64_t head = at; head < end; head += head_width) {
+			const floats first = IN(0, head + i), second = IN(0, head + pairs + i);
+			OUT(0, head + i, first * cos - second * sin);
+			OUT(0, head + pairs + i, second * cos + first * sin);
+		}
 	}
 }
 
-// in: x [t, heads, d], cosines and sines [t, n]. out: scale·x, with its first 2n dimensions turned. settings: 1 forwards or −1 back, and scale
-ROW_KERNEL(rotate) {
-	struct view in0 = view_of(call->in[0]), in1 = view_of(call->in[1]), in2 = view_of(call->in[2]), out0 = view_of(call->out[0]);
-	float direction = call->settings[0], scale = call->settings[1];
-	int64_t pairs = call->in[1]->size[1];
-	width -= 2 * pairs;
-	EACH_VECTOR OUT(0, at + 2 * pairs + i, IN(0, at + 2 * pairs + i) * scale);
-	width = pairs;
-	int64_t angles = row / call->in[0]->size[1] * width;
-	EACH_VECTOR {
-		floats first = IN(0, at + i), second = IN(0, at + width + i), cos = IN(1, angles + i) * scale, sin = IN(2, angles + i) * (direction * scale);
-		OUT(0, at + i, first * cos - second * sin);
-		OUT(0, at + width + i, second * cos + first * sin);
-	}
+FUNCTION void rotate(struct call *call) {
+	const int64_t *size = call->in[0]->size;
+	rowwise(call, rotate_row, &(struct array){.rank = 2, .size = (int64_t[]){size[0], size[1] * size[2]}});
 }
 
 INLINE void sigmoids(floats *x, const int count) {
@@ -159,13 +207,6 @@ INLINE floats sigmoid(floats x) {
 	return x;
 }
 
-// The gate's loops take CHAINS vectors at a time while a row has that many, and then one.
-#define IN_CHAINS(function, ...) \
-	int64_t at = 0; \
-	for (; at + CHAINS * LANES <= width; at += CHAINS * LANES) function(__VA_ARGS__, at, CHAINS * LANES, CHAINS); \
-	for (; at < width; at += LANES) function(__VA_ARGS__, at, width - at, 1)
-#define CHAIN(view) load_any(view, at + c * LANES, left)
-
 struct gate_function {
 	float linear, cubic;
 	int bare;
@@ -177,13 +218,13 @@ INLINE void apply_gate_at(struct view to, struct view gates, struct view up, str
 	STEP(count, open, gate[c] * (f.linear + f.cubic * gate[c] * gate[c]))
 	sigmoids(open, count);
 	STEP(count, open, (f.bare ? splat(1) : CHAIN(gates)) * open[c] * CHAIN(up))
-	UNROLL for (int c = 0; c < count; c++) store_any(to, at + c * LANES, open[c], left);
+	EACH_CHAIN store_any(to, at + c * LANES, open[c], left);
 }
 
 // One row of gated.
 FUNCTION void apply_gate(struct view to, struct view gates, struct view up, int64_t width, const double *settings) {
 	const struct gate_function f = {settings[0], settings[1], settings[2]};
-	IN_CHAINS(apply_gate_at, to, gates, up, f);
+	IN_CHAINS(CHAINS, apply_gate_at, to, gates, up, f);
 }
 
 // in: gate, up. out: gate·σ(a·gate + b·gate³)·up. settings: a, b, and whether the first factor is left out
@@ -196,7 +237,7 @@ INLINE void gate_backward_at(const struct view in[3], const struct view out[3], 
 	STEP(count, open, CHAIN(in[0]))
 	STEP(count, open, open[c] * (f.linear + f.cubic * open[c] * open[c]))
 	sigmoids(open, count);
-	UNROLL for (int c = 0; c < count; c++) {
+	EACH_CHAIN {
 		floats gate = CHAIN(in[0]), up = CHAIN(in[1]), dy = CHAIN(in[2]), factor = f.bare ? splat(1) : gate;
 		floats slope = factor * (f.linear + 3 * f.cubic * gate * gate);
 		store_any(out[0], at + c * LANES, dy * up * open[c] * ((float)!f.bare + slope * (1 - open[c])), left);
@@ -210,10 +251,10 @@ ROW_KERNEL(gated_backward) {
 	const struct gate_function f = {call->settings[0], call->settings[1], call->settings[2]};
 	struct view in[3], out[3];
 	UNROLL for (int i = 0; i < 3; i++) {
-		in[i] = from_index(view_of(call->in[i]), row * width);
-		out[i] = from_index(view_of(call->out[i]), row * width);
+		in[i] = from_index(view_of(call->in[i]), at);
+		out[i] = from_index(view_of(call->out[i]), at);
 	}
-	{ IN_CHAINS(gate_backward_at, in, out, f); }
+	IN_CHAINS(CHAINS, gate_backward_at, in, out, f);
 }
 
 #define OVER_ROWS_OF(name, array) \
@@ -223,6 +264,5 @@ OVER_ROWS_OF(take_rows, out[0])
 OVER_ROWS_OF(set_column, in[0])
 OVER_ROWS_OF(rms_norm, in[0])
 OVER_ROWS_OF(rms_norm_backward, in[0])
-OVER_ROWS_OF(rotate, in[0])
 OVER_ROWS_OF(gated, in[0])
 OVER_ROWS_OF(gated_backward, in[0])
