@@ -84,6 +84,16 @@ func SetColumn(cache, column, fresh *Node) *Node {
 	return DynamicUpdateSlice(cache, InsertAxes(fresh, 2), []*Node{zero, zero, column, zero})
 }
 
+// SetColumns copies tokens of fresh [t, h, d] into a cache [slots, h, k, d]. Tokens [slots, k] has each column's, or −1 to leave it alone.
+func SetColumns(cache, tokens, fresh *Node) *Node {
+	if onCPU(cache, rowwiseName) {
+		return cpuInPlace(cpu.SetColumns, fresh, tokens, cache)
+	}
+	written := InsertAxes(GreaterOrEqual(tokens, ZerosLike(tokens)), 1, -1)
+	taken := Transpose(Gather(fresh, InsertAxes(MaxScalar(tokens, 0), -1)), 1, 2)
+	return Where(BroadcastToDims(written, cache.Shape().Dimensions...), taken, cache)
+}
+
 // Normalized is x over its root mean square along the last axis, in f32.
 func Normalized(x *Node, epsilon float64) *Node {
 	x = device.Widen(x)

@@ -164,11 +164,8 @@ func (s *sampler) prefillTree(slots []int, rows [][]int32) {
 }
 
 func storeKeysAndValues(stores, in []*Node) []*Node {
-	nodes := in[2]
-	written := InsertAxes(GreaterOrEqual(nodes, ZerosLike(nodes)), 1, -1)
 	for i, store := range stores {
-		fresh := Transpose(Gather(in[i], InsertAxes(MaxScalar(nodes, 0), -1)), 1, 2)
-		stores[i] = Where(BroadcastToDims(written, store.Shape().Dimensions...), fresh, store)
+		stores[i] = kernels.SetColumns(store, in[2], in[i])
 	}
 	return nil
 }

@@ -41,6 +41,7 @@ const (
 	AddRows               Kernel = C.ADD_ROWS
 	SetRows               Kernel = C.SET_ROWS
 	SetColumn             Kernel = C.SET_COLUMN
+	SetColumns            Kernel = C.SET_COLUMNS
 	RMSNorm               Kernel = C.RMS_NORM
 	RMSNormBackward       Kernel = C.RMS_NORM_BACKWARD
 	Rotate                Kernel = C.ROTATE

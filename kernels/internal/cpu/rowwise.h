@@ -96,6 +96,18 @@ ROW_KERNEL(set_column) {
 	memcpy((element *)call->out[0]->data + column * width, (const element *)call->in[0]->data + at, width * sizeof(element));
 }
 
+// in: fresh [t, h, d], tokens [slots, k], cache [slots, h, k, d]. out: the cache, with each column that has a token set to it
+ROW_KERNEL(set_columns) {
+	const int64_t *size = call->out[0]->size, heads = size[1], columns = size[2], head_width = size[3];
+	for (int64_t column = 0; column < columns; column++) {
+		const int64_t token = ((const int32_t *)call->in[1]->data)[at + column];
+		for (int64_t head = 0; token >= 0 && head < heads; head++) {
+			element *to = (element *)call->out[0]->data + ((row * heads + head) * columns + column) * head_width;
+			memcpy(to, (const element *)call->in[0]->data + (token * heads + head) * head_width, head_width * sizeof(element));
+		}
+	}
+}
+
 // Calls a function on count vectors of a row at a time, as long as the row has that many, and then on one.
 #define IN_CHAINS(count, function, ...) \
 	do { \
@@ -262,6 +274,7 @@ ROW_KERNEL(gated_backward) {
 OVER_ROWS_OF(quantize, in[0])
 OVER_ROWS_OF(take_rows, out[0])
 OVER_ROWS_OF(set_column, in[0])
+OVER_ROWS_OF(set_columns, in[1])
 OVER_ROWS_OF(rms_norm, in[0])
 OVER_ROWS_OF(rms_norm_backward, in[0])
 OVER_ROWS_OF(gated, in[0])

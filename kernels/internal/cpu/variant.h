@@ -47,6 +47,7 @@ kernel_function *const VARIANT[KERNELS] = {
 	[ADD_ROWS] = add_rows,
 	[SET_ROWS] = set_rows,
 	[SET_COLUMN] = set_column,
+	[SET_COLUMNS] = set_columns,
 	[RMS_NORM] = rms_norm,
 	[RMS_NORM_BACKWARD] = rms_norm_backward,
 	[ROTATE] = rotate,
