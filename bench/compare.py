@@ -116,6 +116,8 @@ def side_by_side(programs: Programs, files: list[Path], problems: list[Path], pa
         step = ("grpo", "--batch-size", 2, "--samples", 8)
         peer = max((programs.run(programs.peer, *step, "--micro-batch", size) for size in (4, 8)), key=lambda result: float(result["per_second"]))
         compare("a GRPO step, 2 problems of 8 samples", programs.run(programs.ours, *step), peer)
+        if not on_gpu:
+            compare("the same, with --micro-batch-tokens 512", programs.run(programs.ours, *step, "--micro-batch-tokens", 512), peer)
     for samples in SAMPLES if "sampling" in parts else ():
         compare(f"sampling {samples}", *programs.best([programs.ours, programs.peer], "sample", "--samples", samples))
 

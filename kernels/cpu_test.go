@@ -2,8 +2,10 @@ package kernels
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
+	. "github.com/gomlx/gomlx/pkg/core/graph"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -32,28 +34,72 @@ var raggedSizes = []sizes{
 	{tokens: 250, keyHeads: 1, group: 7, headDim: 8, window: 30, width: 8, vocabulary: 23, prompts: 2, lanes: 2, columns: 210},
 }
 
-func TestEveryCPUKernelGivesWhatItsGraphGives(t *testing.T) {
+// assertLikeGraph runs an operation's exercise with each instruction set.
+func assertLikeGraph(t *testing.T, d *device.Device, sets []device.Kernels, operation string, s sizes) {
+	name := t.Name()
+	e := exercises[operation](newMaker(d, s))
+	defer device.Free(e.inputs...)
+	wanted := e.results(d, name, nil)
+	for _, set := range sets {
+		found := e.results(d, name, device.Kernels{operation: set[operation]})
+		assert.NoError(t, compare(d, wanted, found), set[operation])
+		assert.Equal(t, found, e.results(d, name, device.Kernels{operation: set[operation]}), "a second run must give the same bits")
+	}
+}
+
+// inBothPrecisions gives a test a device, and the sets of kernels that it can run.
+func inBothPrecisions(t *testing.T, test func(t *testing.T, d *device.Device, sets []device.Kernels)) {
 	for _, precision := range []device.Precision{device.F32, device.BF16} {
-		d := open(t, precision)
-		sets, err := Available(d)
-		require.NoError(t, err)
-		if len(sets) == 0 {
-			t.Skip("there are no kernels for this processor")
-		}
-		for operation, prepare := range exercises {
+		t.Run(string(precision), func(t *testing.T) {
+			d := open(t, precision)
+			sets, err := Available(d)
+			require.NoError(t, err)
+			if len(sets) == 0 {
+				t.Skip("there are no kernels for this processor")
+			}
+			test(t, d, sets)
+		})
+	}
+}
+
+func TestEveryCPUKernelGivesWhatItsGraphGives(t *testing.T) {
+	inBothPrecisions(t, func(t *testing.T, d *device.Device, sets []device.Kernels) {
+		for operation := range exercises {
 			for i, s := range raggedSizes {
-				name := fmt.Sprint(precision, "/", operation, "/", i)
-				t.Run(name, func(t *testing.T) {
-					e := prepare(newMaker(d, s))
-					defer device.Free(e.inputs...)
-					wanted := e.results(d, name, nil)
-					for _, set := range sets {
-						found := e.results(d, name, device.Kernels{operation: set[operation]})
-						assert.NoError(t, compare(d, wanted, found), set[operation])
-						assert.Equal(t, found, e.results(d, name, device.Kernels{operation: set[operation]}), "a second run must give the same bits")
-					}
-				})
+				t.Run(fmt.Sprint(operation, "/", i), func(t *testing.T) { assertLikeGraph(t, d, sets, operation, s) })
 			}
 		}
-	}
+	})
+}
+
+func TestTreeAttentionSkipsOnlyTheKeysThatAreOutOfItsWindow(t *testing.T) {
+	inBothPrecisions(t, func(t *testing.T, d *device.Device, sets []device.Kernels) {
+		deep := sizes{tokens: 1000, keyHeads: 1, group: 2, headDim: 8, window: 40}
+		require.Greater(t, int(slices.Max(newMaker(d, deep).tree().Depths)), 192+deep.window+64, "a whole run of keys must be too old for a whole panel")
+		assertLikeGraph(t, d, sets, treeAttentionName, deep)
+	})
+}
+
+// The matmul of 16 or 32 rows has a loop of its own, and a thread keeps a panel of many rows from task to task.
+func TestProjectGivesTheBitsOfSeparateKernels(t *testing.T) {
+	const in, out, rank = 136, 420, 4
+	inBothPrecisions(t, func(t *testing.T, d *device.Device, sets []device.Kernels) {
+		for _, tokens := range []int{16, 32, 300} {
+			m := newMaker(d, sizes{})
+			e := exercise{inputs: []*device.Buffer{m.floats(1, tokens, in), m.floats(1, in), m.operands(out, in), m.floats(1, rank, in), m.floats(1, out, rank)}}
+			e.build = func(in []*Node) []*Node {
+				norm := Norm{Epsilon: 1e-6}
+				layer := Linear{Weight: in[2], LoRAA: in[3], LoRAB: in[4], LoRAScale: 2}
+				fused := Project(norm.Input(in[0], in[1]), layer, layer)[1]
+				terms, low := layer.terms(norm.Apply(in[0], in[1]))
+				return []*Node{fused.Output, fused.Low, NarrowSum(nil, terms...), low}
+			}
+			ofGraphs := e.results(d, "project", nil)
+			for _, set := range sets {
+				found := e.results(d, "project", set)
+				assert.Equal(t, found[2:], found[:2], tokens)
+				assert.NoError(t, compare(d, ofGraphs, found), tokens)
+			}
+		}
+	})
 }

@@ -1,6 +1,8 @@
 package model
 
 import (
+	"slices"
+
 	"github.com/gomlx/gomlx/pkg/core/graph"
 
 	"fullstep/device"
@@ -31,4 +33,28 @@ func (m *Model) copyAsFrozen(p *Weight) *device.Buffer {
 		}
 		return in
 	})[0]
+}
+
+// withoutNewAdapter leaves out an adapter whose B matrices are still 0, as in a reference pass. It does so
+// only where that changes no bit of a result.
+func (m *Model) withoutNewAdapter() *Model {
+	if m.adapter == nil || !m.isBatchInvariant() {
+		return m
+	}
+	base := *m
+	base.layers = slices.Clone(m.layers)
+	for i := range base.layers {
+		for _, l := range base.layers[i].linears() {
+			if l.loraB != nil && !isZero(l.loraB.Value) {
+				return m
+			}
+			l.loraA = nil
+			l.loraB = nil
+		}
+	}
+	return &base
+}
+
+func isZero(array *device.Buffer) bool {
+	return !slices.ContainsFunc(array.Tensor().Data, func(b byte) bool { return b != 0 })
 }

@@ -117,12 +117,14 @@ func OverTrees[T any](ctx context.Context, m *Model, examples []data.Example, tr
 }
 
 // EvaluateAll gives each example's outputs. Done, if not nil, is told how many this rank has just finished.
-func (m *Model) EvaluateAll(ctx context.Context, examples []data.Example, treeSize int, done func(examples int)) ([][]Output, error) {
-	trees, err := OverTrees(ctx, m, examples, treeSize, func(replica *Model, members []int, rows []data.Sequence) ([]Output, error) {
+func (m *Model) EvaluateAll(ctx context.Context, examples []data.Example, treeSize int, done func(examples int)) (_ [][]Output, err error) {
+	defer device.Recover(&err)
+	cache := m.prefixCache(ctx)
+	trees, err := OverTrees(ctx, m.withoutNewAdapter(), examples, treeSize, func(replica *Model, members []int, rows []data.Sequence) ([]Output, error) {
 		if done != nil {
 			defer done(len(members))
 		}
-		return replica.evaluate(rows, replica.prefixCache(ctx))
+		return replica.evaluate(rows, cache)
 	})
 	if err != nil {
 		return nil, err

@@ -105,7 +105,7 @@ INLINE void multiply_block(floats *tile, struct rows a, const words *panel, int6
 		UNROLL for (int v = 0; v < vectors; v++) tile[r * VECTORS + v] = sums[r][v];
 }
 
-// Is multiply_block for 12 rows that adjoin and one or two vectors, as in decoding. A word then serves so few
+// Like multiply_block, for 12 rows that adjoin and one or two vectors, as in decoding. A word then serves so few
 // products that the instructions around them count. So it takes four words a turn, from three bases.
 INLINE void multiply_narrow_block(floats *tile, struct rows a, const words *panel, int add, const int vectors) {
 	floats sums[12][2];

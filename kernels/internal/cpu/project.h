@@ -10,6 +10,8 @@
 
 #define PROJECT_HEIGHT 192 // tasks can be short, since a thread packs a panel only once
 
+enum { PROLOGUE = 16, PROLOGUE_SETTINGS, LAYER_SETTINGS = PROLOGUE_SETTINGS + 3 }; // places among the settings
+
 struct linear {
 	const struct array *weight, *lora_a, *lora_b, *bias, *result, *low;
 	int64_t first_row, first_rank; // among those of all the layers
@@ -30,8 +32,9 @@ struct packed_input {
 };
 
 INLINE size_t project_bytes(const struct project_plan *plan) {
-	size_t rows = LANES * plan->depth * sizeof(element), panels = (plan->depth + plan->ranks) / PER_WORD + plan->tile_rows;
-	return 128 + rows + panels * PANEL_BYTES;
+	const size_t spare_rows = LANES > EXPANDED_ROWS ? LANES : EXPANDED_ROWS;
+	const size_t panel_rows = (plan->depth + plan->ranks) / PER_WORD + plan->tile_rows;
+	return 64 + panel_rows * PANEL_BYTES + spare_rows * plan->depth * sizeof(element);
 }
 
 // Spare takes LANES rows of the input.
@@ -44,8 +47,8 @@ INLINE void pack_input(words *panel, const struct call *call, const struct proje
 		for (int64_t i = 0; i < count; i++) {
 			const struct view to = {spare + i * depth, BF16};
 			const int64_t at = (p.lane + v * LANES + i) * depth;
-			if (plan->prologue == NORMED) normalize(to, from_index(x, at), second, (struct view){0}, depth, call->settings + 17);
-			else apply_gate(to, from_index(x, at), from_index(second, at), depth, call->settings + 17);
+			if (plan->prologue == NORMED) normalize(to, from_index(x, at), second, (struct view){0}, depth, call->settings + PROLOGUE_SETTINGS);
+			else apply_gate(to, from_index(x, at), from_index(second, at), depth, call->settings + PROLOGUE_SETTINGS);
 		}
 		pack_across(panel + v, spare, depth, count, depth);
 	}
@@ -58,6 +61,7 @@ INLINE void multiply_input(floats *tile, const struct call *call, const struct a
 		multiply_weights(tile, matrix, p, k, least(PRODUCT_DEPTH, depth - k), panel + k / PER_WORD * VECTORS, k > 0, call->settings, spare);
 }
 
+// Computes the adapters' low-rank activations, as the panels that their B matrices multiply.
 INLINE void pack_lows(struct packed_input input, const struct call *call, const struct project_plan *plan, struct part p, floats *tile) {
 	for (const struct linear *l = plan->layers; l < plan->layers + plan->count; l++) {
 		if (!l->low) continue;
@@ -69,7 +73,7 @@ INLINE void pack_lows(struct packed_input input, const struct call *call, const 
 	}
 }
 
-// A panel of words is a tile of floats to unpack_across, which only moves them.
+// Without a base, unpack_across only moves its floats, so it serves for words too.
 INLINE void store_lows(struct packed_input input, const struct project_plan *plan, struct part p) {
 	for (const struct linear *l = plan->layers; l < plan->layers + plan->count; l++) {
 		if (!l->low) continue;
@@ -117,10 +121,10 @@ FUNCTION void project_task(const struct call *call, const void *planned, int64_t
 
 FUNCTION void project(struct call *call) {
 	struct linear layers[call->outputs];
-	struct project_plan plan = {call->settings[16], layers, .depth = call->in[0]->size[1]};
+	struct project_plan plan = {call->settings[PROLOGUE], layers, .depth = call->in[0]->size[1]};
 	const struct array *const *in = call->in + 1 + (plan.prologue != AS_GIVEN), *const *out = call->out;
 	int64_t rows = 0;
-	for (const double *has = call->settings + 20; out < call->out + call->outputs; has += 2) {
+	for (const double *has = call->settings + LAYER_SETTINGS; out < call->out + call->outputs; has += 2) {
 		struct linear l = {.first_row = rows, .first_rank = plan.ranks};
 		l.weight = *in++;
 		l.result = *out++;

@@ -1,5 +1,6 @@
-// The operations between products, which work a row at a time. XLA would do them about as well,
-// but it needs some 40 ms to compile each one for each length of tree. Arrays may be wide or narrow.
+// The operations between products, which work a row at a time: here those that copy, convert or rotate, and others in norm.h
+// and gate.h. XLA would do them about as well, but it needs some 40 ms to compile each one for each length of tree.
+// Arrays may be wide or narrow.
 
 typedef void row_function(const struct call *, int64_t row, int64_t at, int64_t width);
 
@@ -25,6 +26,19 @@ FUNCTION void rowwise(struct call *call, row_function *run, const struct array *
 	plan.step = pieces(1 << 15, plan.width);
 	run_tasks(call, rowwise_task, &plan, pieces(plan.rows, plan.step), 0);
 }
+
+#define OVER_ROWS_OF(name, array) \
+	FUNCTION void name(struct call *call) { rowwise(call, name##_row, call->array); }
+
+// Calls a function on count vectors of a row at a time, as long as the row has that many, and then on one.
+#define IN_CHAINS(count, function, ...) \
+	do { \
+		int64_t done = 0; \
+		for (; done + count * LANES <= width; done += count * LANES) function(__VA_ARGS__, done, count * LANES, count); \
+		for (; done < width; done += LANES) function(__VA_ARGS__, done, width - done, 1); \
+	} while (0)
+#define EACH_CHAIN UNROLL for (int c = 0; c < count; c++)
+#define CHAIN(view) load_any(view, at + c * LANES, left)
 
 #define CONVERTED (1 << 16) // elements to a task
 
@@ -108,80 +122,6 @@ ROW_KERNEL(set_columns) {
 	}
 }
 
-// Calls a function on count vectors of a row at a time, as long as the row has that many, and then on one.
-#define IN_CHAINS(count, function, ...) \
-	do { \
-		int64_t done = 0; \
-		for (; done + count * LANES <= width; done += count * LANES) function(__VA_ARGS__, done, count * LANES, count); \
-		for (; done < width; done += LANES) function(__VA_ARGS__, done, width - done, 1); \
-	} while (0)
-#define EACH_CHAIN UNROLL for (int c = 0; c < count; c++)
-#define CHAIN(view) load_any(view, at + c * LANES, left)
-
-#define SUMS 4 // that a norm keeps side by side
-INLINE float total(const floats sums[SUMS]) { return lane_sum((sums[0] + sums[1]) + (sums[2] + sums[3])); }
-
-INLINE void add_squares(floats *sums, struct view x, int64_t at, int64_t left, const int count) {
-	EACH_CHAIN sums[c] += CHAIN(x) * CHAIN(x);
-}
-
-INLINE float inverse_rms(struct view x, int64_t width, float epsilon) {
-	floats squares[SUMS] = {0};
-	IN_CHAINS(SUMS, add_squares, squares, x);
-	return 1 / sqrtf(total(squares) / width + epsilon);
-}
-
-// One row of a norm's arrays. A base without data is not added.
-struct norm_row {
-	struct view x, gain, base;
-	float offset, inverse;
-};
-
-INLINE struct norm_row norm_row_of(struct view x, struct view gain, struct view base, int64_t width, const double *settings) {
-	return (struct norm_row){x, gain, base, settings[1], inverse_rms(x, width, settings[0])};
-}
-
-INLINE void store_normed(struct view to, struct norm_row n, int64_t at, int64_t left, const int count) {
-	floats normed[SUMS];
-	EACH_CHAIN normed[c] = CHAIN(n.x) * n.inverse * (CHAIN(n.gain) + n.offset);
-	if (n.base.data) EACH_CHAIN normed[c] += CHAIN(n.base);
-	EACH_CHAIN store_any(to, at + c * LANES, normed[c], left);
-}
-
-// One row of rms_norm.
-FUNCTION void normalize(struct view to, struct view x, struct view gain, struct view base, int64_t width, const double *settings) {
-	const struct norm_row n = norm_row_of(x, gain, base, width, settings);
-	IN_CHAINS(SUMS, store_normed, to, n);
-}
-
-// in: x, gain, and optionally a base to add. out: the normed x. settings: epsilon, and the gain's offset
-ROW_KERNEL(rms_norm) {
-	struct view base = call->inputs > 2 ? from_index(view_of(call->in[2]), at) : (struct view){0};
-	normalize(from_index(view_of(call->out[0]), at), from_index(view_of(call->in[0]), at), view_of(call->in[1]), base, width, call->settings);
-}
-
-INLINE void add_projections(floats *sums, struct norm_row n, struct view dy, int64_t at, int64_t left, const int count) {
-	EACH_CHAIN sums[c] += CHAIN(dy) * (CHAIN(n.gain) + n.offset) * CHAIN(n.x);
-}
-
-INLINE void store_norm_gradient(struct view to, struct norm_row n, struct view dy, float along, int64_t at, int64_t left, const int count) {
-	floats dx[SUMS];
-	EACH_CHAIN dx[c] = (CHAIN(dy) * (CHAIN(n.gain) + n.offset) - CHAIN(n.x) * along) * n.inverse;
-	if (n.base.data) EACH_CHAIN dx[c] += CHAIN(n.base);
-	EACH_CHAIN store_any(to, at + c * LANES, dx[c], left);
-}
-
-// in: x, gain, dy, and optionally a base to add. out: dx. settings: as for rms_norm
-ROW_KERNEL(rms_norm_backward) {
-	const struct view base = call->inputs > 3 ? from_index(view_of(call->in[3]), at) : (struct view){0};
-	const struct view dy = from_index(view_of(call->in[2]), at), to = from_index(view_of(call->out[0]), at);
-	const struct norm_row n = norm_row_of(from_index(view_of(call->in[0]), at), view_of(call->in[1]), base, width, call->settings);
-	floats sums[SUMS] = {0};
-	IN_CHAINS(SUMS, add_projections, sums, n, dy);
-	const float along = total(sums) / width * n.inverse * n.inverse;
-	IN_CHAINS(SUMS, store_norm_gradient, to, n, dy, along);
-}
-
 // in: x [t, heads, d], cosines and sines [t, n]. out: scale·x, with its first 2n dimensions turned. settings: 1 forwards or −1 back, and scale.
 // A row is a token, whose heads share its angles.
 ROW_KERNEL(rotate) {
@@ -208,74 +148,7 @@ FUNCTION void rotate(struct call *call) {
 	rowwise(call, rotate_row, &(struct array){.rank = 2, .size = (int64_t[]){size[0], size[1] * size[2]}});
 }
 
-INLINE void sigmoids(floats *x, const int count) {
-	STEP(count, x, -larger(splat(-87), x[c]))
-	exponentials(x, count);
-	STEP(count, x, 1 / (1 + x[c]))
-}
-
-INLINE floats sigmoid(floats x) {
-	sigmoids(&x, 1);
-	return x;
-}
-
-struct gate_function {
-	float linear, cubic;
-	int bare;
-};
-
-INLINE void apply_gate_at(struct view to, struct view gates, struct view up, struct gate_function f, int64_t at, int64_t left, const int count) {
-	floats gate[CHAINS], open[CHAINS];
-	STEP(count, gate, CHAIN(gates))
-	STEP(count, open, gate[c] * (f.linear + f.cubic * gate[c] * gate[c]))
-	sigmoids(open, count);
-	STEP(count, open, (f.bare ? splat(1) : CHAIN(gates)) * open[c] * CHAIN(up))
-	EACH_CHAIN store_any(to, at + c * LANES, open[c], left);
-}
-
-// One row of gated.
-FUNCTION void apply_gate(struct view to, struct view gates, struct view up, int64_t width, const double *settings) {
-	const struct gate_function f = {settings[0], settings[1], settings[2]};
-	IN_CHAINS(CHAINS, apply_gate_at, to, gates, up, f);
-}
-
-// in: gate, up. out: gate·σ(a·gate + b·gate³)·up. settings: a, b, and whether the first factor is left out
-ROW_KERNEL(gated) {
-	apply_gate(from_index(view_of(call->out[0]), at), from_index(view_of(call->in[0]), at), from_index(view_of(call->in[1]), at), width, call->settings);
-}
-
-INLINE void gate_backward_at(const struct view in[3], const struct view out[3], struct gate_function f, int64_t at, int64_t left, const int count) {
-	floats open[CHAINS];
-	STEP(count, open, CHAIN(in[0]))
-	STEP(count, open, open[c] * (f.linear + f.cubic * open[c] * open[c]))
-	sigmoids(open, count);
-	EACH_CHAIN {
-		floats gate = CHAIN(in[0]), up = CHAIN(in[1]), dy = CHAIN(in[2]), factor = f.bare ? splat(1) : gate;
-		floats slope = factor * (f.linear + 3 * f.cubic * gate * gate);
-		store_any(out[0], at + c * LANES, dy * up * open[c] * ((float)!f.bare + slope * (1 - open[c])), left);
-		store_any(out[1], at + c * LANES, dy * factor * open[c], left);
-		store_any(out[2], at + c * LANES, factor * open[c] * up, left);
-	}
-}
-
-// in: gate, up, dy. out: dGate, dUp, and the forward pass's own result
-ROW_KERNEL(gated_backward) {
-	const struct gate_function f = {call->settings[0], call->settings[1], call->settings[2]};
-	struct view in[3], out[3];
-	UNROLL for (int i = 0; i < 3; i++) {
-		in[i] = from_index(view_of(call->in[i]), at);
-		out[i] = from_index(view_of(call->out[i]), at);
-	}
-	IN_CHAINS(CHAINS, gate_backward_at, in, out, f);
-}
-
-#define OVER_ROWS_OF(name, array) \
-	FUNCTION void name(struct call *call) { rowwise(call, name##_row, call->array); }
 OVER_ROWS_OF(quantize, in[0])
 OVER_ROWS_OF(take_rows, out[0])
 OVER_ROWS_OF(set_column, in[0])
 OVER_ROWS_OF(set_columns, in[1])
-OVER_ROWS_OF(rms_norm, in[0])
-OVER_ROWS_OF(rms_norm_backward, in[0])
-OVER_ROWS_OF(gated, in[0])
-OVER_ROWS_OF(gated_backward, in[0])

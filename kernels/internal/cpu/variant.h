@@ -20,6 +20,9 @@
 #include "decode_attention.h"
 #include "rowwise.h"
 
+#include "gate.h"
+#include "norm.h"
+
 #include "log_probs.h"
 #include "project.h"
 #include "sample.h"

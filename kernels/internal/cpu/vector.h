@@ -122,7 +122,7 @@ INLINE floats dot(floats sum, words a, words b) {
 	return sum;
 }
 
-// Is dot with a word from memory in every lane. AVX-512 does that in one instruction, which compilers do not find for bf16.
+// Like dot, with one word from memory in every lane. AVX-512 does that in one instruction, which compilers do not find for bf16.
 INLINE floats dot_word(floats sum, words a, const word *b) {
 #if BITS == 512 && BF16
 	__asm__("vdpbf16ps %2%{1to16%}, %1, %0" : "+v"(sum) : "v"(a), "m"(*b));
