@@ -38,6 +38,7 @@ func (p *pass) infer(cache *prefixes.Cache, visit cacheVisitor) *device.Buffer {
 	parents := p.tree.Parents()
 	found, wanted := cache.Find(p.tree.Tokens, parents)
 	states := p.newStates(found, wanted)
+	defer states.free()
 	fresh := p.passAfter(states, parents)
 	defer fresh.scope.Free()
 	past := &fresh.layout.past

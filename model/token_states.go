@@ -4,6 +4,7 @@ package model
 
 import (
 	"slices"
+	"sync"
 
 	"fullstep/checkpoints"
 	"fullstep/device"
@@ -40,13 +41,20 @@ type tokenStates struct {
 	device         *device.Device
 	byNode         [][]byte // nil for a missing node that the cache will not keep
 	known, missing []int32
-
-	fetched, staged []byte // used again and again, since as garbage they would double the heap
+	copies         *hostCopies
 }
+
+// hostCopies is the last array that came from the device, and the last that went to it.
+type hostCopies struct{ fetched, staged []byte }
+
+// spareCopies lets passes use the same memory again, since as garbage it would double the heap.
+var spareCopies = sync.Pool{New: func() any { return new(hostCopies) }}
+
+func (s *tokenStates) free() { spareCopies.Put(s.copies) }
 
 // newStates takes what the cache has found, and makes room for what it wants.
 func (m *Model) newStates(found [][]byte, wanted []bool) *tokenStates {
-	s := &tokenStates{device: m.device, byNode: found}
+	s := &tokenStates{device: m.device, byNode: found, copies: spareCopies.Get().(*hostCopies)}
 	for node, state := range found {
 		if state != nil {
 			s.known = append(s.known, int32(node))
@@ -65,11 +73,11 @@ func (s *tokenStates) fetch(part statePart, fresh *device.Buffer) {
 	if fresh == nil {
 		return
 	}
-	s.fetched = resized(s.fetched, int(fresh.Shape().Memory()))
-	fresh.CopyTo(s.fetched)
+	s.copies.fetched = resized(s.copies.fetched, int(fresh.Shape().Memory()))
+	fresh.CopyTo(s.copies.fetched)
 	for i, node := range s.missing {
 		if state := s.byNode[node]; state != nil {
-			copy(state[part.start:part.end()], s.fetched[i*part.bytes:])
+			copy(state[part.start:part.end()], s.copies.fetched[i*part.bytes:])
 		}
 	}
 }
@@ -77,27 +85,27 @@ func (s *tokenStates) fetch(part statePart, fresh *device.Buffer) {
 // complete is fetch, and also gives the array for all the nodes. It is padded to size rows, which nothing reads.
 func (s *tokenStates) complete(part statePart, fresh *device.Buffer, size int) *device.Buffer {
 	s.fetch(part, fresh)
-	s.staged = resized(s.staged, size*part.bytes)
+	s.copies.staged = resized(s.copies.staged, size*part.bytes)
 	for _, node := range s.known {
-		copy(s.staged[int(node)*part.bytes:], s.byNode[node][part.start:part.end()])
+		copy(s.copies.staged[int(node)*part.bytes:], s.byNode[node][part.start:part.end()])
 	}
 	for i, node := range s.missing {
-		copy(s.staged[int(node)*part.bytes:], s.fetched[i*part.bytes:(i+1)*part.bytes])
+		copy(s.copies.staged[int(node)*part.bytes:], s.copies.fetched[i*part.bytes:(i+1)*part.bytes])
 	}
 	return s.uploadStaged(part, size)
 }
 
 // uploadKnown gives the array for the known nodes, padded likewise.
 func (s *tokenStates) uploadKnown(part statePart, size int) *device.Buffer {
-	s.staged = resized(s.staged, size*part.bytes)
+	s.copies.staged = resized(s.copies.staged, size*part.bytes)
 	for i, node := range s.known {
-		copy(s.staged[i*part.bytes:], s.byNode[node][part.start:part.end()])
+		copy(s.copies.staged[i*part.bytes:], s.byNode[node][part.start:part.end()])
 	}
 	return s.uploadStaged(part, size)
 }
 
 func (s *tokenStates) uploadStaged(part statePart, size int) *device.Buffer {
-	tensor := checkpoints.Tensor{DType: checkpoints.F32, Shape: append([]int{size}, part.dimensions...), Data: s.staged}
+	tensor := checkpoints.Tensor{DType: checkpoints.F32, Shape: append([]int{size}, part.dimensions...), Data: s.copies.staged}
 	if part.narrow && s.device.Precision() == device.BF16 {
 		tensor.DType = checkpoints.BF16
 		return s.device.Upload(tensor, s.device.Operand())
