@@ -1,32 +1,9 @@
 package device
 
 /*
-#include <stdint.h>
-#include <stdlib.h>
-#ifdef __GLIBC__
-#include <malloc.h>
-#include <sys/mman.h>
-#include <unistd.h>
-// One arena lets any thread reuse what another has freed. It must be asked for before there are threads.
-// A machine with a GPU keeps its arrays elsewhere, and the compiler's threads would queue for the arena.
-__attribute__((constructor)) static void share_one_arena(void) {
-	if (access("/dev/nvidiactl", F_OK) != 0) mallopt(M_ARENA_MAX, 1);
-}
-
-static void reuse_freed_memory(size_t expected) {
-	mallopt(M_MMAP_MAX, 0);
-	mallopt(M_TRIM_THRESHOLD, -1);
-	// Grow the heap in one piece, untouched, so that all of it can be marked for huge pages.
-	char *heap = malloc(expected);
-	if (heap) madvise(heap + (-(uintptr_t)heap & 4095), expected - 4096, MADV_HUGEPAGE);
-	free(heap);
-}
-
-static void return_freed_memory(void) { malloc_trim(0); }
-#else
-static void reuse_freed_memory(size_t expected) {}
-static void return_freed_memory(void) {}
-#endif
+#include <stddef.h>
+void reuse_freed_memory(size_t expected);
+void return_freed_memory(void);
 */
 import "C"
 
