@@ -64,6 +64,21 @@ func floatPerRow(x *Node) shapes.Shape {
 	return floats(append(slices.Clone(x.Shape().Dimensions[:x.Rank()-1]), 1)...)
 }
 
+func narrowUnlessQuantized(matrix *Node) *Node {
+	if isQuantized(matrix) {
+		return matrix
+	}
+	return Narrow(matrix)
+}
+
+// asWeights also leaves a matrix in bf16 as it is. If the operands are in f32, the kernels widen it as they read it.
+func asWeights(matrix *Node) *Node {
+	if matrix.DType() == dtypes.BFloat16 {
+		return matrix
+	}
+	return narrowUnlessQuantized(matrix)
+}
+
 // matmulForm finds the operand layout, such as cpu.MKxNK, of the terms' equations. They fit one kernel call
 // only if all have the same layout.
 func matmulForm(terms []Term) (form int, fits bool) {
@@ -99,7 +114,7 @@ func matmulForm(terms []Term) (form int, fits bool) {
 func cpuSum(base *Node, terms []Term, form int, dtype dtypes.DType) *Node {
 	var operands []*Node
 	for _, term := range terms {
-		operands = append(operands, narrowUnlessQuantized(term.lhs), narrowUnlessQuantized(term.rhs))
+		operands = append(operands, narrowUnlessQuantized(term.lhs), asWeights(term.rhs))
 	}
 	settings := []float64{float64(form)}
 	if slices.ContainsFunc(operands, isQuantized) {
@@ -154,7 +169,7 @@ func cpuLogProbs(hidden, embedding, targets *Node, withGradients bool) Scored {
 	if withGradients {
 		wanted = append(wanted, floats(tokens, hiddenSize), floats(parts, tokens, hiddenSize))
 	}
-	results := cpuCall(hidden, logProbsName, cpu.LogProbs, wanted).Apply(Narrow(hidden), Narrow(embedding), targets)
+	results := cpuCall(hidden, logProbsName, cpu.LogProbs, wanted).Apply(Narrow(hidden), asWeights(embedding), targets)
 	scored := Scored{LogProbs: results[0], LogSum: results[1]}
 	if withGradients {
 		scored.Slopes = results[3]

@@ -5,10 +5,12 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/gomlx/gomlx/pkg/core/dtypes"
 	. "github.com/gomlx/gomlx/pkg/core/graph"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"fullstep/checkpoints"
 	"fullstep/device"
 )
 
@@ -102,4 +104,34 @@ func TestProjectGivesTheBitsOfSeparateKernels(t *testing.T) {
 			}
 		}
 	})
+}
+
+// The counts of tokens reach each of the matmul's loops, and the sizes leave rows and columns over.
+func TestWeightsInBF16GiveTheBitsOfTheirWidenedCopies(t *testing.T) {
+	const in, out = 1062, 211
+	d := open(t, device.F32)
+	sets, err := Available(d)
+	require.NoError(t, err)
+	for _, tokens := range []int{1, 4, 7, 16, 32, 45, 70} {
+		m := newMaker(d, sizes{})
+		narrow := m.normal(0.1, out, in).To(checkpoints.BF16)
+		e := exercise{inputs: []*device.Buffer{d.Upload(narrow, dtypes.BFloat16), d.Upload(narrow, dtypes.Float32), m.floats(1, tokens, in), m.floats(1, tokens, out), m.ids(tokens, out)}}
+		e.build = func(in []*Node) (results []*Node) {
+			x, dy, ids := in[2], in[3], in[4]
+			for _, weight := range in[:2] {
+				scored := LogProbs(x, weight, ids, true)
+				results = append(results, Project(AsInput(x), Linear{Weight: weight})[0].Output, Logits(x, weight), Sum(nil, Product("to,oi->ti", dy, weight)),
+					scored.LogProbs, scored.Slopes, TakeRows(weight, ids), Narrow(weight))
+			}
+			return results
+		}
+		ofGraphs := e.results(d, "widening", nil)
+		for _, set := range sets {
+			found := e.results(d, "widening", set)
+			for i, widened := range found[len(found)/2:] {
+				assert.True(t, slices.Equal(widened, found[i]), "%s, %d tokens, result %d", set[matmulName], tokens, i)
+			}
+			assert.NoError(t, compare(d, ofGraphs, found), tokens)
+		}
+	}
 }

@@ -117,7 +117,7 @@ func cpuProject(base *Node, x Input, layers []Linear) (results []Projected) {
 	settings := slices.Concat(nf4Levels, []float64{float64(x.prologue)}, x.settings)
 	var wanted []shapes.Shape
 	for _, l := range layers {
-		operands = append(operands, narrowUnlessQuantized(l.Weight))
+		operands = append(operands, asWeights(l.Weight))
 		wanted = append(wanted, shapes.Make(operandType, tokens, l.Weight.Shape().Dim(0)))
 		if l.LoRAA != nil {
 			operands = append(operands, Narrow(l.LoRAA), NarrowScaled(l.LoRAB, l.LoRAScale))

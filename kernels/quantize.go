@@ -44,13 +44,6 @@ func isQuantized(matrix *Node) bool { return matrix.DType() == dtypes.Int32 }
 
 func isInt8(matrix *Node) bool { return isQuantized(matrix) && matrix.Shape().Dim(2) == 1+Block/4 }
 
-func narrowUnlessQuantized(matrix *Node) *Node {
-	if isQuantized(matrix) {
-		return matrix
-	}
-	return Narrow(matrix)
-}
-
 // Quantize gives each weight the nearest level, with the largest of its block at the outermost one.
 func (q Quantizer) Quantize(matrix *Node) *Node {
 	rows := matrix.Shape().Dim(0)

@@ -50,9 +50,9 @@ func (m *Model) weightsForDecoding(scope *device.Scope) decodeWeights {
 	return weights
 }
 
-// asOperand is scale times a matrix, in the operand type. It is the matrix itself if that is nil, quantized or so already.
+// asOperand is scale times a matrix, in the operand type. It is the matrix itself if that is nil, quantized or no wider.
 func asOperand(d *device.Device, scope *device.Scope, matrix *device.Buffer, scale float64) *device.Buffer {
-	if matrix == nil || !matrix.Shape().DType.IsFloat() || matrix.Shape().DType == d.Operand() && scale == 1 {
+	if matrix == nil || !matrix.Shape().DType.IsFloat() || matrix.Shape().DType.Size() <= d.Operand().Size() && scale == 1 {
 		return matrix
 	}
 	return scope.Keep(d.Run(device.Name{Program: "as_operand", Settings: scale}, []*device.Buffer{matrix}, func(in []*Node) []*Node {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gomlx/gomlx/pkg/core/dtypes"
 	"github.com/gomlx/gomlx/pkg/core/graph"
 
 	"fullstep/checkpoints"
@@ -269,7 +270,7 @@ func (l *loader) quantize(p *Weight) {
 	}
 	defer device.Free(whole)
 	p.Value = l.loaded.Keep(l.device.Run(device.Name{Program: "quantize", Settings: q}, []*device.Buffer{whole}, func(in []*graph.Node) []*graph.Node {
-		return []*graph.Node{q.Quantize(in[0])}
+		return []*graph.Node{q.Quantize(kernels.Narrow(in[0]))}
 	})[0])
 }
 
@@ -296,7 +297,15 @@ func (l *loader) matrix(name string, rows, columns int) *Weight {
 	if l.allWeights() {
 		return l.parameter(name, tensor, true)
 	}
-	return &Weight{Name: name, Value: l.loaded.Keep(l.device.Upload(tensor, l.device.Operand()))}
+	return &Weight{Name: name, Value: l.loaded.Keep(l.device.Upload(tensor, frozenType(l.device, tensor.DType)))}
+}
+
+// frozenType is the operand type, but a checkpoint's bf16 stays so for the CPU's kernels, which widen it as they read it.
+func frozenType(d *device.Device, stored checkpoints.DType) dtypes.DType {
+	if stored == checkpoints.BF16 && !d.IsGPU() && len(d.Kernels()) > 0 {
+		return dtypes.BFloat16
+	}
+	return d.Operand()
 }
 
 // smallWeight stays in full precision. It is nil for a part that the family lacks.

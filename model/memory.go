@@ -35,6 +35,19 @@ func (c Config) Matrices() (layers, embedding float64) {
 	return c.sumOverMatrices(func(out, in int) int { return out * in }), float64(c.Width * c.Vocabulary)
 }
 
+// MatrixBytes is the size, as they are held, of the layers' matrices and the output embedding: what a step of decoding reads.
+func (m *Model) MatrixBytes() int64 {
+	bytes := m.output.Value.Shape().Memory()
+	for index := range m.layers {
+		for _, projection := range m.layers[index].linears() {
+			if projection.weight != nil {
+				bytes += projection.weight.Value.Shape().Memory()
+			}
+		}
+	}
+	return int64(bytes)
+}
+
 func (c Config) sumOverMatrices(count func(out, in int) int) (sum float64) {
 	for index := range c.Layers {
 		tensors := c.layerTensors(index)

@@ -37,12 +37,12 @@ FUNCTION void read_cache(const struct call *call, const struct array *const *cac
 		// The runs are too short for the processor to foresee.
 		for (int64_t i = at + key * width; i < at + (key + count) * width; i += 64 / sizeof(element))
 			__builtin_prefetch((const element *)cache[0]->data + i), __builtin_prefetch((const element *)cache[1]->data + i, 0, 2);
-		score_keys(&s, (const element *)cache[0]->data + at + key * width, count);
+		score_keys(&s, from_index(view_of(cache[0]), at + key * width), count);
 		for (int v = 0; window && v * LANES < r.lanes; v++)
 			for (int64_t k = 0; k < count; k++)
 				s.scores[k * VECTORS + v] = choose(older[v] + ages[key + k] < window, s.scores[k * VECTORS + v], splat(MASKED));
 		absorb(&s, count);
-		mix_in(&s, 1, (const element *)cache[1]->data + at + key * width, count);
+		mix_in(&s, 1, from_index(view_of(cache[1]), at + key * width), count);
 	}
 	if (s.started) return finish_softmax(&s, log_sums, wide_view(means));
 	memset(means, 0, 4 * r.lanes * width);

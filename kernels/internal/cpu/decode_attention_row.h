@@ -54,7 +54,8 @@ INLINE void score_row(floats *scores, const element *query, int64_t queries, con
 	const float scale = 1 / sqrtf(width);
 	struct prefetcher ahead = prefetch_over(next->keys, next->seen, width, vectors * queries);
 	for (int64_t v = 0; v < vectors; v++) {
-		const element *keys = c->keys + column_of(s, v * LANES) * width, *rows[LANES];
+		const element *keys = c->keys + column_of(s, v * LANES) * width;
+		const void *rows[LANES];
 		if (column_of(s, v * LANES) + LANES > s.columns) { // they go around the ring's end
 			for (int r = 0; r < LANES; r++) memcpy(spare + r * width, c->keys + column_of(s, least(v * LANES + r, s.count - 1)) * width, width * sizeof(element));
 			keys = spare;
@@ -62,7 +63,7 @@ INLINE void score_row(floats *scores, const element *query, int64_t queries, con
 		UNROLL for (int r = 0; r < LANES; r++) rows[r] = keys + r * width;
 		for (int64_t q = 0; q < queries; q++) {
 			prefetch_some(&ahead);
-			scores[q * vectors + v] = choose(LANE_INDEXES < (int32_t)(s.count - v * LANES), dot_rows(query + q * width, rows, width, 0) * scale, splat(MASKED));
+			scores[q * vectors + v] = choose(LANE_INDEXES < (int32_t)(s.count - v * LANES), dot_rows(query + q * width, rows, width, NULL, 0) * scale, splat(MASKED));
 		}
 	}
 }

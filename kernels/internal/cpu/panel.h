@@ -41,12 +41,13 @@ INLINE void pack_word(words *to, const element *first, const element *second, in
 	}
 }
 
+#define ROWS_AHEAD 16 // are fetched early, since the processor does not foresee so long a stride
+
 // Packs from[depth][lanes].
 FUNCTION void pack_along(words *panel, const element *from, int64_t stride, int64_t lanes, int64_t depth) {
-	const int ahead = 16; // rows: the processor does not foresee so long a stride
 	for (int64_t k = 0; k < depth; k += PER_WORD, from += PER_WORD * stride, panel += VECTORS) {
 		UNROLL for (int v = 0; v < VECTORS; v++)
-			if (v / PER_WORD * PER_WORD * LANES < lanes) __builtin_prefetch(from + (ahead + v % PER_WORD) * stride + v / PER_WORD * PER_WORD * LANES);
+			if (v / PER_WORD * PER_WORD * LANES < lanes) __builtin_prefetch(from + (ROWS_AHEAD + v % PER_WORD) * stride + v / PER_WORD * PER_WORD * LANES);
 		pack_word(panel, from, k + 1 < depth ? from + stride : NULL, lanes);
 	}
 }
@@ -67,16 +68,11 @@ INLINE struct rows stored_rows(const element *first, int64_t count, int64_t stri
 // Each of a panel's first count lanes, as a row.
 INLINE struct rows packed_rows(const words *panel, int64_t count) { return (struct rows){(const word *)panel, count, 1, PANEL}; }
 
-// Packs a[depth][count] into spare, to be read as count rows, which are at most PANEL.
-INLINE struct rows transposed_rows(words *spare, const element *a, int64_t stride, int64_t count, int64_t depth) {
-	pack_along(spare, a, stride, count, depth);
-	return packed_rows(spare, count);
-}
+#define EACH_SUM UNROLL for (int r = 0; r < height; r++) UNROLL for (int v = 0; v < vectors; v++)
 
 INLINE void multiply_block(floats *tile, struct rows a, const words *panel, int64_t length, int add, const int height, const int vectors) {
 	floats sums[12][VECTORS];
-	UNROLL for (int r = 0; r < height; r++)
-		UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = add ? tile[r * VECTORS + v] : splat(0);
+	EACH_SUM sums[r][v] = add ? tile[r * VECTORS + v] : splat(0);
 	// While this block computes, the next is fetched from memory: in one run if its rows adjoin, which
 	// the processor keeps up with best, and else a piece of each row in turn. The last block fetches
 	// only itself, since what follows is another task's and would use up bandwidth.
@@ -101,8 +97,7 @@ INLINE void multiply_block(floats *tile, struct rows a, const words *panel, int6
 			}
 		}
 	}
-	UNROLL for (int r = 0; r < height; r++)
-		UNROLL for (int v = 0; v < vectors; v++) tile[r * VECTORS + v] = sums[r][v];
+	EACH_SUM tile[r * VECTORS + v] = sums[r][v];
 }
 
 // Like multiply_block, for 12 rows that adjoin and one or two vectors, as in decoding. A word then serves so few
@@ -156,25 +151,35 @@ FUNCTION void multiply(floats *tile, struct rows a, const words *panel, int64_t 
 
 // The same for a[depth][count], which has to be packed too; spare holds a panel of that depth.
 INLINE void multiply_transposed(floats *tile, const element *a, int64_t stride, int64_t count, const words *panel, int64_t lanes, int64_t depth, int add, words *spare) {
-	for (int64_t r = 0; r < count; r += PANEL)
-		multiply(tile + r * VECTORS, transposed_rows(spare, a + r, stride, least(PANEL, count - r), depth), panel, lanes, depth, add);
+	for (int64_t r = 0; r < count; r += PANEL) {
+		const int64_t rows = least(PANEL, count - r);
+		pack_along(spare, a + r, stride, rows, depth);
+		multiply(tile + r * VECTORS, packed_rows(spare, rows), panel, lanes, depth, add);
+	}
 }
 
-// Multiplies x by each of LANES rows, for when there are too few x to fill a panel. Each row gets a
-// vector of partial sums, and zipping those in pairs adds them up. Memory is fetched ahead elements on.
-INLINE floats dot_rows(const element *x, const element *const *rows, int64_t depth, int64_t ahead) {
+// A vector of a row's elements, from the k-th on. If it widens them, the row is of bf16 and the operands are in f32.
+INLINE words load_operands(const void *row, int64_t k, int64_t left, const int widens) {
+	return widens ? (words)load_bf16((const uint16_t *)row + k, left) : load_words((const element *)row + k, left / PER_WORD);
+}
+
+// Multiplies x by each of LANES rows, for when there are too few x to fill a panel. Each row gets a vector of
+// partial sums, and zipping those in pairs adds them up. As many rows are fetched from ahead, unless that is NULL.
+INLINE floats dot_rows(const element *x, const void *const *rows, int64_t depth, const char *ahead, const int widens) {
+	const int64_t bytes = widens ? 2 : sizeof(element);
 	words sums[LANES];
 	UNROLL for (int r = 0; r < LANES; r++) sums[r] = (words){0};
 	int64_t k = 0;
 	for (; k + LANES * PER_WORD <= depth; k += LANES * PER_WORD) {
 		UNROLL for (int r = 0; r < LANES; r++) {
-			if (ahead) __builtin_prefetch(rows[0] + ahead + k * LANES + r * LANES * PER_WORD);
-			sums[r] = (words)dot((floats)sums[r], *(const words *)(x + k), *(const words *)(rows[r] + k));
+			const int64_t offset = r * LANES * PER_WORD * bytes;
+			if (ahead && offset % 64 == 0) __builtin_prefetch(ahead + k * LANES * bytes + offset);
+			sums[r] = (words)dot((floats)sums[r], *(const words *)(x + k), load_operands(rows[r], k, LANES * PER_WORD, widens));
 		}
 	}
 	if (k < depth) {
 		words rest = load_words(x + k, (depth - k) / PER_WORD);
-		UNROLL for (int r = 0; r < LANES; r++) sums[r] = (words)dot((floats)sums[r], rest, load_words(rows[r] + k, (depth - k) / PER_WORD));
+		UNROLL for (int r = 0; r < LANES; r++) sums[r] = (words)dot((floats)sums[r], rest, load_operands(rows[r], k, depth - k, widens));
 	}
 	UNROLL for (int round = __builtin_ctz(LANES) - 1; round >= 0; round--) { // the compiler unrolls only a plain count
 		const int half = 1 << round;

@@ -1,7 +1,7 @@
 // A sum of matrix products.
 //
-//   in:       lhs and rhs of each product, then optionally a base [m, n] to add. A rhs may be quantized, except in KM_KN.
-//             In MK_NK, the lhs of an int8 rhs may be in int8 too
+//   in:       lhs and rhs of each product, then optionally a base [m, n] to add. A rhs may be quantized, except in KM_KN,
+//             or in bf16 whatever the operands' type. In MK_NK, the lhs of an int8 rhs may be in int8 too
 //   out:      [m, n], wide or narrow, which may be the base's own memory
 //   settings: the products' form, and then, if any is quantized, NF4's 16 levels and whether to use VNNI
 //
@@ -54,7 +54,7 @@ INLINE struct part part_of(const struct product_plan *plan, int64_t task) {
 INLINE void multiply_weights(floats *tile, const struct array *weights, struct part p, int64_t k, int64_t depth, const words *panel, int add, const double *nf4, element *spare) {
 	if (!is_quantized(weights)) {
 		const int64_t stride = weights->size[1];
-		multiply(tile, stored_rows((const element *)weights->data + p.row * stride + k, p.rows, stride), panel, p.lanes, depth, add);
+		multiply_stored(tile, from_index(view_of(weights), p.row * stride + k), p.rows, stride, panel, p.lanes, depth, add);
 		return;
 	}
 	for (int64_t r = 0; r < p.rows; r += EXPANDED_ROWS) {
@@ -73,7 +73,7 @@ FUNCTION void product_task(const struct call *call, const void *planned, int64_t
 	element *expanded = (element *)spare;
 
 	for (int64_t i = 0; i + 1 < call->inputs; i += 2) {
-		const element *lhs = call->in[i]->data, *rhs = call->in[i + 1]->data;
+		const element *lhs = call->in[i]->data;
 		if (is_quantized(call->in[i])) {
 			multiply_int8(tile, call->in[i + 1], p.row, p.rows, call->in[i], p.lane, p.lanes, i > 0, call->settings[17], panel, (ints *)spare, PRODUCT_DEPTH / PER_WORD);
 			continue;
@@ -87,8 +87,12 @@ FUNCTION void product_task(const struct call *call, const void *planned, int64_t
 				multiply_weights(tile, call->in[i + 1], p, k, depth, panel, add, call->settings + 1, expanded);
 				continue;
 			}
-			if (quantized) expand_rows(expanded, call->in[i + 1], call->settings + 1, k, depth, p.lane, PANEL);
-			pack_along(panel, quantized ? expanded : rhs + k * all_lanes + p.lane, quantized ? PANEL : all_lanes, p.lanes, depth);
+			if (quantized) {
+				expand_rows(expanded, call->in[i + 1], call->settings + 1, k, depth, p.lane, PANEL);
+				pack_along(panel, expanded, PANEL, p.lanes, depth);
+			} else {
+				pack_stored(panel, from_index(view_of(call->in[i + 1]), k * all_lanes + p.lane), all_lanes, p.lanes, depth);
+			}
 			if (plan->form == MK_KN) multiply(tile, stored_rows(lhs + p.row * summed + k, p.rows, summed), panel, p.lanes, depth, add);
 			else multiply_transposed(tile, lhs + k * all_rows + p.row, all_rows, p.rows, panel, p.lanes, depth, add, spare);
 		}
@@ -112,14 +116,19 @@ FUNCTION void few_tokens_task(const struct call *call, const void *plan, int64_t
 				for (int64_t t = 0; t < tokens; t++) sums[t] += dot_int8_rows(call->in[i], t, call->in[i + 1], row, least(LANES, n - row));
 				continue;
 			}
-			int64_t depth = call->in[i]->size[1], ahead = LANES * depth;
-			const element *first = (const element *)call->in[i + 1]->data + row * depth, *rows[LANES];
+			const int64_t depth = call->in[i]->size[1];
+			struct view weights = from_index(view_of(call->in[i + 1]), row * depth);
+			const void *ahead = from_index(weights, LANES * depth).data, *rows[LANES];
 			if (is_quantized(call->in[i + 1])) {
 				expand_rows((element *)scratch, call->in[i + 1], call->settings + 1, row, least(LANES, n - row), 0, depth);
-				first = (const element *)scratch, ahead = 0;
+				weights = elements_view((element *)scratch);
+				ahead = NULL;
 			}
-			UNROLL for (int r = 0; r < LANES; r++) rows[r] = first + least(r, n - 1 - row) * depth;
-			for (int64_t t = 0; t < tokens; t++) sums[t] += dot_rows((const element *)call->in[i]->data + t * depth, rows, depth, ahead);
+			UNROLL for (int r = 0; r < LANES; r++) rows[r] = from_index(weights, least(r, n - 1 - row) * depth).data;
+			for (int64_t t = 0; t < tokens; t++) {
+				const element *x = (const element *)call->in[i]->data + t * depth;
+				sums[t] += needs_widening(weights) ? dot_rows(x, rows, depth, ahead, 1) : dot_rows(x, rows, depth, ahead, 0);
+			}
 		}
 		for (int64_t t = 0; t < tokens; t++) store_any(view_of(call->out[0]), t * n + row, sums[t], n - row);
 	}

@@ -45,7 +45,7 @@ INLINE void pack_input(words *panel, const struct call *call, const struct proje
 	for (int64_t v = 0; v * LANES < p.lanes; v++) {
 		const int64_t count = least(LANES, p.lanes - v * LANES);
 		for (int64_t i = 0; i < count; i++) {
-			const struct view to = {spare + i * depth, BF16};
+			const struct view to = elements_view(spare + i * depth);
 			const int64_t at = (p.lane + v * LANES + i) * depth;
 			if (plan->prologue == NORMED) normalize(to, from_index(x, at), second, (struct view){0}, depth, call->settings + PROLOGUE_SETTINGS);
 			else apply_gate(to, from_index(x, at), from_index(second, at), depth, call->settings + PROLOGUE_SETTINGS);

@@ -29,8 +29,8 @@ INLINE void start_softmax(struct softmax *s, char **scratch, const element *quer
 }
 
 // Keys are [count][width].
-INLINE void score_keys(struct softmax *s, const element *keys, int64_t count) {
-	multiply(s->scores, stored_rows(keys, count, s->width), s->queries, s->lanes, s->width, 0);
+INLINE void score_keys(struct softmax *s, struct view keys, int64_t count) {
+	multiply_stored(s->scores, keys, count, s->width, s->queries, s->lanes, s->width, 0);
 }
 
 // Fills up one vector of a tile's rows, from count to a multiple of CHAINS.
@@ -67,10 +67,11 @@ FUNCTION void absorb(struct softmax *s, int64_t count) {
 }
 
 // Adds values [count][width], weighted by its weights, to the mix of each of s[panels]. They share the packing of the values.
-INLINE void mix_in(struct softmax *s, int64_t panels, const element *values, int64_t count) {
+INLINE void mix_in(struct softmax *s, int64_t panels, struct view values, int64_t count) {
 	struct softmax *end = s + panels;
 	for (int64_t d = 0; d < s->width; d += PANEL) {
-		struct rows transposed = transposed_rows(s->spare, values + d, s->width, least(PANEL, s->width - d), count);
+		const struct rows transposed = packed_rows(s->spare, least(PANEL, s->width - d));
+		pack_stored(s->spare, from_index(values, d), s->width, transposed.count, count);
 		for (struct softmax *each = s; each < end; each++) multiply(each->mix + d * VECTORS, transposed, each->weights, each->lanes, count, each->started);
 	}
 	for (struct softmax *each = s; each < end; each++) each->started = 1;

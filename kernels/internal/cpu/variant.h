@@ -8,6 +8,7 @@
 #include "panel.h"
 
 #include "quantized.h"
+#include "widening.h"
 
 #include "int8.h"
 

@@ -13,7 +13,7 @@
 #endif
 #define FUNCTION static __attribute__((target(TARGET), noinline))
 #define INLINE static inline __attribute__((target(TARGET), always_inline))
-#define UNROLL _Pragma("GCC unroll 16")
+#define UNROLL _Pragma("GCC unroll 24")
 
 #define LANES (BITS / 32)
 #define PER_WORD (BF16 ? 2 : 1)
@@ -22,6 +22,7 @@ typedef float floats __attribute__((vector_size(BITS / 8), aligned(4), may_alias
 typedef int32_t ints __attribute__((vector_size(BITS / 8), aligned(4), may_alias));
 typedef uint32_t words __attribute__((vector_size(BITS / 8), aligned(2), may_alias));
 typedef uint32_t word __attribute__((aligned(2), may_alias));
+typedef double two_floats __attribute__((may_alias));
 #if BF16
 typedef uint16_t element;
 #else
@@ -38,6 +39,7 @@ INLINE floats choose(ints mask, floats yes, floats no) { return (floats)((mask &
 INLINE floats larger(floats a, floats b) { return _mm512_max_ps(a, b); }
 INLINE words spread_halves(const void *halves) { return (words)_mm512_cvtepu16_epi32(_mm256_loadu_si256(halves)); }
 INLINE words repeat_eight(const void *eight) { return (words)_mm512_broadcast_i64x4(_mm256_loadu_si256(eight)); }
+INLINE floats repeat_two(const float *two) { return (floats)_mm512_set1_pd(*(const two_floats *)two); }
 // Picks from 16 floats, by the low four bits of each lane.
 INLINE floats look_up(const float *table, words indexes) { return _mm512_permutexvar_ps((__m512i)indexes, _mm512_loadu_ps(table)); }
 // Alternates the lanes of a and b, over two vectors.
@@ -51,6 +53,7 @@ INLINE void zip(words a, words b, words *into) {
 INLINE floats larger(floats a, floats b) { return _mm256_max_ps(a, b); }
 INLINE words spread_halves(const void *halves) { return (words)_mm256_cvtepu16_epi32(_mm_loadu_si128(halves)); }
 INLINE words repeat_eight(const void *eight) { return *(const words *)eight; }
+INLINE floats repeat_two(const float *two) { return (floats)_mm256_set1_pd(*(const two_floats *)two); }
 INLINE floats look_up(const float *table, words indexes) {
 	floats low = _mm256_permutevar8x32_ps(_mm256_loadu_ps(table), (__m256i)indexes), high = _mm256_permutevar8x32_ps(_mm256_loadu_ps(table + 8), (__m256i)indexes);
 	return _mm256_blendv_ps(low, high, (floats)(indexes << 28));
@@ -62,6 +65,23 @@ INLINE void zip(words a, words b, words *into) {
 }
 #endif
 
+// Loads each even lane twice over, or each odd one. Compilers would load once and shuffle, which takes a turn from the arithmetic.
+INLINE floats repeat_lanes(const floats *from, int odd) {
+	floats repeated;
+	if (odd) __asm__("vmovshdup %1, %0" : "=v"(repeated) : "m"(*from));
+	else __asm__("vmovsldup %1, %0" : "=v"(repeated) : "m"(*from));
+	return repeated;
+}
+
+// sum + a·b, where it is written. In a long run of these, compilers reorder them until they are out of registers.
+INLINE floats add_product_in_order(floats sum, floats a, floats b) {
+	__asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+	return sum;
+}
+
+// One of the two bf16 in each word.
+INLINE floats widen_half(words x, int upper) { return upper ? (floats)(x & 0xffff0000) : (floats)(x << 16); }
+
 // dot_pass, over all its PASSES, adds to each lane of sum the products of the elements in that lane of a and b.
 // store_narrow rounds to elements, to nearest with ties to even.
 #if !BF16
@@ -71,7 +91,6 @@ INLINE void store_narrow(element *to, floats x) { *(floats *)to = x; }
 INLINE floats dot_pass(floats sum, words a, words b, int pass) { return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b); }
 INLINE void store_narrow(element *to, floats x) { _mm256_storeu_si256((void *)to, (__m256i)_mm512_cvtneps_pbh(x)); }
 #else
-INLINE floats widen_half(words x, int upper) { return upper ? (floats)(x & 0xffff0000) : (floats)(x << 16); }
 INLINE floats dot_pass(floats sum, words a, words b, int pass) { return sum + widen_half(a, pass) * widen_half(b, pass); }
 INLINE void store_narrow(element *to, floats x) {
 	__m256i rounded = (__m256i)(((words)x + 0x7fff + ((words)x >> 16 & 1)) >> 16);
@@ -151,17 +170,21 @@ INLINE words load_words(const void *from, int64_t left) {
 
 INLINE floats load_floats(const float *from, int64_t left) { return (floats)load_words(from, left); }
 
-// One element to a lane, in its low bits.
-INLINE words load_elements(const element *from, int64_t left) {
-	if (!BF16) return load_words(from, left);
+// One bf16 to a lane, in its low bits.
+INLINE words load_halves(const void *from, int64_t left) {
 	if (__builtin_expect(left >= LANES, 1)) return spread_halves(from);
 	words few = load_bytes(from, 2 * left);
 	return spread_halves(&few);
 }
 
+INLINE floats load_bf16(const uint16_t *from, int64_t left) { return (floats)(load_halves(from, left) << 16); }
+
+// One element to a lane, in its low bits.
+INLINE words load_elements(const element *from, int64_t left) { return BF16 ? load_halves(from, left) : load_words(from, left); }
+
 INLINE floats load_widened(const element *from, int64_t left) { return (floats)(load_elements(from, left) << 16 * BF16); }
 
-// An array of floats or of elements, as XLA gives it.
+// An array in f32 or, if narrow, in bf16. Where the operands are in f32, only frozen weights are narrow.
 struct view {
 	void *data;
 	int narrow;
@@ -169,15 +192,20 @@ struct view {
 
 INLINE struct view view_of(const struct array *array) {
 	enum { XLA_BF16 = 16 };
-	return (struct view){array->data, BF16 && array->dtype == XLA_BF16};
+	return (struct view){array->data, array->dtype == XLA_BF16};
 }
 
 INLINE struct view wide_view(float *data) { return (struct view){data, 0}; }
+INLINE struct view elements_view(const element *data) { return (struct view){(void *)data, BF16}; }
 INLINE struct view from_index(struct view v, int64_t at) { return (struct view){(char *)v.data + at * (v.narrow ? 2 : 4), v.narrow}; }
 
 INLINE floats load_any(struct view v, int64_t at, int64_t left) {
 	if (BF16 && v.narrow) return load_widened((const element *)v.data + at, left);
 	return load_floats((const float *)v.data + at, left);
+}
+
+INLINE floats load_weights(struct view v, int64_t at, int64_t left) {
+	return v.narrow ? load_bf16((const uint16_t *)v.data + at, left) : load_floats((const float *)v.data + at, left);
 }
 
 FUNCTION void store_few(struct view v, floats x, int64_t count) {

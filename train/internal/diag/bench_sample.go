@@ -49,8 +49,7 @@ func (s Bench) sample(ctx context.Context, machine *policy.Machine) (result spee
 	}
 	result = watch.read(ctx, len(requests)*s.Samples*s.MaxNewTokens, "tokens")
 	result.GFLOP = forwardGFLOP(p.Config, promptTokens+result.Count, result.Count)
-	layers, head := p.Config.Matrices()
-	result.WeightGB = (layers + head) / 1e9 * float64(weights.Device().Operand().Size()*s.MaxNewTokens)
+	result.WeightGB = float64(weights.MatrixBytes()) / 1e9 * float64(s.MaxNewTokens)
 	return result, nil
 }
 
