@@ -16,6 +16,7 @@ import (
 	"fullstep/internal/disk"
 	"fullstep/internal/input"
 	"fullstep/internal/testmodel"
+	"fullstep/kernels"
 	"fullstep/model"
 )
 
@@ -179,4 +180,27 @@ func TestAnIndexKeepsAHeadApartFromTheLanguageModel(t *testing.T) {
 			assert.Contains(t, index.WeightMap, "model.norm.weight")
 		}
 	}
+}
+
+func TestABF16CheckpointTakesHalfTheMemoryInF32AndChangesNoBit(t *testing.T) {
+	d := testmodel.Device(t, device.F32)
+	if len(d.Kernels()) == 0 {
+		t.Skip("there are no kernels for this processor")
+	}
+	narrowDir, wideDir := t.TempDir(), t.TempDir()
+	_, err := model.Export(d, testmodel.Source(t, "qwen2"), narrowDir, checkpoints.BF16)
+	require.NoError(t, err)
+	_, err = model.Export(d, model.Source{Dir: narrowDir}, wideDir, checkpoints.F32)
+	require.NoError(t, err)
+	narrow := testmodel.Load(t, device.F32, model.Source{Dir: narrowDir}, &model.Tuning{LoRARank: 2, LoRAAlpha: 4})
+	wide := testmodel.Load(t, device.F32, model.Source{Dir: wideDir}, &model.Tuning{LoRARank: 2, LoRAAlpha: 4})
+	testmodel.Perturb(narrow, 0.1)
+	testmodel.Perturb(wide, 0.1)
+
+	assert.Equal(t, wide.MatrixBytes(), 2*narrow.MatrixBytes())
+	assert.Equal(t, backpropagate(t, wide, forkedRows(), 0), backpropagate(t, narrow, forkedRows(), 0))
+	assert.Equal(t, testmodel.TakeGradient(wide), testmodel.TakeGradient(narrow))
+	settings := model.Generation{Sampling: kernels.Sampling{Temperature: 1}, MaxNewTokens: 20}
+	request := model.Request{Prompt: []int32{1, 2, 3}, Samples: 8}
+	assert.Equal(t, generate(t, wide, settings, request), generate(t, narrow, settings, request))
 }
