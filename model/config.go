@@ -2,12 +2,14 @@ package model
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"maps"
 	"slices"
 	"strings"
 
+	"fullstep/checkpoints"
 	"fullstep/device"
 	"fullstep/internal/disk"
 	"fullstep/internal/input"
@@ -49,6 +51,7 @@ type Config struct {
 
 	slidingRope *rope // if the file gives sliding layers their own
 	described   *architecture
+	storedType  checkpoints.DType // BF16 if the file says that the weights are; only estimates rely on it
 }
 
 // activationGates has the supported values of hidden_act.
@@ -61,6 +64,9 @@ func ReadConfig(path string) (c Config, err error) {
 		Architectures []string  `json:"architectures"`
 		Text          *struct{} `json:"text_config"`
 		Quantization  *struct{} `json:"quantization_config"`
+
+		DType      json.RawMessage `json:"dtype"`
+		TorchDType json.RawMessage `json:"torch_dtype"` // its older name
 	}
 	err = disk.ReadJSON(path, &top)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -84,6 +90,9 @@ func ReadConfig(path string) (c Config, err error) {
 	c.Family = top.Family
 	c.Architectures = top.Architectures
 	c.Quantization = cmp.Or(top.Quantization, c.Quantization)
+	if cmp.Or(string(top.DType), string(top.TorchDType)) == `"bfloat16"` {
+		c.storedType = checkpoints.BF16
+	}
 	c.checkSizes(file)
 	c.chooseRope()
 

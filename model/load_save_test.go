@@ -198,6 +198,7 @@ func TestABF16CheckpointTakesHalfTheMemoryInF32AndChangesNoBit(t *testing.T) {
 	testmodel.Perturb(wide, 0.1)
 
 	assert.Equal(t, wide.MatrixBytes(), 2*narrow.MatrixBytes())
+	assert.Equal(t, wide.Config.Needs(d, model.Work{}).Weights, 2*narrow.Config.Needs(d, model.Work{}).Weights)
 	assert.Equal(t, backpropagate(t, wide, forkedRows(), 0), backpropagate(t, narrow, forkedRows(), 0))
 	assert.Equal(t, testmodel.TakeGradient(wide), testmodel.TakeGradient(narrow))
 	settings := model.Generation{Sampling: kernels.Sampling{Temperature: 1}, MaxNewTokens: 20}

@@ -68,9 +68,10 @@ func (c Config) Needs(d *device.Device, w Work) (n Needs) {
 	if c.TiedEmbeddings {
 		all -= embedding
 	}
-	n.Weights = operandBytes * all
+	frozenBytes := float64(frozenType(d, c.storedType).Size())
+	n.Weights = frozenBytes * all
 	if w.Quantize != kernels.Unquantized {
-		n.Weights += (w.Quantize.BytesPerWeight() - operandBytes) * matrices
+		n.Weights += (w.Quantize.BytesPerWeight() - frozenBytes) * matrices
 	}
 
 	// The number of trained weights, and the bytes of each in the copy that the passes use.
