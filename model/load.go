@@ -300,9 +300,9 @@ func (l *loader) matrix(name string, rows, columns int) *Weight {
 	return &Weight{Name: name, Value: l.loaded.Keep(l.device.Upload(tensor, frozenType(l.device, tensor.DType)))}
 }
 
-// frozenType is the operand type, but a checkpoint's bf16 stays so for the CPU's kernels, which widen it as they read it.
+// frozenType is the operand type, but a checkpoint's bf16 stays so for the CPU's matmul kernel, which widens it as it reads it.
 func frozenType(d *device.Device, stored checkpoints.DType) dtypes.DType {
-	if stored == checkpoints.BF16 && !d.IsGPU() && len(d.Kernels()) > 0 {
+	if stored == checkpoints.BF16 && d.Kernels()["product"] != "" {
 		return dtypes.BFloat16
 	}
 	return d.Operand()
