@@ -1,7 +1,7 @@
 // A sum of matrix products.
 //
-//   in:       lhs and rhs of each product, then optionally a base [m, n] to add. A rhs may be quantized, except in KM_KN,
-//             or in bf16 whatever the operands' type. In MK_NK, the lhs of an int8 rhs may be in int8 too
+//   in:       lhs and rhs of each product, then optionally a base [m, n] to add. A rhs may be in bf16 whatever
+//             the operands' type and, except in KM_KN, quantized. In MK_NK, the lhs of an int8 rhs may be in int8 too
 //   out:      [m, n], wide or narrow, which may be the base's own memory
 //   settings: the products' form, and then, if any is quantized, NF4's 16 levels and whether to use VNNI
 //
