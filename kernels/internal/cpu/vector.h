@@ -208,14 +208,15 @@ INLINE floats load_weights(struct view v, int64_t at, int64_t left) {
 	return v.narrow ? load_bf16((const uint16_t *)v.data + at, left) : load_floats((const float *)v.data + at, left);
 }
 
-FUNCTION void store_few(struct view v, floats x, int64_t count) {
+// It takes a pointer, since Clang would pass the vector on a stack that it has not aligned.
+FUNCTION void store_few(struct view v, const floats *x, int64_t count) {
 	element narrowed[LANES];
-	store_narrow(narrowed, x);
-	if (count > 0) memcpy(v.data, v.narrow ? (void *)narrowed : (void *)&x, count * (v.narrow ? 2 : 4));
+	store_narrow(narrowed, *x);
+	if (count > 0) memcpy(v.data, v.narrow ? (const void *)narrowed : x, count * (v.narrow ? 2 : 4));
 }
 
 INLINE void store_any(struct view v, int64_t at, floats x, int64_t left) {
-	if (__builtin_expect(left < LANES, 0)) store_few(from_index(v, at), x, left);
+	if (__builtin_expect(left < LANES, 0)) store_few(from_index(v, at), (floats[]){x}, left);
 	else if (BF16 && v.narrow) store_narrow((element *)v.data + at, x);
 	else *(floats *)((float *)v.data + at) = x;
 }
