@@ -71,7 +71,7 @@ func narrowUnlessQuantized(matrix *Node) *Node {
 	return Narrow(matrix)
 }
 
-// asWeights also leaves a matrix in bf16 as it is. If the operands are in f32, the kernels widen it as they read it.
+// asWeights casts a matrix to the operand type, unless it is quantized or in bf16. The kernels read those as they are.
 func asWeights(matrix *Node) *Node {
 	if matrix.DType() == dtypes.BFloat16 {
 		return matrix

@@ -50,7 +50,8 @@ func (m *Model) weightsForDecoding(scope *device.Scope) decodeWeights {
 	return weights
 }
 
-// asOperand is scale times a matrix, in the operand type. It is the matrix itself if that is nil, quantized or no wider.
+// asOperand is scale times a matrix, in the operand type. A nil or quantized matrix is returned as it is,
+// and so is one that needs neither scaling nor narrowing.
 func asOperand(d *device.Device, scope *device.Scope, matrix *device.Buffer, scale float64) *device.Buffer {
 	if matrix == nil || !matrix.Shape().DType.IsFloat() || matrix.Shape().DType.Size() <= d.Operand().Size() && scale == 1 {
 		return matrix

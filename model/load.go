@@ -300,7 +300,7 @@ func (l *loader) matrix(name string, rows, columns int) *Weight {
 	return &Weight{Name: name, Value: l.loaded.Keep(l.device.Upload(tensor, frozenType(l.device, tensor.DType)))}
 }
 
-// frozenType is the operand type, but a checkpoint's bf16 stays so for the CPU's matmul kernel, which widens it as it reads it.
+// frozenType is the dtype that a frozen matrix is held in. The CPU's matmul kernel reads bf16 under any precision, so bf16 is kept.
 func frozenType(d *device.Device, stored checkpoints.DType) dtypes.DType {
 	if stored == checkpoints.BF16 && d.Kernels()["product"] != "" {
 		return dtypes.BFloat16

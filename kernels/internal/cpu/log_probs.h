@@ -48,7 +48,7 @@ ROW_KERNEL(log_probs) {
 
 	const struct view hidden = view_of(call->in[0]), target = from_index(view_of(call->in[1]), ((const int32_t *)call->in[2]->data)[row] * width);
 	floats logit = splat(0);
-	EACH_VECTOR logit += load_any(hidden, at + i, left) * load_weights(target, i, left);
+	EACH_VECTOR logit += load_any(hidden, at + i, left) * load_any(target, i, left);
 	((float *)call->out[0]->data)[row] = lane_sum(logit) - log_sum;
 	((float *)call->out[1]->data)[row] = log_sum;
 	if (!has_gradients(call)) return;
@@ -56,7 +56,7 @@ ROW_KERNEL(log_probs) {
 	EACH_VECTOR {
 		floats mean = splat(0);
 		for (int64_t part = 0; part < parts; part++) mean += shares[part] * load_floats((const float *)call->out[4]->data + part * tokens * width + at + i, left);
-		store_any(view_of(call->out[3]), at + i, load_weights(target, i, left) - mean / sum, left);
+		store_any(view_of(call->out[3]), at + i, load_any(target, i, left) - mean / sum, left);
 	}
 }
 

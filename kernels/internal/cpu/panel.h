@@ -41,7 +41,7 @@ INLINE void pack_word(words *to, const element *first, const element *second, in
 	}
 }
 
-#define ROWS_AHEAD 16 // are fetched early, since the processor does not foresee so long a stride
+#define ROWS_AHEAD 16 // how far to prefetch: the processor does not foresee so long a stride
 
 // Packs from[depth][lanes].
 FUNCTION void pack_along(words *panel, const element *from, int64_t stride, int64_t lanes, int64_t depth) {
@@ -164,7 +164,7 @@ INLINE words load_operands(const void *row, int64_t k, int64_t left, const int w
 }
 
 // Multiplies x by each of LANES rows, for when there are too few x to fill a panel. Each row gets a vector of
-// partial sums, and zipping those in pairs adds them up. As many rows are fetched from ahead, unless that is NULL.
+// partial sums, and zipping those in pairs adds them up. It prefetches LANES rows at ahead, unless that is NULL.
 INLINE floats dot_rows(const element *x, const void *const *rows, int64_t depth, const char *ahead, const int widens) {
 	const int64_t bytes = widens ? 2 : sizeof(element);
 	words sums[LANES];

@@ -46,7 +46,7 @@ FUNCTION void convert_task(const struct call *call, const void *size, int64_t ta
 	struct view in0 = view_of(call->in[0]), out0 = view_of(call->out[0]);
 	const int64_t at = task * CONVERTED, width = least(CONVERTED, *(const int64_t *)size - at);
 	float scale = call->settings[0];
-	EACH_VECTOR OUT(0, at + i, load_weights(in0, at + i, left) * scale);
+	EACH_VECTOR OUT(0, at + i, IN(0, at + i) * scale);
 }
 
 // in: x. out: scale·x. settings: scale. It takes no notice of rows, since an adapter's are very short.
@@ -83,7 +83,7 @@ ROW_KERNEL(take_rows) {
 	int64_t axis = call->in[0]->rank - 2, taken = call->out[0]->size[axis];
 	int64_t from = (row / taken * call->in[0]->size[axis] + ((const int32_t *)call->in[1]->data)[row % taken]) * width;
 	float scale = call->settings[0];
-	EACH_VECTOR OUT(0, at + i, load_weights(in0, from + i, left) * scale);
+	EACH_VECTOR OUT(0, at + i, IN(0, from + i) * scale);
 }
 
 // in: rows, indexes, matrix. out: the matrix, with the rows added. Indexes repeat, so one thread does it.

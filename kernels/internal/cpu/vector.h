@@ -65,7 +65,7 @@ INLINE void zip(words a, words b, words *into) {
 }
 #endif
 
-// Loads each even lane twice over, or each odd one. Compilers would load once and shuffle, which takes a turn from the arithmetic.
+// Loads each even lane twice over, or each odd one. Compilers would load once and shuffle, and shuffles compete with the multiplications.
 INLINE floats repeat_lanes(const floats *from, int odd) {
 	floats repeated;
 	if (odd) __asm__("vmovshdup %1, %0" : "=v"(repeated) : "m"(*from));
@@ -73,7 +73,7 @@ INLINE floats repeat_lanes(const floats *from, int odd) {
 	return repeated;
 }
 
-// sum + a·b, where it is written. In a long run of these, compilers reorder them until they are out of registers.
+// sum + a·b, kept in source order. Compilers otherwise reorder a long run of these, and spill the sums.
 INLINE floats add_product_in_order(floats sum, floats a, floats b) {
 	__asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
 	return sum;
@@ -200,12 +200,8 @@ INLINE struct view elements_view(const element *data) { return (struct view){(vo
 INLINE struct view from_index(struct view v, int64_t at) { return (struct view){(char *)v.data + at * (v.narrow ? 2 : 4), v.narrow}; }
 
 INLINE floats load_any(struct view v, int64_t at, int64_t left) {
-	if (BF16 && v.narrow) return load_widened((const element *)v.data + at, left);
+	if (v.narrow) return load_bf16((const uint16_t *)v.data + at, left);
 	return load_floats((const float *)v.data + at, left);
-}
-
-INLINE floats load_weights(struct view v, int64_t at, int64_t left) {
-	return v.narrow ? load_bf16((const uint16_t *)v.data + at, left) : load_floats((const float *)v.data + at, left);
 }
 
 // It takes a pointer, since Clang would pass the vector on a stack that it has not aligned.
