@@ -30,7 +30,6 @@ import (
 	"github.com/gomlx/gomlx/pkg/core/shapes"
 
 	"fullstep/device/internal/shim"
-	"fullstep/internal/input"
 	"fullstep/internal/plugin"
 	"fullstep/internal/ranks"
 )
@@ -38,12 +37,13 @@ import (
 // Precision names the number format of matmul operands.
 type Precision string
 
-// Sums, activations between layers, gradients and trained weights are float32 under both BF16 and F32.
+// Sums, activations between layers, gradients and trained weights are float32 under all but F64.
 const (
-	Auto Precision = "auto" // BF16 where the hardware has it, else F32
-	BF16 Precision = "bf16"
-	F32  Precision = "f32"
-	F64  Precision = "f64" // everything in float64, for checking gradients
+	Auto  Precision = "auto" // BF16 where the hardware has it, else Int16 on a CPU with AVX-512 VNNI, else F32
+	BF16  Precision = "bf16"
+	Int16 Precision = "int16" // F32, but the CPU's kernels round the operands of linear layers to 16-bit integers
+	F32   Precision = "f32"
+	F64   Precision = "f64" // everything in float64, for checking gradients
 )
 
 // Device is one processor.
@@ -61,6 +61,7 @@ type shared struct {
 	gpu        *plugin.GPU // the first; nil on the CPU
 	memory     int64       // of each
 	precision  Precision
+	int16      bool // see AllowsInt16
 	programs   map[programKey]*program
 	finding    sync.Mutex   // guards programs
 	cores      sync.RWMutex // shared by runs, and held alone by a CPU's compiler
@@ -85,26 +86,22 @@ func (c Choice) Open(ctx context.Context, precision Precision) (_ *Device, err e
 	if err != nil {
 		return nil, err
 	}
-	s := &shared{gpu: allotted.gpu, memory: allotted.memory, precision: precision, programs: map[programKey]*program{}}
+	s := &shared{gpu: allotted.gpu, memory: allotted.memory, programs: map[programKey]*program{}}
 	for index := range allotted.count {
 		s.all = append(s.all, &Device{shared: s, index: index})
 	}
 	d := s.all[0]
-	switch precision {
-	case BF16, F32, F64:
-	case Auto:
-		d.precision = F32
-		if d.HasBF16() {
-			d.precision = BF16
-		}
-	default:
-		return nil, input.Errorf("unknown --dtype %q; use auto, bf16 or f32", precision)
+	if precision == Auto {
+		precision = d.fastestPrecision()
+	}
+	if err := d.usePrecision(precision); err != nil {
+		return nil, err
 	}
 	kind := "cpu"
 	if d.IsGPU() {
 		kind = "cuda"
 	}
-	err = ranks.AssertEqual(fmt.Sprintf("%d %s devices in %s", len(d.all), kind, d.precision),
+	err = ranks.AssertEqual(fmt.Sprintf("%d %s devices in %s", len(d.all), kind, precision),
 		"give every rank the same, with --device, --devices and --dtype")
 	if err != nil {
 		return nil, err
@@ -186,9 +183,6 @@ func (d *Device) Close() {
 // IsGPU reports whether programs run on a GPU.
 func (d *Device) IsGPU() bool { return d.gpu != nil }
 
-// Precision is the precision in use, never Auto.
-func (d *Device) Precision() Precision { return d.precision }
-
 // Float is the type of sums, gradients and trained weights: f32, unless the precision is F64.
 func (d *Device) Float() dtypes.DType {
 	if d.precision == F64 {
@@ -214,7 +208,7 @@ func (d *Device) String() string {
 	if len(d.all) > 1 {
 		hardware += fmt.Sprintf(" as %d devices", len(d.all))
 	}
-	return fmt.Sprintf("%s, %s matmuls, %s", hardware, d.precision, kernels)
+	return fmt.Sprintf("%s, %s matmuls, %s", hardware, d.MatmulPrecision(), kernels)
 }
 
 // Recover, when deferred, turns a panic of graph or device code into an error.

@@ -103,6 +103,17 @@ func (d *Device) HasBF16() bool {
 	return cpu.X86.HasAVX512BF16
 }
 
+// fastestPrecision is what Auto stands for.
+func (d *Device) fastestPrecision() Precision {
+	switch {
+	case d.HasBF16():
+		return BF16
+	case !d.IsGPU() && cpu.X86.HasAVX512VNNI:
+		return Int16
+	}
+	return F32
+}
+
 // Hardware names the processor.
 func (d *Device) Hardware() string {
 	if d.gpu != nil {

@@ -6,7 +6,38 @@ import (
 
 	"github.com/gomlx/gomlx/pkg/core/dtypes"
 	"github.com/gomlx/gomlx/pkg/core/graph"
+
+	"fullstep/internal/input"
 )
+
+func (d *Device) usePrecision(precision Precision) error {
+	switch {
+	case precision == Int16 && d.IsGPU():
+		return input.Errorf("--dtype int16 is for CPUs; on a GPU use auto, bf16 or f32")
+	case precision == Int16:
+		d.precision = F32
+		d.int16 = true
+	case precision == BF16 || precision == F32 || precision == F64:
+		d.precision = precision
+	default:
+		return input.Errorf("unknown --dtype %q; use auto, bf16, int16 or f32", precision)
+	}
+	return nil
+}
+
+// Precision is that of the arrays that programs compute on. It is never Auto, and under Int16 it is F32.
+func (d *Device) Precision() Precision { return d.precision }
+
+// AllowsInt16 reports whether kernels may multiply in Int16.
+func (d *Device) AllowsInt16() bool { return d.int16 }
+
+// MatmulPrecision is Int16 if the device allows that and has kernels, and otherwise Precision.
+func (d *Device) MatmulPrecision() Precision {
+	if d.int16 && len(d.kernels) > 0 {
+		return Int16
+	}
+	return d.precision
+}
 
 // Of is the device that x's program is being built for.
 func Of(x *graph.Node) *Device { return x.Graph().Backend().(*textBackend).device }

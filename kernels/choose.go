@@ -42,7 +42,7 @@ func Available(d *device.Device) (sets []device.Kernels, err error) {
 	if d.IsGPU() || d.Precision() == device.F64 {
 		return nil, nil
 	}
-	for _, instructions := range cpu.InstructionSets(d.Precision() == device.BF16) {
+	for _, instructions := range cpu.InstructionSets(arithmeticOf(d)) {
 		if err := cpu.Register(d.PluginPath()); err != nil {
 			return nil, err
 		}

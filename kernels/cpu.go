@@ -39,10 +39,21 @@ func Team() (leave func()) {
 // hasEvenRows reports whether x's rows are whole 32-bit words in bf16, as the CPU kernels read them.
 func hasEvenRows(x *Node) bool { return x.Shape().Dim(-1)%2 == 0 }
 
+// arithmeticOf is how a device's kernels multiply.
+func arithmeticOf(d *device.Device) cpu.Arithmetic {
+	switch {
+	case d.Precision() == device.BF16:
+		return cpu.BF16
+	case d.AllowsInt16():
+		return cpu.Int16
+	}
+	return cpu.F32
+}
+
 func cpuCall(x *Node, operation string, kernel cpu.Kernel, results []shapes.Shape, settings ...float64) device.CustomCall {
 	d := device.Of(x)
 	return device.CustomCall{Target: cpu.Target, Results: results,
-		Attributes: cpu.Attributes(d.Kernels()[operation], d.Precision() == device.BF16, kernel, settings...)}
+		Attributes: cpu.Attributes(d.Kernels()[operation], arithmeticOf(d), kernel, settings...)}
 }
 
 // oneIf makes a kernel's setting of a condition.
@@ -71,9 +82,9 @@ func narrowUnlessQuantized(matrix *Node) *Node {
 	return Narrow(matrix)
 }
 
-// asWeights casts a matrix to the operand type, unless it is quantized or in bf16. The kernels read those as they are.
+// asWeights casts a matrix to the operand type, unless it is quantized, rounded to int16 or in bf16. The kernels read those as they are.
 func asWeights(matrix *Node) *Node {
-	if matrix.DType() == dtypes.BFloat16 {
+	if matrix.DType() == dtypes.BFloat16 || matrix.DType() == dtypes.Uint32 {
 		return matrix
 	}
 	return narrowUnlessQuantized(matrix)

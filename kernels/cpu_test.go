@@ -49,9 +49,13 @@ func assertLikeGraph(t *testing.T, d *device.Device, sets []device.Kernels, oper
 	}
 }
 
-// inBothPrecisions gives a test a device, and the sets of kernels that it can run.
-func inBothPrecisions(t *testing.T, test func(t *testing.T, d *device.Device, sets []device.Kernels)) {
-	for _, precision := range []device.Precision{device.F32, device.BF16} {
+// A kernelTest gets a device, and the sets of kernels that it can run.
+type kernelTest func(t *testing.T, d *device.Device, sets []device.Kernels)
+
+func inBothPrecisions(t *testing.T, test kernelTest) { inPrecisions(t, test, device.F32, device.BF16) }
+
+func inPrecisions(t *testing.T, test kernelTest, precisions ...device.Precision) {
+	for _, precision := range precisions {
 		t.Run(string(precision), func(t *testing.T) {
 			d := open(t, precision)
 			sets, err := Available(d)
@@ -85,7 +89,7 @@ func TestTreeAttentionSkipsOnlyTheKeysThatAreOutOfItsWindow(t *testing.T) {
 // The matmul of 16 or 32 rows has a loop of its own, and a thread keeps a panel of many rows from task to task.
 func TestProjectGivesTheBitsOfSeparateKernels(t *testing.T) {
 	const in, out, rank = 136, 420, 4
-	inBothPrecisions(t, func(t *testing.T, d *device.Device, sets []device.Kernels) {
+	inPrecisions(t, func(t *testing.T, d *device.Device, sets []device.Kernels) {
 		for _, tokens := range []int{16, 32, 300} {
 			m := newMaker(d, sizes{})
 			e := exercise{inputs: []*device.Buffer{m.floats(1, tokens, in), m.floats(1, in), m.operands(out, in), m.floats(1, rank, in), m.floats(1, out, rank)}}
@@ -103,7 +107,7 @@ func TestProjectGivesTheBitsOfSeparateKernels(t *testing.T) {
 				assert.NoError(t, compare(d, ofGraphs, found), tokens)
 			}
 		}
-	})
+	}, device.F32, device.BF16, device.Int16)
 }
 
 // The counts of tokens reach each of the matmul's loops, and the sizes leave rows and columns over.

@@ -19,15 +19,23 @@ type decodeWeights struct {
 
 // weightsForDecoding does once what every step would repeat: it casts trained matrices to the operand type. A GPU's step is
 // bound by the number of its kernels, so its layers are joined too: four matmuls in place of up to 21.
-// Whole matrices are copied only if there is room.
-func (m *Model) weightsForDecoding(scope *device.Scope) decodeWeights {
+// Whole matrices are copied only if there is room. If rounds is set, a CPU's copies may be in int16.
+func (m *Model) weightsForDecoding(scope *device.Scope, rounds bool) decodeWeights {
 	d := m.device
+	prepare := func(matrix *device.Buffer) *device.Buffer {
+		if matrix != nil && rounds {
+			if rounded := kernels.RoundToInt16(d, matrix); rounded != nil {
+				return scope.Keep(rounded)
+			}
+		}
+		return asOperand(d, scope, matrix, 1)
+	}
 	matrices, head := m.Config.Matrices()
 	room := float64(d.FreeMemory()) / 3 / float64(d.Operand().Size())
 	fits := matrices <= room
 	weights := decodeWeights{output: m.output.Value}
 	if matrices+head <= room {
-		weights.output = asOperand(d, scope, weights.output, 1)
+		weights.output = prepare(weights.output)
 	}
 	for index := range m.layers {
 		values := Values(list(m.layers[index].slots()))
@@ -42,7 +50,7 @@ func (m *Model) weightsForDecoding(scope *device.Scope) decodeWeights {
 			projection.loraA = asOperand(d, scope, projection.loraA, 1)
 			projection.loraB = asOperand(d, scope, projection.loraB, loraScale)
 			if fits {
-				projection.weight = asOperand(d, scope, projection.weight, 1)
+				projection.weight = prepare(projection.weight)
 			}
 		}
 		weights.layers = append(weights.layers, list(l.slots()))

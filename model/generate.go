@@ -101,7 +101,9 @@ func (m *Model) generate(ctx context.Context, prompts []*prompt, settings Genera
 	}
 	var scope device.Scope
 	defer scope.Free()
-	weights := m.weightsForDecoding(&scope)
+	// Fewer rows are multiplied in f32, and fewer steps would not repay the rounding.
+	const fewestRoundedRows, fewestRoundedSteps = 8, 16
+	weights := m.weightsForDecoding(&scope, rows >= fewestRoundedRows && settings.MaxNewTokens >= fewestRoundedSteps)
 	var running errgroup.Group
 	free := d.FreeMemory()
 	if m.prefixCache(ctx) != nil {

@@ -80,6 +80,10 @@ func (m *Model) Fingerprint(ctx context.Context) (Fingerprint, error) {
 	}
 	f := m.promptFingerprint()
 	f["dtype"] = string(m.Device.Precision())
+	if m.Device.Precision() == device.F32 {
+		// A key of its own, which folders of release 5e8d889 lack. Their f32 work is kept where auto now takes int16.
+		f["matmuls"] = string(m.Device.MatmulPrecision())
+	}
 	f["quantize"] = cmp.Or(string(m.Files.Quantize), "none")
 	var err error
 	if f["model"], err = hashModel(m.Files.Dir); err != nil {

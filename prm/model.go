@@ -82,8 +82,11 @@ func Open(ctx context.Context, machine *policy.Machine, source Source, microBatc
 		if err != nil {
 			return nil, err
 		}
-		m.fingerprint["dtype"] = own["dtype"]
-		m.fingerprint["quantize"] = own["quantize"]
+		for _, key := range []string{"dtype", "matmuls", "quantize"} {
+			if value, isSet := own[key]; isSet {
+				m.fingerprint[key] = value
+			}
+		}
 		m.fingerprint["reward-model"] += fmt.Sprintf("[%s, adapter %s]", own["model"], own["adapter"])
 		m.folds = append(m.folds, fold)
 		if fold.Reward != nil {

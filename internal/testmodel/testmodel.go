@@ -54,10 +54,13 @@ func WithoutKernels(t testing.TB, d *device.Device) {
 }
 
 // Source is a two-layer model of a family, with weights large enough for every path to matter.
-func Source(t testing.TB, family string) model.Source {
+func Source(t testing.TB, family string) model.Source { return SourceOfSize(t, family, 16) }
+
+// SourceOfSize is Source with another hidden size.
+func SourceOfSize(t testing.TB, family string, hiddenSize int) model.Source {
 	dir := t.TempDir()
-	config := fmt.Sprintf(`{%s, "vocab_size": %d, "hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 2,
-		"num_attention_heads": 4, "num_key_value_heads": 2, "initializer_range": 0.3}`, Families[family], Vocabulary)
+	config := fmt.Sprintf(`{%s, "vocab_size": %d, "hidden_size": %d, "intermediate_size": %d, "num_hidden_layers": 2,
+		"num_attention_heads": 4, "num_key_value_heads": 2, "initializer_range": 0.3}`, Families[family], Vocabulary, hiddenSize, hiddenSize*3/2)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, model.ConfigFile), []byte(config), 0o644))
 	m, err := model.Load(Device(t, device.F32), model.Source{Dir: dir, Random: true}, &model.Tuning{})
 	require.NoError(t, err)

@@ -11,10 +11,12 @@
 #endif
 
 #define FEW_TOKENS 4
+#define INT16_DEPTH 1024 // the most that is summed at one scale
+#define INT16_LEAST_DEPTH 64
 
 enum variant { AVX512_BF16, AVX512_F32, AVX2_BF16, AVX2_F32, VARIANTS };
 enum kernel { PRODUCT, PROJECT, TREE_ATTENTION, TREE_ATTENTION_BACKWARD, LOG_PROBS, DECODE_ATTENTION, SAMPLE,
-	CONVERT, QUANTIZE, TAKE_ROWS, ADD_ROWS, SET_ROWS, SET_COLUMN, SET_COLUMNS, RMS_NORM, RMS_NORM_BACKWARD, ROTATE, GATED, GATED_BACKWARD,
+	CONVERT, QUANTIZE, ROUND_WEIGHTS, TAKE_ROWS, ADD_ROWS, SET_ROWS, SET_COLUMN, SET_COLUMNS, RMS_NORM, RMS_NORM_BACKWARD, ROTATE, GATED, GATED_BACKWARD,
 	CONVOLUTION, CONVOLUTION_BACKWARD, TREE_DELTA, TREE_DELTA_BACKWARD, DELTA_STEP, KERNELS };
 enum product_form { MK_NK, MK_KN, KM_KN };
 enum prologue { AS_GIVEN, NORMED, GATED_INPUT };
@@ -33,6 +35,7 @@ struct call {
 	const struct array *const *in, *const *out;
 	int64_t inputs, outputs;
 	const double *settings;
+	int int16; // whether f32 matmuls with weights run in 16-bit integers
 	int64_t threads;
 	int out_of_memory;
 	const void *frame;

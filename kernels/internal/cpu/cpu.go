@@ -37,6 +37,7 @@ const (
 	Sample                Kernel = C.SAMPLE
 	Convert               Kernel = C.CONVERT
 	Quantize              Kernel = C.QUANTIZE
+	RoundWeights          Kernel = C.ROUND_WEIGHTS
 	TakeRows              Kernel = C.TAKE_ROWS
 	AddRows               Kernel = C.ADD_ROWS
 	SetRows               Kernel = C.SET_ROWS
@@ -74,19 +75,36 @@ const WidestPanel = 64
 // FewTokens is the most tokens for which a matmul takes dot products, and fills no panel.
 const FewTokens = C.FEW_TOKENS
 
+// In int16, a row has a scale for each Int16Depth of its elements. A matmul that is shallower than Int16LeastDepth stays in f32.
+const (
+	Int16Depth      = C.INT16_DEPTH
+	Int16LeastDepth = C.INT16_LEAST_DEPTH
+)
+
+// Arithmetic is how matmuls multiply.
+type Arithmetic int
+
+// Int16 has F32's arrays.
+const (
+	F32 Arithmetic = iota
+	BF16
+	Int16
+)
+
 // The instruction sets that the kernels are compiled for.
 const (
 	AVX512 = "avx512"
 	AVX2   = "avx2"
 )
 
-// InstructionSets lists those that this processor can run on the given operands, fastest first.
-func InstructionSets(bf16 bool) (sets []string) {
+// InstructionSets lists those that this processor can run in an arithmetic, fastest first.
+func InstructionSets(arithmetic Arithmetic) (sets []string) {
 	x := &features.X86
 	if C.HAS_KERNELS == 0 || !x.HasAVX2 || !x.HasFMA {
 		return nil
 	}
-	if x.HasAVX512F && x.HasAVX512BW && x.HasAVX512DQ && x.HasAVX512VL && (x.HasAVX512BF16 || !bf16) {
+	multiplies := [...]bool{F32: true, BF16: x.HasAVX512BF16, Int16: x.HasAVX512VNNI}[arithmetic]
+	if x.HasAVX512F && x.HasAVX512BW && x.HasAVX512DQ && x.HasAVX512VL && multiplies {
 		sets = append(sets, AVX512)
 	}
 	return append(sets, AVX2)
@@ -96,7 +114,8 @@ func InstructionSets(bf16 bool) (sets []string) {
 var UsesVNNI = features.X86.HasAVX512VNNI
 
 // Attributes is the custom call's configuration, in MLIR's syntax.
-func Attributes(instructionSet string, bf16 bool, kernel Kernel, settings ...float64) string {
+func Attributes(instructionSet string, arithmetic Arithmetic, kernel Kernel, settings ...float64) string {
+	bf16 := arithmetic == BF16
 	var variant int
 	switch {
 	case instructionSet == AVX512 && bf16:
@@ -108,8 +127,12 @@ func Attributes(instructionSet string, bf16 bool, kernel Kernel, settings ...flo
 	default:
 		variant = C.AVX2_F32
 	}
+	var usesInt16 float64
+	if arithmetic == Int16 {
+		usesInt16 = 1
+	}
 	var numbers []string
-	for _, number := range append([]float64{float64(variant), float64(kernel)}, settings...) {
+	for _, number := range append([]float64{float64(variant), float64(kernel), usesInt16}, settings...) {
 		numbers = append(numbers, strconv.FormatFloat(number, 'e', 16, 64))
 	}
 	return "numbers = array<f64: " + strings.Join(numbers, ", ") + ">"

@@ -127,7 +127,7 @@ static atomic_int teams;
 
 void add_teams(int count) { teams += count; }
 
-// The one attribute is a list of numbers: the variant, the kernel, and the kernel's settings.
+// The one attribute is a list of numbers: the variant, the kernel, whether to use int16, and the kernel's settings.
 static void *handle(struct frame *frame) {
 	enum { METADATA = 1, RESOURCE_EXHAUSTED = 8 };
 	if (frame->extension && frame->extension->type == METADATA) {
@@ -137,7 +137,7 @@ static void *handle(struct frame *frame) {
 		return NULL;
 	}
 	const double *numbers = frame->attributes.values[0]->values;
-	struct call call = {frame->in.arrays, frame->out.arrays, frame->in.count, frame->out.count, numbers + 2, .frame = frame};
+	struct call call = {frame->in.arrays, frame->out.arrays, frame->in.count, frame->out.count, numbers + 3, numbers[2], .frame = frame};
 	if (failed(frame, frame->api->count_threads(&(struct count_threads){sizeof(struct count_threads), NULL, frame->context, &call.threads}))) call.threads = 1;
 	int sharers = teams;
 	if (sharers > 1) call.threads = (call.threads + sharers - 1) / sharers;

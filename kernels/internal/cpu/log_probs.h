@@ -10,23 +10,47 @@
 
 INLINE int has_gradients(const struct call *call) { return call->outputs > 3; }
 
+// A target's logit comes from the same matmul as the others, so that rounding cannot make a probability exceed 1.
+INLINE void keep_target_logits(const struct call *call, const struct softmax *s, int64_t token, int64_t id, int64_t count) {
+	for (int64_t q = 0; q < s->lanes; q++) {
+		const int64_t key = ((const int32_t *)call->in[2]->data)[token + q] - id;
+		if (key >= 0 && key < count) ((float *)call->out[0]->data)[token + q] = ((const float *)s->scores)[key * PANEL + q];
+	}
+}
+
+// Like mix_in, in int16. All the softmaxes' arrays lie a slot apart.
+INLINE void mix_in_rounded(struct softmax *s, int64_t lanes, int64_t slot, struct view values, int64_t count) {
+	for (int64_t p = 0; p * PANEL < lanes; p++) round_panel(s[p].weights, s[p].lanes, count);
+	for (int64_t d = 0; d < s->width; d += PANEL) {
+		const struct rows transposed = packed_rows(s->spare, least(PANEL, s->width - d));
+		pack_stored(s->spare, from_index(values, d), s->width, transposed.count, count);
+		round_panel(s->spare, transposed.count, count);
+		multiply_rounded((struct panels){s->weights, s->mix + d * VECTORS, lanes, slot}, transposed, count, s->started);
+	}
+	for (int64_t p = 0; p * PANEL < lanes; p++) s[p].started = 1;
+}
+
 FUNCTION void vocabulary_task(const struct call *call, const void *plan, int64_t task, char *scratch) {
 	int64_t tokens = call->in[0]->size[0], width = call->in[0]->size[1], vocabulary = call->in[1]->size[0], parts = call->out[2]->size[0];
 	int64_t groups = pieces(tokens, VOCABULARY_TOKENS), part = task / groups, first = task % groups * VOCABULARY_TOKENS;
-	int64_t panels = pieces(least(VOCABULARY_TOKENS, tokens - first), PANEL);
+	const int64_t lanes = least(VOCABULARY_TOKENS, tokens - first), panels = pieces(lanes, PANEL), slot = softmax_bytes(width) / sizeof(words);
+	const int rounded = uses_int16(call, width);
 	struct softmax s[VOCABULARY_TOKENS / PANEL];
 	for (int64_t p = 0; p < panels; p++) {
 		int64_t token = first + p * PANEL;
 		start_softmax(&s[p], &scratch, (const element *)call->in[0]->data + token * width, least(PANEL, tokens - token), width, 1);
+		if (rounded) round_runs(s[p].queries, s[p].lanes, width);
 	}
 	for (int64_t id = part * vocabulary / parts, end = (part + 1) * vocabulary / parts; id < end; id += KEYS) {
 		const struct view rows = from_index(view_of(call->in[1]), id * width);
 		int64_t count = least(KEYS, end - id);
+		multiply_runs((struct panels){s->queries, s->scores, lanes, slot}, rounded, call->in[1], (struct part){first, lanes, id, count}, width, NULL, NULL);
 		for (int64_t p = 0; p < panels; p++) {
-			score_keys(&s[p], rows, count);
+			keep_target_logits(call, &s[p], first + p * PANEL, id, count);
 			absorb(&s[p], count);
 		}
-		if (has_gradients(call)) mix_in(s, panels, rows, count);
+		if (has_gradients(call) && rounded) mix_in_rounded(s, lanes, slot, rows, count);
+		else if (has_gradients(call)) mix_in(s, panels, rows, count);
 	}
 	for (int64_t p = 0; p < panels; p++) {
 		int64_t at = part * tokens + first + p * PANEL;
@@ -46,13 +70,11 @@ ROW_KERNEL(log_probs) {
 	}
 	const float log_sum = peak + logf(sum);
 
-	const struct view hidden = view_of(call->in[0]), target = from_index(view_of(call->in[1]), ((const int32_t *)call->in[2]->data)[row] * width);
-	floats logit = splat(0);
-	EACH_VECTOR logit += load_any(hidden, at + i, left) * load_any(target, i, left);
-	((float *)call->out[0]->data)[row] = lane_sum(logit) - log_sum;
+	((float *)call->out[0]->data)[row] -= log_sum;
 	((float *)call->out[1]->data)[row] = log_sum;
 	if (!has_gradients(call)) return;
 
+	const struct view target = from_index(view_of(call->in[1]), ((const int32_t *)call->in[2]->data)[row] * width);
 	EACH_VECTOR {
 		floats mean = splat(0);
 		for (int64_t part = 0; part < parts; part++) mean += shares[part] * load_floats((const float *)call->out[4]->data + part * tokens * width + at + i, left);

@@ -164,7 +164,7 @@ INLINE words load_operands(const void *row, int64_t k, int64_t left, const int w
 }
 
 // Multiplies x by each of LANES rows, for when there are too few x to fill a panel. Each row gets a vector of
-// partial sums, and zipping those in pairs adds them up. It prefetches LANES rows at ahead, unless that is NULL.
+// partial sums. It prefetches LANES rows at ahead, unless that is NULL.
 INLINE floats dot_rows(const element *x, const void *const *rows, int64_t depth, const char *ahead, const int widens) {
 	const int64_t bytes = widens ? 2 : sizeof(element);
 	words sums[LANES];
@@ -181,16 +181,7 @@ INLINE floats dot_rows(const element *x, const void *const *rows, int64_t depth,
 		words rest = load_words(x + k, (depth - k) / PER_WORD);
 		UNROLL for (int r = 0; r < LANES; r++) sums[r] = (words)dot((floats)sums[r], rest, load_operands(rows[r], k, depth - k, widens));
 	}
-	UNROLL for (int round = __builtin_ctz(LANES) - 1; round >= 0; round--) { // the compiler unrolls only a plain count
-		const int half = 1 << round;
-		UNROLL for (int r = 0; r < LANES / 2; r++) {
-			if (r >= half) continue;
-			words zipped[2];
-			zip(sums[r], sums[r + half], zipped);
-			sums[r] = (words)((floats)zipped[0] + (floats)zipped[1]);
-		}
-	}
-	return (floats)sums[0];
+	return lane_sums(sums);
 }
 
 // Writes a tile to to[count][lanes], plus base, which has the same layout, unless that is NULL.

@@ -1,29 +1,40 @@
 // A sum of matrix products.
 //
 //   in:       lhs and rhs of each product, then optionally a base [m, n] to add. A rhs may be in bf16 whatever
-//             the operands' type and, except in KM_KN, quantized. In MK_NK, the lhs of an int8 rhs may be in int8 too
+//             the operands' type and, except in KM_KN, quantized. In MK_NK, the lhs of an int8 rhs may be in int8 too,
+//             and the first rhs may be rounded to int16
 //   out:      [m, n], wide or narrow, which may be the base's own memory
 //   settings: the products' form, and then, if any is quantized, NF4's 16 levels and whether to use VNNI
 //
-// A task is one panel and a range of rows. How the work is divided never changes the order of a
+// A task is a strip of panels and a range of rows. How the work is divided never changes the order of a
 // sum, so results do not depend on the number of cores.
 
 #define PRODUCT_DEPTH (1024 * PER_WORD) // a panel this deep and a tile this high share the L2 cache
 #define PRODUCT_HEIGHT 768
+#define PRODUCT_PANEL (PRODUCT_DEPTH / PER_WORD * VECTORS) // vectors
 #define EXPANDED_ROWS 12 // whole blocks of rows, and no more than a panel holds
 
-// How a result is cut into tasks: into panels along its lanes, and into ranges of some height along its rows.
+_Static_assert(BF16 || PRODUCT_DEPTH == INT16_DEPTH, "a run of the summed axis has one scale");
+
+// How a result is cut into tasks: into strips of some width along its lanes, and into ranges of some height along its rows.
 struct tiling {
-	int64_t lanes, rows, panels, ranges, height;
+	int64_t lanes, rows, strips, ranges, width, height;
 };
 
+// A strip is one panel or, in int16, several, as long as every thread gets a strip.
+INLINE int64_t strip_width(const struct call *call, int64_t lanes, int64_t depth) {
+	if (!uses_int16(call, depth)) return PANEL;
+	const int64_t panels = pieces(lanes, PANEL), strips = pieces(panels, MOST_PANELS * call->threads) * call->threads;
+	return pieces(panels, strips) * PANEL;
+}
+
 // Few long tasks pack least, but their number must share out evenly among the threads.
-INLINE struct tiling tiling_of(int64_t lanes, int64_t rows, int64_t greatest_height, int64_t threads) {
+INLINE struct tiling tiling_of(int64_t lanes, int64_t rows, int64_t width, int64_t greatest_height, int64_t threads) {
 	const int64_t grain = 48; // whole blocks, and whole vectors
-	int64_t panels = pieces(lanes, PANEL), ranges = pieces(rows, greatest_height);
-	while (panels * ranges % threads && panels * ranges < 8 * threads && ranges * grain < rows) ranges++;
+	int64_t strips = pieces(lanes, width), ranges = pieces(rows, greatest_height);
+	while (strips * ranges % threads && strips * ranges < 8 * threads && ranges * grain < rows) ranges++;
 	int64_t height = pieces(pieces(rows, ranges), grain) * grain;
-	return (struct tiling){lanes, rows, panels, pieces(rows, height), height};
+	return (struct tiling){lanes, rows, strips, pieces(rows, height), width, height};
 }
 
 // Such a matmul is over before another thread would wake.
@@ -34,9 +45,12 @@ struct part {
 	int64_t lane, lanes, row, rows;
 };
 
-INLINE struct part part_at(const struct tiling *t, int64_t panel, int64_t range) {
-	return (struct part){panel * PANEL, least(PANEL, t->lanes - panel * PANEL), range * t->height, least(t->height, t->rows - range * t->height)};
+INLINE struct part part_at(const struct tiling *t, int64_t strip, int64_t range) {
+	return (struct part){strip * t->width, least(t->width, t->lanes - strip * t->width), range * t->height, least(t->height, t->rows - range * t->height)};
 }
+
+// The panel of a part that starts at this one of its lanes.
+INLINE struct part panel_part(struct part p, int64_t lane) { return (struct part){p.lane + lane, least(PANEL, p.lanes - lane), p.row, p.rows}; }
 
 struct product_plan {
 	int form;
@@ -46,61 +60,82 @@ struct product_plan {
 // A thread's successive tasks have the same tokens, which so stay in its cache.
 INLINE struct part part_of(const struct product_plan *plan, int64_t task) {
 	const struct tiling *t = &plan->tiling;
-	if (plan->form == MK_KN) return part_at(t, task % t->panels, task / t->panels);
+	if (plan->form == MK_KN) return part_at(t, task % t->strips, task / t->strips);
 	return part_at(t, task / t->ranges, task % t->ranges);
 }
 
-// Multiplies a panel by the part's rows of weights [n, k], from column k on. If those are quantized, spare takes a few rows at a time.
-INLINE void multiply_weights(floats *tile, const struct array *weights, struct part p, int64_t k, int64_t depth, const words *panel, int add, const double *nf4, element *spare) {
-	if (!is_quantized(weights)) {
-		const int64_t stride = weights->size[1];
-		multiply_stored(tile, from_index(view_of(weights), p.row * stride + k), p.rows, stride, panel, p.lanes, depth, add);
-		return;
+// Multiplies panels by the part's rows of a matrix, from column k on. If that is quantized, spare takes a few rows at a time.
+INLINE void multiply_matrix(struct panels panels, int rounded, const struct array *matrix, struct part p, int64_t k, int64_t depth, int add, const double *nf4, element *spare) {
+	if (!BF16 && is_rounded(matrix)) return multiply_rounded(panels, rounded_rows(matrix, p.row, p.rows, k, depth), depth, add);
+	if (!is_quantized(matrix)) {
+		const int64_t stride = matrix->size[1];
+		return multiply_panels(panels, rounded, from_index(view_of(matrix), p.row * stride + k), p.rows, stride, depth, add);
 	}
-	for (int64_t r = 0; r < p.rows; r += EXPANDED_ROWS) {
+	for (int64_t r = 0; r < p.rows; r += EXPANDED_ROWS, panels.tile += EXPANDED_ROWS * VECTORS) {
 		int64_t count = least(EXPANDED_ROWS, p.rows - r);
-		expand_rows(spare, weights, nf4, p.row + r, count, k, depth);
-		multiply(tile + r * VECTORS, stored_rows(spare, count, depth), panel, p.lanes, depth, add);
+		expand_rows(spare, matrix, nf4, p.row + r, count, k, depth);
+		multiply_panels(panels, rounded, elements_view(spare), count, depth, depth, add);
 	}
 }
+
+// Like multiply_matrix, for panels that hold the whole of the summed axis.
+INLINE void multiply_runs(struct panels panels, int rounded, const struct array *matrix, struct part p, int64_t depth, const double *nf4, element *spare) {
+	for (int64_t k = 0; k < depth; k += PRODUCT_DEPTH, panels.first += PRODUCT_PANEL)
+		multiply_matrix(panels, rounded, matrix, p, k, least(PRODUCT_DEPTH, depth - k), k > 0, nf4, spare);
+}
+
+// Packs one panel of a product, from place k of its summed axis on.
+INLINE void pack_term(words *panel, const struct call *call, const struct product_plan *plan, const struct array *const *term, struct part p, int64_t k, int64_t depth, element *spare) {
+	if (plan->form == MK_NK) {
+		const int64_t summed = term[0]->size[1];
+		pack_across(panel, (const element *)term[0]->data + p.lane * summed + k, summed, p.lanes, depth);
+	} else if (is_quantized(term[1])) {
+		expand_rows(spare, term[1], call->settings + 1, k, depth, p.lane, PANEL);
+		pack_along(panel, spare, PANEL, p.lanes, depth);
+	} else {
+		pack_stored(panel, from_index(view_of(term[1]), k * plan->tiling.lanes + p.lane), plan->tiling.lanes, p.lanes, depth);
+	}
+}
+
+// Sets the tiles to the product of term[0] and term[1], or adds it to them.
+INLINE void multiply_term(struct panels panels, const struct call *call, const struct product_plan *plan, const struct array *const *term, struct part p, int add, words *spare) {
+	if (is_quantized(term[0])) {
+		for (int64_t lane = 0; lane < p.lanes; lane += PANEL) {
+			const struct panels one = panel_at(panels, lane);
+			multiply_int8(one.tile, term[1], p.row, p.rows, term[0], p.lane + lane, one.lanes, add, call->settings[17], one.first, (ints *)spare, PRODUCT_DEPTH / PER_WORD);
+		}
+		return;
+	}
+	const int64_t summed = term[0]->size[plan->form == KM_KN ? 0 : 1], all_rows = plan->tiling.rows;
+	const int rounded = uses_int16(call, summed);
+	for (int64_t k = 0; k < summed; k += PRODUCT_DEPTH, add = 1) {
+		const int64_t depth = least(PRODUCT_DEPTH, summed - k);
+		for (int64_t lane = 0; lane < p.lanes; lane += PANEL) {
+			const struct panels one = panel_at(panels, lane);
+			pack_term(one.first, call, plan, term, panel_part(p, lane), k, depth, (element *)spare);
+			if (rounded) round_panel(one.first, one.lanes, depth);
+		}
+		if (plan->form == KM_KN) multiply_transposed(panels.tile, (const element *)term[0]->data + k * all_rows + p.row, all_rows, p.rows, panels.first, p.lanes, depth, add, spare);
+		else multiply_matrix(panels, rounded, term[plan->form == MK_NK], p, k, depth, add, call->settings + 1, (element *)spare);
+	}
+}
+
+// A slot is a panel and its tile.
+#define PRODUCT_SLOT (PRODUCT_PANEL + PRODUCT_HEIGHT * VECTORS)
 
 FUNCTION void product_task(const struct call *call, const void *planned, int64_t task, char *scratch) {
 	const struct product_plan *plan = planned;
 	const struct part p = part_of(plan, task);
-	const int64_t all_lanes = plan->tiling.lanes, all_rows = plan->tiling.rows;
-	words *panel = take(&scratch, PRODUCT_DEPTH / PER_WORD * PANEL_BYTES), *spare = take(&scratch, PRODUCT_DEPTH / PER_WORD * PANEL_BYTES);
-	floats *tile = take(&scratch, PRODUCT_HEIGHT * PANEL_BYTES);
-	element *expanded = (element *)spare;
+	words *spare = take(&scratch, PRODUCT_PANEL * sizeof(words));
+	const struct panels panels = {(words *)scratch, (floats *)scratch + PRODUCT_PANEL, p.lanes, PRODUCT_SLOT};
+	for (int64_t i = 0; i + 1 < call->inputs; i += 2) multiply_term(panels, call, plan, call->in + i, p, i > 0, spare);
 
-	for (int64_t i = 0; i + 1 < call->inputs; i += 2) {
-		const element *lhs = call->in[i]->data;
-		if (is_quantized(call->in[i])) {
-			multiply_int8(tile, call->in[i + 1], p.row, p.rows, call->in[i], p.lane, p.lanes, i > 0, call->settings[17], panel, (ints *)spare, PRODUCT_DEPTH / PER_WORD);
-			continue;
-		}
-		int64_t summed = call->in[i]->size[plan->form == KM_KN ? 0 : 1];
-		for (int64_t k = 0; k < summed; k += PRODUCT_DEPTH) {
-			int64_t depth = least(PRODUCT_DEPTH, summed - k);
-			int add = i > 0 || k > 0, quantized = is_quantized(call->in[i + 1]);
-			if (plan->form == MK_NK) {
-				pack_across(panel, lhs + p.lane * summed + k, summed, p.lanes, depth);
-				multiply_weights(tile, call->in[i + 1], p, k, depth, panel, add, call->settings + 1, expanded);
-				continue;
-			}
-			if (quantized) {
-				expand_rows(expanded, call->in[i + 1], call->settings + 1, k, depth, p.lane, PANEL);
-				pack_along(panel, expanded, PANEL, p.lanes, depth);
-			} else {
-				pack_stored(panel, from_index(view_of(call->in[i + 1]), k * all_lanes + p.lane), all_lanes, p.lanes, depth);
-			}
-			if (plan->form == MK_KN) multiply(tile, stored_rows(lhs + p.row * summed + k, p.rows, summed), panel, p.lanes, depth, add);
-			else multiply_transposed(tile, lhs + k * all_rows + p.row, all_rows, p.rows, panel, p.lanes, depth, add, spare);
-		}
+	for (int64_t lane = 0; lane < p.lanes; lane += PANEL) {
+		const struct part one = panel_part(p, lane);
+		const int64_t n = call->out[0]->size[1], at = plan->form == MK_NK ? one.lane * n + one.row : one.row * n + one.lane;
+		const float *base = call->inputs % 2 ? (const float *)call->in[call->inputs - 1]->data + at : NULL;
+		(plan->form == MK_NK ? unpack_across : unpack_along)(from_index(view_of(call->out[0]), at), base, n, panel_at(panels, lane).tile, one.rows, one.lanes);
 	}
-
-	int64_t n = call->out[0]->size[1], at = plan->form == MK_NK ? p.lane * n + p.row : p.row * n + p.lane;
-	const float *base = call->inputs % 2 ? (const float *)call->in[call->inputs - 1]->data + at : NULL;
-	(plan->form == MK_NK ? unpack_across : unpack_along)(from_index(view_of(call->out[0]), at), base, n, tile, p.rows, p.lanes);
 }
 
 // With up to FEW_TOKENS, the time goes into reading the weights. A task is a stretch of those.
@@ -147,8 +182,11 @@ FUNCTION void product(struct call *call) {
 	int64_t depth = 0;
 	for (int64_t i = 0; i + 1 < call->inputs; i += 2) depth += call->in[i]->size[form != KM_KN] * (is_quantized(call->in[i]) ? QUANTIZED_BLOCK : 1);
 	if (is_brief(lanes, rows, depth)) call->threads = 1;
-	if (form == MK_NK && lanes <= FEW_TOKENS) return few_tokens(call);
+	if (form == MK_NK && lanes <= FEW_TOKENS && !is_rounded(call->in[1])) return few_tokens(call);
+	// A weight's gradient sums over tokens. One token's outlying activation would round the others' away.
+	if (form == KM_KN) call->int16 = 0;
 
-	struct product_plan plan = {form, tiling_of(lanes, rows, PRODUCT_HEIGHT, call->threads)};
-	run_tasks(call, product_task, &plan, plan.tiling.panels * plan.tiling.ranges, (2 * PRODUCT_DEPTH / PER_WORD + PRODUCT_HEIGHT) * PANEL_BYTES);
+	const int64_t width = strip_width(call, lanes, depth);
+	struct product_plan plan = {form, tiling_of(lanes, rows, width, PRODUCT_HEIGHT, call->threads)};
+	run_tasks(call, product_task, &plan, plan.tiling.strips * plan.tiling.ranges, (PRODUCT_PANEL + width / PANEL * PRODUCT_SLOT) * sizeof(words));
 }

@@ -6,7 +6,7 @@
 //   out:      for each layer its result [t, n], and any low-rank activations [t, r]
 //   settings: NF4's 16 levels; a prologue and three settings of its row kernel; for each layer, whether it has an adapter and a bias
 //
-// A task is one panel of tokens, and a range of the rows of all the weights.
+// A task is a strip of panels of tokens, and a range of the rows of all the weights.
 
 #define PROJECT_HEIGHT 192 // tasks can be short, since a thread packs a panel only once
 
@@ -25,16 +25,17 @@ struct project_plan {
 	struct tiling tiling;
 };
 
-// What a thread keeps from one task to the next.
-struct packed_input {
-	int64_t *end; // of the tokens that it holds; 0 for none
-	words *panel, *lows;
-};
+// A slot holds a panel of the input, then the panels of the low-rank activations, and then a tile.
+INLINE int64_t project_slot(const struct project_plan *plan) { return ((plan->depth + plan->ranks) / PER_WORD + plan->tile_rows) * VECTORS; }
+
+INLINE struct panels lows_of(struct panels input, const struct project_plan *plan, const struct linear *l) {
+	input.first += (plan->depth + l->first_rank) / PER_WORD * VECTORS;
+	return input;
+}
 
 INLINE size_t project_bytes(const struct project_plan *plan) {
 	const size_t spare_rows = LANES > EXPANDED_ROWS ? LANES : EXPANDED_ROWS;
-	const size_t panel_rows = (plan->depth + plan->ranks) / PER_WORD + plan->tile_rows;
-	return 64 + panel_rows * PANEL_BYTES + spare_rows * plan->depth * sizeof(element);
+	return 64 + plan->tiling.width / PANEL * project_slot(plan) * sizeof(words) + spare_rows * plan->depth * sizeof(element);
 }
 
 // Spare takes LANES rows of the input.
@@ -55,41 +56,41 @@ INLINE void pack_input(words *panel, const struct call *call, const struct proje
 }
 
 // Multiplies the packed input by a part of a matrix [n, k].
-INLINE void multiply_input(floats *tile, const struct call *call, const struct array *matrix, struct part p, const words *panel, element *spare) {
+INLINE void multiply_input(struct panels input, const struct call *call, const struct array *matrix, struct part p, element *spare) {
 	const int64_t depth = call->in[0]->size[1];
-	for (int64_t k = 0; k < depth; k += PRODUCT_DEPTH)
-		multiply_weights(tile, matrix, p, k, least(PRODUCT_DEPTH, depth - k), panel + k / PER_WORD * VECTORS, k > 0, call->settings, spare);
+	multiply_runs(input, uses_int16(call, depth), matrix, p, depth, call->settings, spare);
 }
 
-// Computes the adapters' low-rank activations, as the panels that their B matrices multiply.
-INLINE void pack_lows(struct packed_input input, const struct call *call, const struct project_plan *plan, struct part p, floats *tile) {
-	for (const struct linear *l = plan->layers; l < plan->layers + plan->count; l++) {
-		if (!l->low) continue;
-		const int64_t rank = l->low->size[1];
-		words *low = input.lows + l->first_rank / PER_WORD * VECTORS;
-		multiply_input(tile, call, l->lora_a, (struct part){p.lane, p.lanes, 0, rank}, input.panel, NULL);
+// Computes a layer's low-rank activations, as the panels that its B matrix multiplies.
+INLINE void pack_lows(struct panels input, const struct call *call, const struct project_plan *plan, const struct linear *l, struct part p) {
+	const int64_t rank = l->low->size[1];
+	multiply_input(input, call, l->lora_a, (struct part){p.lane, p.lanes, 0, rank}, NULL);
+	for (int64_t lane = 0; lane < p.lanes; lane += PANEL) {
+		const struct panels low = panel_at(lows_of(input, plan, l), lane);
 		for (int64_t r = 0; r < rank; r += PER_WORD)
-			for (int v = 0; v * LANES < p.lanes; v++) low[r / PER_WORD * VECTORS + v] = word_of(tile[r * VECTORS + v], tile[(r + BF16) * VECTORS + v]);
+			for (int v = 0; v * LANES < low.lanes; v++) low.first[r / PER_WORD * VECTORS + v] = word_of(low.tile[r * VECTORS + v], low.tile[(r + BF16) * VECTORS + v]);
 	}
 }
 
 // Without a base, unpack_across only moves its floats, so it serves for words too.
-INLINE void store_lows(struct packed_input input, const struct project_plan *plan, struct part p) {
-	for (const struct linear *l = plan->layers; l < plan->layers + plan->count; l++) {
-		if (!l->low) continue;
-		const int64_t length = l->low->size[1] / PER_WORD;
-		const words *low = input.lows + l->first_rank / PER_WORD * VECTORS;
-		unpack_across(wide_view((float *)l->low->data + p.lane * length), NULL, length, (const floats *)low, length, p.lanes);
+INLINE void store_lows(struct panels lows, const struct linear *l, struct part p) {
+	const int64_t length = l->low->size[1] / PER_WORD;
+	for (int64_t lane = 0; lane < p.lanes; lane += PANEL) {
+		const struct panels low = panel_at(lows, lane);
+		unpack_across(wide_view((float *)l->low->data + (p.lane + lane) * length), NULL, length, (const floats *)low.first, length, low.lanes);
 	}
 }
 
-INLINE void apply_linear(floats *tile, const struct call *call, const struct project_plan *plan, const struct linear *l, struct part p, struct packed_input input, element *spare) {
-	multiply_input(tile, call, l->weight, p, input.panel, spare);
-	if (l->low) multiply_weights(tile, l->lora_b, p, 0, l->low->size[1], input.lows + l->first_rank / PER_WORD * VECTORS, 1, NULL, NULL);
-	for (int64_t r = 0; l->bias && r < p.rows; r++)
-		for (int v = 0; v * LANES < p.lanes; v++) tile[r * VECTORS + v] += ((const float *)l->bias->data)[p.row + r];
-	const int64_t n = l->result->size[1], at = p.lane * n + p.row;
-	unpack_across(from_index(view_of(l->result), at), plan->base ? (const float *)plan->base->data + at : NULL, n, tile, p.rows, p.lanes);
+INLINE void apply_linear(struct panels input, const struct call *call, const struct project_plan *plan, const struct linear *l, struct part p, element *spare) {
+	multiply_input(input, call, l->weight, p, spare);
+	if (l->low) multiply_matrix(lows_of(input, plan, l), 0, l->lora_b, p, 0, l->low->size[1], 1, NULL, NULL);
+	for (int64_t lane = 0; lane < p.lanes; lane += PANEL) {
+		const struct panels one = panel_at(input, lane);
+		for (int64_t r = 0; l->bias && r < p.rows; r++)
+			for (int v = 0; v * LANES < one.lanes; v++) one.tile[r * VECTORS + v] += ((const float *)l->bias->data)[p.row + r];
+		const int64_t n = l->result->size[1], at = (p.lane + lane) * n + p.row;
+		unpack_across(from_index(view_of(l->result), at), plan->base ? (const float *)plan->base->data + at : NULL, n, one.tile, p.rows, one.lanes);
+	}
 }
 
 // The rows of a task that are one layer's, counted from its first.
@@ -102,21 +103,29 @@ FUNCTION void project_task(const struct call *call, const void *planned, int64_t
 	const struct project_plan *plan = planned;
 	const int64_t range = task % plan->tiling.ranges;
 	const struct part p = part_at(&plan->tiling, task / plan->tiling.ranges, range);
-	struct packed_input input;
-	input.end = take(&scratch, sizeof *input.end);
-	input.panel = take(&scratch, plan->depth / PER_WORD * PANEL_BYTES);
-	input.lows = take(&scratch, plan->ranks / PER_WORD * PANEL_BYTES);
-	floats *tile = take(&scratch, plan->tile_rows * PANEL_BYTES);
+	const struct linear *const layers_end = plan->layers + plan->count;
+
+	// A thread keeps its panels from one task to the next.
+	int64_t *packed_end = take(&scratch, sizeof *packed_end); // of the tokens in them; 0 for none
+	struct panels input = {.lanes = p.lanes, .slot = project_slot(plan)};
+	input.first = take(&scratch, plan->tiling.width / PANEL * input.slot * sizeof(words));
+	input.tile = (floats *)input.first + input.slot - plan->tile_rows * VECTORS;
 	element *spare = (element *)scratch;
 
-	if (*input.end != p.lane + p.lanes) {
-		pack_input(input.panel, call, plan, p, spare);
-		pack_lows(input, call, plan, p, tile);
-		*input.end = p.lane + p.lanes;
+	if (*packed_end != p.lane + p.lanes) {
+		for (int64_t lane = 0; lane < p.lanes; lane += PANEL) {
+			const struct panels one = panel_at(input, lane);
+			pack_input(one.first, call, plan, panel_part(p, lane), spare);
+			if (uses_int16(call, plan->depth)) round_runs(one.first, one.lanes, plan->depth);
+		}
+		for (const struct linear *l = plan->layers; l < layers_end; l++)
+			if (l->low) pack_lows(input, call, plan, l, p);
+		*packed_end = p.lane + p.lanes;
 	}
-	if (range == 0) store_lows(input, plan, p);
-	for (const struct linear *l = plan->layers; l < plan->layers + plan->count; l++)
-		if (part_in(l, p).rows > 0) apply_linear(tile, call, plan, l, part_in(l, p), input, spare);
+	for (const struct linear *l = plan->layers; l < layers_end; l++) {
+		if (l->low && range == 0) store_lows(lows_of(input, plan, l), l, p);
+		if (part_in(l, p).rows > 0) apply_linear(input, call, plan, l, part_in(l, p), spare);
+	}
 }
 
 FUNCTION void project(struct call *call) {
@@ -142,7 +151,7 @@ FUNCTION void project(struct call *call) {
 
 	const int64_t tokens = call->in[0]->size[0];
 	if (is_brief(tokens, rows, plan.depth)) call->threads = 1;
-	plan.tiling = tiling_of(tokens, rows, tokens > PANEL ? PROJECT_HEIGHT : PRODUCT_HEIGHT, call->threads);
+	plan.tiling = tiling_of(tokens, rows, strip_width(call, tokens, plan.depth), tokens > PANEL ? PROJECT_HEIGHT : PRODUCT_HEIGHT, call->threads);
 	plan.tile_rows = plan.tiling.height + plan.ranks;
-	run_tasks(call, project_task, &plan, plan.tiling.panels * plan.tiling.ranges, project_bytes(&plan));
+	run_tasks(call, project_task, &plan, plan.tiling.strips * plan.tiling.ranges, project_bytes(&plan));
 }

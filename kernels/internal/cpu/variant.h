@@ -10,7 +10,10 @@
 #include "quantized.h"
 #include "widening.h"
 
+#include "int16_round.h"
 #include "int8.h"
+
+#include "int16.h"
 
 #include "product.h"
 
@@ -47,6 +50,7 @@ kernel_function *const VARIANT[KERNELS] = {
 	[SAMPLE] = sample,
 	[CONVERT] = convert,
 	[QUANTIZE] = quantize,
+	[ROUND_WEIGHTS] = round_weights,
 	[TAKE_ROWS] = take_rows,
 	[ADD_ROWS] = add_rows,
 	[SET_ROWS] = set_rows,

@@ -22,7 +22,7 @@ typedef float floats __attribute__((vector_size(BITS / 8), aligned(4), may_alias
 typedef int32_t ints __attribute__((vector_size(BITS / 8), aligned(4), may_alias));
 typedef uint32_t words __attribute__((vector_size(BITS / 8), aligned(2), may_alias));
 typedef uint32_t word __attribute__((aligned(2), may_alias));
-typedef double two_floats __attribute__((may_alias));
+typedef double two_floats __attribute__((aligned(4), may_alias));
 #if BF16
 typedef uint16_t element;
 #else
@@ -237,6 +237,20 @@ INLINE void transpose(words rows[LANES]) {
 	return x[0]
 INLINE float lane_sum(floats x) { ACROSS_LANES(x, low + high); }
 INLINE float lane_max(floats x) { ACROSS_LANES(x, larger(low, high)); }
+
+// The lane_sum of each of LANES vectors of floats, in a lane each. It overwrites them.
+INLINE floats lane_sums(words sums[LANES]) {
+	UNROLL for (int round = __builtin_ctz(LANES) - 1; round >= 0; round--) { // the compiler unrolls only a plain count
+		const int half = 1 << round;
+		UNROLL for (int r = 0; r < LANES / 2; r++) {
+			if (r >= half) continue;
+			words zipped[2];
+			zip(sums[r], sums[r + half], zipped);
+			sums[r] = (words)((floats)zipped[0] + (floats)zipped[1]);
+		}
+	}
+	return (floats)sums[0];
+}
 
 // A processor looks too little ahead to overlap long chains of arithmetic, so this many are written side by side.
 // STEP sets each chain's value in turn, and keeps the compiler from putting them one after another again.

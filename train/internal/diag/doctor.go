@@ -44,7 +44,7 @@ func (s Doctor) Run(ctx context.Context, machine *policy.Machine) error {
 	line("built with", "%s for %s/%s", runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	line("device", "%s", d.Hardware())
 	line("memory", "%s on each of %d", progress.GiB(d.Memory()), len(d.All()))
-	line("matmuls", "%s", d.Precision())
+	line("matmuls", "%s", d.MatmulPrecision())
 	line("plugin", "%s", d.PluginPath())
 	line("tokenizer", "%s", tokenizer.Engine)
 	if len(trials) == 0 {
@@ -73,8 +73,13 @@ func tryKernels(ctx context.Context, d *device.Device) ([]kernels.Trial, error) 
 		return nil, err
 	}
 	trials, err := kernels.Try(ctx, d, sets[0])
-	if err == nil && d.IsGPU() {
-		kernels.Adopt(d, trials)
+	if err != nil {
+		return nil, err
 	}
-	return trials, err
+	if d.IsGPU() {
+		kernels.Adopt(d, trials)
+	} else {
+		d.UseKernels(sets[0])
+	}
+	return trials, nil
 }

@@ -124,6 +124,8 @@ func compare(found, wanted Manifest) (changes []string) {
 		switch name {
 		case "verb":
 			label = "the verb"
+		case "matmuls":
+			label = "--dtype"
 		case graderFilesKey:
 			label = "a program of --grader or --reward"
 		}
