@@ -120,7 +120,7 @@ func cpuProject(base *Node, x Input, layers []Linear) (results []Projected) {
 		operands = append(operands, asWeights(l.Weight))
 		wanted = append(wanted, shapes.Make(operandType, tokens, l.Weight.Shape().Dim(0)))
 		if l.LoRAA != nil {
-			operands = append(operands, Narrow(l.LoRAA), NarrowScaled(l.LoRAB, l.LoRAScale))
+			operands = append(operands, asWeights(l.LoRAA), NarrowScaled(l.LoRAB, l.LoRAScale))
 			wanted = append(wanted, shapes.Make(operandType, tokens, l.LoRAA.Shape().Dim(0)))
 		}
 		if l.Bias != nil {

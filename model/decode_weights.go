@@ -47,7 +47,7 @@ func (m *Model) weightsForDecoding(scope *device.Scope, rounds bool) decodeWeigh
 		var l layer[*device.Buffer]
 		fill(values, l.slots()...)
 		for _, projection := range l.linears() {
-			projection.loraA = asOperand(d, scope, projection.loraA, 1)
+			projection.loraA = prepare(projection.loraA)
 			projection.loraB = asOperand(d, scope, projection.loraB, loraScale)
 			if fits {
 				projection.weight = prepare(projection.weight)

@@ -170,14 +170,22 @@ func (p *pass) forwardForTraining() *device.Buffer {
 		output, saved := p.forwardLayer(index, input, savesForBackward)
 		if p.Recompute {
 			device.Free(list(saved.slots())...)
-			saved.input = input
-		} else {
-			device.Free(input)
+			saved.input = nil
 		}
+		keepInput(&saved, input)
 		p.saved = append(p.saved, saved)
 		hiddenState = output
 	}
 	return hiddenState
+}
+
+// keepInput saves a layer's input, or frees it if the layer has saved a copy in a narrower type.
+func keepInput(saved *activations[*device.Buffer], input *device.Buffer) {
+	if saved.input == nil {
+		saved.input = input
+	} else {
+		device.Free(input)
+	}
 }
 
 // backward takes the gradient of forwardForTraining's result, and frees each layer's activations as it goes.
@@ -187,7 +195,8 @@ func (p *pass) backward(dHidden *device.Buffer) {
 			input := saved.input
 			var output *device.Buffer
 			output, saved = p.forwardLayer(index, input, savesForBackward)
-			device.Free(input, output)
+			device.Free(output)
+			keepInput(&saved, input)
 		}
 		dOutput := dHidden
 		dHidden = p.backwardLayer(index, saved, dOutput)
@@ -210,6 +219,9 @@ func (p *pass) forwardLayer(index int, hiddenState *device.Buffer, saves saving)
 			b.saved = activations[*graph.Node]{}
 		case savesForCache:
 			b.saved = b.saved.forCache()
+		}
+		if b.saved.input == rest[0] { // XLA would copy it; see keepInput
+			b.saved.input = nil
 		}
 		return append(list(b.saved.slots()), output)
 	}))

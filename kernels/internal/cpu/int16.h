@@ -21,14 +21,15 @@ struct next_rows {
 	int64_t stride, word_size;
 };
 
-// As in multiply_block, rows are fetched in one run if they adjoin, and else a piece of each in turn.
+// Fetches a piece of each row in turn. Rows that adjoin are fetched as two long ones, which the processor keeps up with best.
 struct fetcher {
 	const char *at;
 	int64_t step, offset, stride, wrap;
 };
 
 INLINE struct fetcher fetcher_of(struct next_rows next, int64_t length, const int height) {
-	if (next.stride <= next.word_size * (length + 1)) return (struct fetcher){next.first, height * next.word_size};
+	const int adjoin = next.stride <= next.word_size * (length + 1);
+	if (adjoin && height % 2 == 0) return (struct fetcher){next.first, height / 2 * next.word_size, 0, height / 2 * next.stride, height * next.stride};
 	return (struct fetcher){next.first, next.word_size, 0, next.stride, height * next.stride};
 }
 
@@ -132,12 +133,11 @@ INLINE void multiply_rounded(struct panels all, struct rows a, int64_t depth, in
 
 // Like multiply_stored, for rounded panels. It rounds a few rows at a time, which stay in the L1 cache.
 FUNCTION void round_and_multiply(struct panels all, struct view rows, int64_t count, int64_t stride, int64_t depth, int add) {
-	enum { ROW = INT16_DEPTH / 2 + LANES }; // a power of two would put all the rows in one set of the cache
-	_Alignas(64) word rounded[INT16_ROWS * ROW];
+	_Alignas(64) word rounded[INT16_ROWS * ROUNDED_STRIDE];
 	const int64_t bytes = rows.narrow ? 2 : 4;
 	for (int64_t r = 0; r < count; r += INT16_ROWS) {
-		const struct rows some = {rounded, least(INT16_ROWS, count - r), ROW, 1};
-		round_rows(rounded, ROW, from_index(rows, r * stride), some.count, stride, depth);
+		const struct rows some = {rounded, least(INT16_ROWS, count - r), ROUNDED_STRIDE, 1};
+		round_rows(rounded, ROUNDED_STRIDE, from_index(rows, r * stride), some.count, stride, depth);
 		const struct view next = from_index(rows, (r + INT16_ROWS < count ? r + INT16_ROWS : r) * stride);
 		multiply_int16_panels(all, r, some, depth, add, (struct next_rows){next.data, bytes * stride, 2 * bytes});
 	}

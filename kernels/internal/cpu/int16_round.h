@@ -30,24 +30,44 @@ INLINE floats square_root(floats x) { return _mm256_sqrt_ps(x); }
 // The scales for these sums of squares. The floor covers zeros, and squares too small for a float. A NaN stays in the scale, and so reaches the result.
 INLINE floats int16_scales(floats squares) { return square_root(squares + 1e-34f) * (1 / INT16_LENGTH); }
 
-// Rounds a panel of floats, in place.
-FUNCTION void round_panel(words *panel, int64_t lanes, int64_t depth) {
-	const int64_t length = pieces(depth, 2);
-	if (depth % 2) memset(panel + depth * VECTORS, 0, PANEL_BYTES);
-	for (int v = 0; v * LANES < lanes; v++) {
-		const floats *from = (const floats *)panel + v;
-		floats squares[2] = {0};
-		for (int64_t w = 0; w < length; w++)
-			UNROLL for (int i = 0; i < 2; i++) squares[i] += from[(2 * w + i) * VECTORS] * from[(2 * w + i) * VECTORS];
-		const floats scales = int16_scales(squares[0] + squares[1]), factors = 1 / scales;
-		for (int64_t w = 0; w < length; w++) panel[w * VECTORS + v] = round_pair(from[2 * w * VECTORS], from[(2 * w + 1) * VECTORS], factors);
-		panel[length * VECTORS + v] = (words)scales;
-	}
+// Loads the elements of a lane that make word w.
+INLINE void load_pair(floats pair[2], struct view from, int64_t stride, int64_t w, int64_t depth, int64_t lane, int64_t lanes) {
+	pair[0] = load_any(from, 2 * w * stride + lane, lanes - lane);
+	pair[1] = 2 * w + 1 < depth ? load_any(from, (2 * w + 1) * stride + lane, lanes - lane) : splat(0);
 }
 
-// Rounds each run of a panel that may be deeper than INT16_DEPTH.
-INLINE void round_runs(words *panel, int64_t lanes, int64_t depth) {
-	for (int64_t k = 0; k < depth; k += INT16_DEPTH) round_panel(panel + k * VECTORS, lanes, least(INT16_DEPTH, depth - k));
+#define EACH_LANE UNROLL for (int v = 0, lane = 0; v < VECTORS; v++, lane += LANES) if (lane < lanes)
+
+INLINE void round_along_of(words *panel, struct view from, int64_t stride, int64_t lanes, int64_t depth) {
+	const int64_t length = pieces(depth, 2);
+	floats squares[VECTORS][2] = {0}, scales[VECTORS], factors[VECTORS], pair[2];
+	for (int64_t w = 0; w < length; w++) {
+		EACH_LANE {
+			load_pair(pair, from, stride, w, depth, lane, lanes);
+			UNROLL for (int i = 0; i < 2; i++) {
+				if (lane * (from.narrow ? 2 : 4) % 64 == 0) __builtin_prefetch(from_index(from, (2 * w + i + ROWS_AHEAD) * stride + lane).data);
+				squares[v][i] += pair[i] * pair[i];
+			}
+		}
+	}
+	UNROLL for (int v = 0; v < VECTORS; v++) {
+		scales[v] = int16_scales(squares[v][0] + squares[v][1]);
+		factors[v] = 1 / scales[v];
+	}
+	for (int64_t w = 0; w < length; w++) {
+		EACH_LANE {
+			load_pair(pair, from, stride, w, depth, lane, lanes);
+			panel[w * VECTORS + v] = round_pair(pair[0], pair[1], factors[v]);
+		}
+	}
+	UNROLL for (int v = 0; v < VECTORS; v++) panel[length * VECTORS + v] = (words)scales[v];
+}
+
+// Like pack_stored, and rounds. From may be the panel itself, with a stride of PANEL.
+FUNCTION void round_along(words *panel, struct view from, int64_t stride, int64_t lanes, int64_t depth) {
+	if (lanes < PANEL) round_along_of(panel, from, stride, lanes, depth);
+	else if (from.narrow) round_along_of(panel, (struct view){from.data, 1}, stride, PANEL, depth);
+	else round_along_of(panel, wide_view(from.data), stride, PANEL, depth);
 }
 
 // Loads two vectors of a row, from element k on: from bf16 the even and the odd elements, and from f32 the first and the next.
@@ -90,10 +110,26 @@ INLINE void round_rows_of(word *to, int64_t to_stride, struct view from, int64_t
 	}
 }
 
-// Rounds from[count][depth], which has at most INT16_ROWS rows and an even depth.
+// Rounds from[count][depth], which has at most LANES rows and an even depth.
 FUNCTION void round_rows(word *to, int64_t to_stride, struct view from, int64_t count, int64_t stride, int64_t depth) {
 	if (from.narrow) round_rows_of(to, to_stride, (struct view){from.data, 1}, count, stride, depth);
 	else round_rows_of(to, to_stride, wide_view(from.data), count, stride, depth);
+}
+
+// Words from one rounded row to the next, in a buffer. A power of two would put all the rows in one set of the cache.
+#define ROUNDED_STRIDE (INT16_DEPTH / 2 + LANES)
+
+// Like pack_across, and rounds. Each run of INT16_DEPTH starts where it would in f32.
+FUNCTION void round_across(words *panel, const element *from, int64_t stride, int64_t lanes, int64_t depth) {
+	_Alignas(64) word rounded[LANES * ROUNDED_STRIDE];
+	for (int64_t k = 0; k < depth; k += INT16_DEPTH) {
+		const int64_t run = least(INT16_DEPTH, depth - k);
+		for (int64_t v = 0; v * LANES < lanes; v++) {
+			const int64_t count = least(LANES, lanes - v * LANES);
+			round_rows(rounded, ROUNDED_STRIDE, elements_view(from + v * LANES * stride + k), count, stride, run);
+			pack_across(panel + k * VECTORS + v, (const element *)rounded, ROUNDED_STRIDE * PER_WORD, count, (run / 2 + 1) * PER_WORD);
+		}
+	}
 }
 
 // Weights [n, k] can be rounded ahead of time, and then give the same bits sooner. They are uint32 [n, k/2 + runs], and

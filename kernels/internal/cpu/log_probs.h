@@ -20,11 +20,10 @@ INLINE void keep_target_logits(const struct call *call, const struct softmax *s,
 
 // Like mix_in, in int16. All the softmaxes' arrays lie a slot apart.
 INLINE void mix_in_rounded(struct softmax *s, int64_t lanes, int64_t slot, struct view values, int64_t count) {
-	for (int64_t p = 0; p * PANEL < lanes; p++) round_panel(s[p].weights, s[p].lanes, count);
+	for (int64_t p = 0; p * PANEL < lanes; p++) round_along(s[p].weights, wide_view((float *)s[p].weights), PANEL, s[p].lanes, count);
 	for (int64_t d = 0; d < s->width; d += PANEL) {
 		const struct rows transposed = packed_rows(s->spare, least(PANEL, s->width - d));
-		pack_stored(s->spare, from_index(values, d), s->width, transposed.count, count);
-		round_panel(s->spare, transposed.count, count);
+		round_along(s->spare, from_index(values, d), s->width, transposed.count, count);
 		multiply_rounded((struct panels){s->weights, s->mix + d * VECTORS, lanes, slot}, transposed, count, s->started);
 	}
 	for (int64_t p = 0; p * PANEL < lanes; p++) s[p].started = 1;
@@ -38,8 +37,9 @@ FUNCTION void vocabulary_task(const struct call *call, const void *plan, int64_t
 	struct softmax s[VOCABULARY_TOKENS / PANEL];
 	for (int64_t p = 0; p < panels; p++) {
 		int64_t token = first + p * PANEL;
-		start_softmax(&s[p], &scratch, (const element *)call->in[0]->data + token * width, least(PANEL, tokens - token), width, 1);
-		if (rounded) round_runs(s[p].queries, s[p].lanes, width);
+		const element *hidden = (const element *)call->in[0]->data + token * width;
+		start_softmax(&s[p], &scratch, hidden, least(PANEL, tokens - token), width, 1);
+		if (rounded) round_across(s[p].queries, hidden, width, s[p].lanes, width);
 	}
 	for (int64_t id = part * vocabulary / parts, end = (part + 1) * vocabulary / parts; id < end; id += KEYS) {
 		const struct view rows = from_index(view_of(call->in[1]), id * width);

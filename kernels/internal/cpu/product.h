@@ -54,6 +54,7 @@ INLINE struct part panel_part(struct part p, int64_t lane) { return (struct part
 
 struct product_plan {
 	int form;
+	int swapped; // in KM_KN, m has the lanes
 	struct tiling tiling;
 };
 
@@ -85,15 +86,16 @@ INLINE void multiply_runs(struct panels panels, int rounded, const struct array 
 }
 
 // Packs one panel of a product, from place k of its summed axis on.
-INLINE void pack_term(words *panel, const struct call *call, const struct product_plan *plan, const struct array *const *term, struct part p, int64_t k, int64_t depth, element *spare) {
+INLINE void pack_term(words *panel, int rounded, const struct call *call, const struct product_plan *plan, const struct array *const *term, struct part p, int64_t k, int64_t depth, element *spare) {
 	if (plan->form == MK_NK) {
 		const int64_t summed = term[0]->size[1];
-		pack_across(panel, (const element *)term[0]->data + p.lane * summed + k, summed, p.lanes, depth);
+		(rounded ? round_across : pack_across)(panel, (const element *)term[0]->data + p.lane * summed + k, summed, p.lanes, depth);
 	} else if (is_quantized(term[1])) {
 		expand_rows(spare, term[1], call->settings + 1, k, depth, p.lane, PANEL);
-		pack_along(panel, spare, PANEL, p.lanes, depth);
+		(rounded ? round_along : pack_stored)(panel, elements_view(spare), PANEL, p.lanes, depth);
 	} else {
-		pack_stored(panel, from_index(view_of(term[1]), k * plan->tiling.lanes + p.lane), plan->tiling.lanes, p.lanes, depth);
+		const int64_t stride = plan->tiling.lanes;
+		(rounded ? round_along : pack_stored)(panel, from_index(view_of(term[!plan->swapped]), k * stride + p.lane), stride, p.lanes, depth);
 	}
 }
 
@@ -110,12 +112,9 @@ INLINE void multiply_term(struct panels panels, const struct call *call, const s
 	const int rounded = uses_int16(call, summed);
 	for (int64_t k = 0; k < summed; k += PRODUCT_DEPTH, add = 1) {
 		const int64_t depth = least(PRODUCT_DEPTH, summed - k);
-		for (int64_t lane = 0; lane < p.lanes; lane += PANEL) {
-			const struct panels one = panel_at(panels, lane);
-			pack_term(one.first, call, plan, term, panel_part(p, lane), k, depth, (element *)spare);
-			if (rounded) round_panel(one.first, one.lanes, depth);
-		}
-		if (plan->form == KM_KN) multiply_transposed(panels.tile, (const element *)term[0]->data + k * all_rows + p.row, all_rows, p.rows, panels.first, p.lanes, depth, add, spare);
+		for (int64_t lane = 0; lane < p.lanes; lane += PANEL)
+			pack_term(panel_at(panels, lane).first, rounded, call, plan, term, panel_part(p, lane), k, depth, (element *)spare);
+		if (plan->form == KM_KN) multiply_transposed(panels.tile, (const element *)term[plan->swapped]->data + k * all_rows + p.row, all_rows, p.rows, panels.first, p.lanes, depth, add, spare);
 		else multiply_matrix(panels, rounded, term[plan->form == MK_NK], p, k, depth, add, call->settings + 1, (element *)spare);
 	}
 }
@@ -130,11 +129,12 @@ FUNCTION void product_task(const struct call *call, const void *planned, int64_t
 	const struct panels panels = {(words *)scratch, (floats *)scratch + PRODUCT_PANEL, p.lanes, PRODUCT_SLOT};
 	for (int64_t i = 0; i + 1 < call->inputs; i += 2) multiply_term(panels, call, plan, call->in + i, p, i > 0, spare);
 
+	const int across = plan->form == MK_NK || plan->swapped;
 	for (int64_t lane = 0; lane < p.lanes; lane += PANEL) {
 		const struct part one = panel_part(p, lane);
-		const int64_t n = call->out[0]->size[1], at = plan->form == MK_NK ? one.lane * n + one.row : one.row * n + one.lane;
+		const int64_t n = call->out[0]->size[1], at = across ? one.lane * n + one.row : one.row * n + one.lane;
 		const float *base = call->inputs % 2 ? (const float *)call->in[call->inputs - 1]->data + at : NULL;
-		(plan->form == MK_NK ? unpack_across : unpack_along)(from_index(view_of(call->out[0]), at), base, n, panel_at(panels, lane).tile, one.rows, one.lanes);
+		(across ? unpack_across : unpack_along)(from_index(view_of(call->out[0]), at), base, n, panel_at(panels, lane).tile, one.rows, one.lanes);
 	}
 }
 
@@ -178,7 +178,9 @@ FUNCTION void few_tokens(struct call *call) {
 
 FUNCTION void product(struct call *call) {
 	const int form = call->settings[0];
-	const int64_t *size = call->out[0]->size, lanes = size[form != MK_NK], rows = size[form == MK_NK];
+	const int64_t *size = call->out[0]->size;
+	const int swapped = form == KM_KN && size[1] <= PANEL / 2 && size[0] > size[1]; // as for LoRA's B, whose rank would leave most lanes idle
+	const int64_t lanes = size[form != MK_NK && !swapped], rows = size[form == MK_NK || swapped];
 	int64_t depth = 0;
 	for (int64_t i = 0; i + 1 < call->inputs; i += 2) depth += call->in[i]->size[form != KM_KN] * (is_quantized(call->in[i]) ? QUANTIZED_BLOCK : 1);
 	if (is_brief(lanes, rows, depth)) call->threads = 1;
@@ -187,6 +189,6 @@ FUNCTION void product(struct call *call) {
 	if (form == KM_KN) call->int16 = 0;
 
 	const int64_t width = strip_width(call, lanes, depth);
-	struct product_plan plan = {form, tiling_of(lanes, rows, width, PRODUCT_HEIGHT, call->threads)};
+	struct product_plan plan = {form, swapped, tiling_of(lanes, rows, width, PRODUCT_HEIGHT, call->threads)};
 	run_tasks(call, product_task, &plan, plan.tiling.strips * plan.tiling.ranges, (PRODUCT_PANEL + width / PANEL * PRODUCT_SLOT) * sizeof(words));
 }

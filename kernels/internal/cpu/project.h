@@ -38,11 +38,14 @@ INLINE size_t project_bytes(const struct project_plan *plan) {
 	return 64 + plan->tiling.width / PANEL * project_slot(plan) * sizeof(words) + spare_rows * plan->depth * sizeof(element);
 }
 
+typedef void packer(words *panel, const element *from, int64_t stride, int64_t lanes, int64_t depth);
+
 // Spare takes LANES rows of the input.
 INLINE void pack_input(words *panel, const struct call *call, const struct project_plan *plan, struct part p, element *spare) {
 	const int64_t depth = plan->depth;
 	const struct view x = view_of(call->in[0]), second = view_of(call->in[1]);
-	if (plan->prologue == AS_GIVEN) return pack_across(panel, (const element *)x.data + p.lane * depth, depth, p.lanes, depth);
+	packer *const pack = uses_int16(call, depth) ? round_across : pack_across;
+	if (plan->prologue == AS_GIVEN) return pack(panel, (const element *)x.data + p.lane * depth, depth, p.lanes, depth);
 	for (int64_t v = 0; v * LANES < p.lanes; v++) {
 		const int64_t count = least(LANES, p.lanes - v * LANES);
 		for (int64_t i = 0; i < count; i++) {
@@ -51,7 +54,7 @@ INLINE void pack_input(words *panel, const struct call *call, const struct proje
 			if (plan->prologue == NORMED) normalize(to, from_index(x, at), second, (struct view){0}, depth, call->settings + PROLOGUE_SETTINGS);
 			else apply_gate(to, from_index(x, at), from_index(second, at), depth, call->settings + PROLOGUE_SETTINGS);
 		}
-		pack_across(panel + v, spare, depth, count, depth);
+		pack(panel + v, spare, depth, count, depth);
 	}
 }
 
@@ -113,11 +116,7 @@ FUNCTION void project_task(const struct call *call, const void *planned, int64_t
 	element *spare = (element *)scratch;
 
 	if (*packed_end != p.lane + p.lanes) {
-		for (int64_t lane = 0; lane < p.lanes; lane += PANEL) {
-			const struct panels one = panel_at(input, lane);
-			pack_input(one.first, call, plan, panel_part(p, lane), spare);
-			if (uses_int16(call, plan->depth)) round_runs(one.first, one.lanes, plan->depth);
-		}
+		for (int64_t lane = 0; lane < p.lanes; lane += PANEL) pack_input(panel_at(input, lane).first, call, plan, panel_part(p, lane), spare);
 		for (const struct linear *l = plan->layers; l < layers_end; l++)
 			if (l->low) pack_lows(input, call, plan, l, p);
 		*packed_end = p.lane + p.lanes;
