@@ -21,11 +21,11 @@ struct tiling {
 	int64_t lanes, rows, strips, ranges, width, height;
 };
 
-// A strip is one panel or, in int16, several, as long as every thread gets a strip.
+// A strip is one panel or, in int16, several. Each thread that works on a strip packs it, so there is one for every two threads, if possible.
 INLINE int64_t strip_width(const struct call *call, int64_t lanes, int64_t depth) {
 	if (!uses_int16(call, depth)) return PANEL;
-	const int64_t panels = pieces(lanes, PANEL), strips = pieces(panels, MOST_PANELS * call->threads) * call->threads;
-	return pieces(panels, strips) * PANEL;
+	const int64_t panels = pieces(lanes, PANEL), even_share = pieces(panels, pieces(panels, MOST_PANELS));
+	return least(even_share, pieces(panels, pieces(call->threads, 2))) * PANEL;
 }
 
 // Few long tasks pack least, but their number must share out evenly among the threads.
