@@ -28,6 +28,7 @@ func (d *Device) hold(data *pjrt.Buffer, shape shapes.Shape) *Buffer {
 
 var storedTypes = map[dtypes.DType]checkpoints.DType{
 	dtypes.BFloat16: checkpoints.BF16,
+	dtypes.Float16:  checkpoints.F16,
 	dtypes.Float32:  checkpoints.F32,
 	dtypes.Float64:  checkpoints.F64,
 }

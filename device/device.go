@@ -191,7 +191,7 @@ func (d *Device) Float() dtypes.DType {
 	return dtypes.Float32
 }
 
-// Operand is the type of matmul operands, bf16 or f32, and so of frozen matrices and the KV cache.
+// Operand is the type of matmul operands, bf16 or f32, and so of frozen matrices.
 func (d *Device) Operand() dtypes.DType {
 	if d.precision == BF16 {
 		return dtypes.BFloat16

@@ -39,6 +39,14 @@ func (d *Device) MatmulPrecision() Precision {
 	return d.precision
 }
 
+// CacheType is the type of the KV cache that decoding reads: f16 if matmuls are in Int16, and otherwise Operand.
+func (d *Device) CacheType() dtypes.DType {
+	if d.MatmulPrecision() == Int16 {
+		return dtypes.Float16
+	}
+	return d.Operand()
+}
+
 // Of is the device that x's program is being built for.
 func Of(x *graph.Node) *Device { return x.Graph().Backend().(*textBackend).device }
 

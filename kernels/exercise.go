@@ -60,6 +60,14 @@ func (m maker) operands(dimensions ...int) *device.Buffer {
 	return m.device.Upload(m.normal(1, dimensions...), m.device.Operand())
 }
 
+// cached is standard normal values, in the type that the KV cache has once there are kernels.
+func (m maker) cached(dimensions ...int) *device.Buffer {
+	if m.device.AllowsInt16() {
+		return m.device.Upload(m.normal(1, dimensions...), dtypes.Float16)
+	}
+	return m.operands(dimensions...)
+}
+
 func (m maker) floats(deviation float64, dimensions ...int) *device.Buffer {
 	return m.device.Upload(m.normal(deviation, dimensions...), m.device.Float())
 }
@@ -209,7 +217,7 @@ func (m maker) decodeAttention() exercise {
 			ownAges[r*m.columns+(cursor-age+m.columns)%m.columns] = int32(age)
 		}
 	}
-	cache := func(slots int) *device.Buffer { return m.operands(slots, m.keyHeads, m.columns, m.headDim) }
+	cache := func(slots int) *device.Buffer { return m.cached(slots, m.keyHeads, m.columns, m.headDim) }
 	ints := m.device.Ints
 	return exercise{[]*device.Buffer{ints(seated, m.prompts, m.lanes), ints(seats, rows), ints(promptAges, rows, m.columns), ints(ownAges, rows, m.columns),
 		m.operands(rows, m.keyHeads, m.group, m.headDim), cache(m.prompts), cache(m.prompts), cache(rows), cache(rows)},
@@ -240,7 +248,7 @@ func (m maker) sample() exercise {
 func (m maker) rowwise() exercise {
 	t, half := m.tokens, m.headDim/2
 	return exercise{[]*device.Buffer{m.floats(3, t, m.width), m.floats(1, m.width), m.operands(t, m.width), m.operands(t, m.width), m.ids(t, t),
-		m.operands(t, m.keyHeads, m.headDim), m.floats(1, t, half), m.floats(1, t, half), m.operands(t, m.keyHeads, 3, m.headDim), m.device.Ints([]int32{1})},
+		m.operands(t, m.keyHeads, m.headDim), m.floats(1, t, half), m.floats(1, t, half), m.cached(t, m.keyHeads, 3, m.headDim), m.device.Ints([]int32{1})},
 		func(in []*Node) []*Node {
 			const epsilon = 0.5 // large, so that leaving it out shows
 			x, gain, a, b, indexes, heads := in[0], in[1], in[2], in[3], in[4], in[5]
@@ -255,7 +263,7 @@ func (m maker) rowwise() exercise {
 			return []*Node{GELUGate.Apply(x, a), SigmoidGate.Apply(x, a), dGELU, dSigmoid, dGated,
 				shifted.AddTo(x, a, gain), shifted.Backward(nil, x, gain, a), partial.ApplyScaled(heads, 0.3),
 				NarrowScaled(x, 0.3), TakeScaledRows(a, indexes, 3), AddRows(x, indexes, Neg(x)), SetColumn(in[8], in[9], heads), SetColumns(in[8], columnTokens, heads),
-				Take(in[8], 0, indexes), Take(Transpose(in[8], 0, 2), 2, indexes), SetRows(in[8], everyThird, Reshape(heads, -1, m.headDim)),
+				Take(in[8], 0, indexes), Take(Transpose(in[8], 0, 2), 2, indexes), SetRows(in[8], everyThird, Reshape(asCached(heads, in[8]), -1, m.headDim)),
 				RMSNorm(x, gain, epsilon), RMSNormBackward(x, x, gain, epsilon, a), RMSNormBackward(nil, a, gain, epsilon, x),
 				rotation.Apply(heads), rotation.Undo(heads), SwiGLU(x, a), dGate, dUp, y}
 		}}

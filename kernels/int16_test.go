@@ -23,9 +23,9 @@ func bothMatmuls(x, weights *Node) []*Node {
 
 func TestInt16KernelsGiveWhatTheirGraphsGive(t *testing.T) {
 	// The last has a vocabulary that ends in a lone id, and a last run of two columns.
-	all := append(slices.Clone(raggedSizes), sizes{tokens: 13, keyHeads: 1, group: 1, headDim: 70, width: 1026, vocabulary: 193})
+	all := append(slices.Clone(raggedSizes), sizes{tokens: 13, keyHeads: 1, group: 1, headDim: 70, width: 1026, vocabulary: 193, prompts: 1, lanes: 14, columns: 40})
 	inInt16(t, func(t *testing.T, d *device.Device, sets []device.Kernels) {
-		for _, operation := range []string{matmulName, logProbsName} {
+		for _, operation := range []string{matmulName, logProbsName, decodeAttentionName, rowwiseName} {
 			for i, s := range all {
 				t.Run(fmt.Sprint(operation, "/", i), func(t *testing.T) { assertLikeGraph(t, d, sets, operation, s) })
 			}
@@ -72,6 +72,16 @@ func TestInt16NeitherOverflowsNorHidesANaN(t *testing.T) {
 					}
 				}
 			}
+		}
+	})
+}
+
+func TestAnF16CacheSaturates(t *testing.T) {
+	inInt16(t, func(t *testing.T, d *device.Device, sets []device.Kernels) {
+		inputs := []*device.Buffer{d.Zeros(dtypes.Float16, 1, 1, 1, 4), d.Ints([]int32{0}), d.Floats([]float64{1e6, -1e6, 1 + 0x1p-10, 0x1p-24}, 1, 1, 4)}
+		e := exercise{inputs, func(in []*Node) []*Node { return []*Node{SetColumn(in[0], in[1], in[2])} }}
+		for _, set := range append(sets, nil) {
+			assert.Equal(t, []float64{65504, -65504, 1 + 0x1p-10, 0x1p-24}, e.results(d, t.Name(), set)[0])
 		}
 	})
 }

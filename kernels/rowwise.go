@@ -3,6 +3,7 @@ package kernels
 import (
 	"slices"
 
+	"github.com/gomlx/gomlx/pkg/core/dtypes"
 	. "github.com/gomlx/gomlx/pkg/core/graph"
 
 	"fullstep/device"
@@ -81,7 +82,7 @@ func SetColumn(cache, column, fresh *Node) *Node {
 		return cpuInPlace(cpu.SetColumn, fresh, column, cache)
 	}
 	zero := ZerosLike(column)
-	return DynamicUpdateSlice(cache, InsertAxes(fresh, 2), []*Node{zero, zero, column, zero})
+	return DynamicUpdateSlice(cache, InsertAxes(asCached(fresh, cache), 2), []*Node{zero, zero, column, zero})
 }
 
 // SetColumns copies tokens of fresh [t, h, d] into a cache [slots, h, k, d]. Tokens [slots, k] has each column's, or −1 to leave it alone.
@@ -90,8 +91,17 @@ func SetColumns(cache, tokens, fresh *Node) *Node {
 		return cpuInPlace(cpu.SetColumns, fresh, tokens, cache)
 	}
 	written := InsertAxes(GreaterOrEqual(tokens, ZerosLike(tokens)), 1, -1)
-	taken := Transpose(Gather(fresh, InsertAxes(MaxScalar(tokens, 0), -1)), 1, 2)
+	taken := Transpose(Gather(asCached(fresh, cache), InsertAxes(MaxScalar(tokens, 0), -1)), 1, 2)
 	return Where(BroadcastToDims(written, cache.Shape().Dimensions...), taken, cache)
+}
+
+// asCached casts x to a cache's type. In f16 it saturates.
+func asCached(x, cache *Node) *Node {
+	const largestF16 = 65504
+	if cache.DType() == dtypes.Float16 {
+		x = ClipScalar(x, -largestF16, largestF16)
+	}
+	return ConvertDType(x, cache.DType())
 }
 
 // Normalized is x over its root mean square along the last axis, in f32.

@@ -36,7 +36,7 @@ func (m *Model) newCache(slots, promptColumns, rows, columns int) cache {
 			return []*device.Buffer{d.Zeros(d.Float(), slots, s.Taps, s.channels()), d.Zeros(d.Float(), slots, s.ValueHeads, s.KeyWidth, s.ValueWidth)}
 		}
 		shape := []int{slots, m.Config.KeyValueHeads, columns, m.Config.HeadWidth}
-		return []*device.Buffer{d.Zeros(d.Operand(), shape...), d.Zeros(d.Operand(), shape...)}
+		return []*device.Buffer{d.Zeros(d.CacheType(), shape...), d.Zeros(d.CacheType(), shape...)}
 	}
 	c := cache{device: d, layers: a.layers, promptColumns: promptColumns, columns: columns}
 	for _, kind := range a.layers {
@@ -54,7 +54,7 @@ func (m *Model) bytesPerRow(columns int) (bytes int64) {
 			s := c.described.deltaNet
 			bytes += int64(2 * (s.Taps*s.channels() + s.KeyWidth*s.values()) * d.Float().Size())
 		} else {
-			bytes += int64(2*c.KeyValueHeads*c.HeadWidth*d.Operand().Size()) * int64(columns)
+			bytes += int64(2*c.KeyValueHeads*c.HeadWidth*d.CacheType().Size()) * int64(columns)
 		}
 	}
 	return bytes

@@ -21,6 +21,8 @@ enum kernel { PRODUCT, PROJECT, TREE_ATTENTION, TREE_ATTENTION_BACKWARD, LOG_PRO
 enum product_form { MK_NK, MK_KN, KM_KN };
 enum prologue { AS_GIVEN, NORMED, GATED_INPUT };
 
+enum { XLA_U32 = 8, XLA_F16 = 10, XLA_BF16 = 16 }; // some of an array's dtypes
+
 // The layout of XLA_FFI_Buffer. Data is dense and row-major.
 struct array {
 	size_t struct_size;

@@ -29,20 +29,21 @@ FUNCTION void read_cache(const struct call *call, const struct array *const *cac
 		memcpy(queries + q * width, (const element *)call->in[0]->data + query_index(call, r, head, q) * width, width * sizeof(element));
 		older[q / LANES][q % LANES] = all_ages[r.rows[(r.first + q) / size[2]] * columns] - ages[0];
 	}
+	element *spare = take(&scratch, KEYS * width * sizeof(element));
 	struct softmax s;
 	start_softmax(&s, &scratch, queries, r.lanes, width, 1 / sqrtf(width));
 	for (int64_t key = 0, count; key < columns; key += count ? count : 1) {
 		for (count = 0; count < KEYS && key + count < columns && ages[key + count] >= 0;) count++;
 		if (!count) continue;
+		const struct cached keys = cached_at(cache[0], at + key * width), values = cached_at(cache[1], at + key * width);
 		// The runs are too short for the processor to foresee.
-		for (int64_t i = at + key * width; i < at + (key + count) * width; i += 64 / sizeof(element))
-			__builtin_prefetch((const element *)cache[0]->data + i), __builtin_prefetch((const element *)cache[1]->data + i, 0, 2);
-		score_keys(&s, from_index(view_of(cache[0]), at + key * width), count);
+		for (int64_t i = 0; i < count * width * cached_size(keys); i += 64) __builtin_prefetch(keys.data + i), __builtin_prefetch(values.data + i, 0, 2);
+		multiply(s.scores, stored_rows(as_elements(keys, count * width, spare), count, width), s.queries, r.lanes, width, 0);
 		for (int v = 0; window && v * LANES < r.lanes; v++)
 			for (int64_t k = 0; k < count; k++)
 				s.scores[k * VECTORS + v] = choose(older[v] + ages[key + k] < window, s.scores[k * VECTORS + v], splat(MASKED));
 		absorb(&s, count);
-		mix_in(&s, 1, from_index(view_of(cache[1]), at + key * width), count);
+		mix_in(&s, 1, elements_view(as_elements(values, count * width, spare)), count);
 	}
 	if (s.started) return finish_softmax(&s, log_sums, wide_view(means));
 	memset(means, 0, 4 * r.lanes * width);
@@ -67,7 +68,7 @@ INLINE int shares_prompts(const struct call *call) { return call->settings[1] * 
 
 // What a row reads by itself.
 struct row_reading {
-	int64_t slot;
+	int64_t row, slot;
 	struct stretch prompt, own; // the first is empty if the first round reads it
 };
 
@@ -77,7 +78,7 @@ INLINE struct stretch stretch_of(const struct call *call, const struct array *ag
 
 INLINE struct context context_of(const struct array *const *cache, int64_t slot, int64_t head, struct stretch seen) {
 	const int64_t *size = cache[0]->size, at = (slot * size[1] + head) * size[2] * size[3];
-	return (struct context){(const element *)cache[0]->data + at, (const element *)cache[1]->data + at, seen};
+	return (struct context){cached_at(cache[0], at), cached_at(cache[1], at), seen};
 }
 
 struct task_contexts {
@@ -86,30 +87,33 @@ struct task_contexts {
 
 // A task is one head of one row.
 INLINE struct task_contexts contexts_of(const struct call *call, const struct row_reading *readings, int64_t task) {
-	const int64_t heads = call->in[0]->size[1], row = task / heads, head = task % heads;
-	const struct row_reading *r = &readings[row];
-	return (struct task_contexts){context_of(call->in + 2, r->slot, head, r->prompt), context_of(call->in + 5, row, head, r->own)};
+	const int64_t heads = call->in[0]->size[1], head = task % heads;
+	const struct row_reading *r = &readings[task / heads];
+	return (struct task_contexts){context_of(call->in + 2, r->slot, head, r->prompt), context_of(call->in + 5, r->row, head, r->own)};
 }
 
 FUNCTION void own_task(const struct call *call, const void *plan, int64_t task, char *scratch) {
 	const int64_t *size = call->in[0]->size, group = size[2], width = size[3];
 	const struct task_contexts now = contexts_of(call, plan, task), next = contexts_of(call, plan, least(task + 1, size[0] * size[1] - 1));
-	const int prompted = reads_prompt(call, task / size[1]);
-	float *prompt_means = (float *)call->out[1]->data + task * group * width, *prompt_log_sums = (float *)call->out[2]->data + task * group;
+	const int64_t row = ((const struct row_reading *)plan)[task / size[1]].row, first_query = (row * size[1] + task % size[1]) * group;
+	const int prompted = reads_prompt(call, row);
+	float *prompt_means = (float *)call->out[1]->data + first_query * width, *prompt_log_sums = (float *)call->out[2]->data + first_query;
 	float *means = take(&scratch, 4 * ROW_QUERIES * width), log_sums[ROW_QUERIES];
 	for (int64_t g = 0; g < group; g++) {
 		const int64_t own = g % ROW_QUERIES, queries = least(ROW_QUERIES, group - g);
-		const element *query = (const element *)call->in[0]->data + (task * group + g) * width;
+		const element *query = (const element *)call->in[0]->data + (first_query + g) * width;
 		if (own == 0 && prompted && !shares_prompts(call)) attend_row(query, queries, width, &now.prompt, &next.prompt, prompt_means + g * width, prompt_log_sums + g, scratch);
 		if (own == 0) attend_row(query, queries, width, &now.own, &next.own, means, log_sums, scratch);
 		float share = prompted ? 1 / (1 + expf(log_sums[own] - prompt_log_sums[g])) : 0; // the prompt's
 		for (int64_t d = 0; d < width; d += LANES) {
 			floats mean = load_floats(means + own * width + d, width - d);
 			if (prompted) mean += share * (load_floats(prompt_means + g * width + d, width - d) - mean);
-			store_any(view_of(call->out[0]), (task * group + g) * width + d, mean, width - d);
+			store_any(view_of(call->out[0]), (first_query + g) * width + d, mean, width - d);
 		}
 	}
 }
+
+static int by_slot(const void *a, const void *b) { return ((const struct row_reading *)a)->slot - ((const struct row_reading *)b)->slot; }
 
 FUNCTION void decode_attention(struct call *call) {
 	const int64_t *size = call->in[0]->size, rows = size[0], group = size[2];
@@ -122,12 +126,13 @@ FUNCTION void decode_attention(struct call *call) {
 		for (int32_t first = 0, queries = (seated - start) * group; first < queries; first += PANEL)
 			readers[panels++] = (struct readers){by_prompt + start, slot, first, least(PANEL, queries - first)};
 	}
-	if (panels) run_tasks(call, prompt_task, readers, panels * size[1], softmax_bytes(size[3]) + 2 * size[3] * PANEL_BYTES);
+	if (panels) run_tasks(call, prompt_task, readers, panels * size[1], softmax_bytes(size[3]) + 2 * size[3] * PANEL_BYTES + KEYS * size[3] * sizeof(element));
 
 	struct row_reading readings[rows];
 	for (int64_t row = 0; row < rows; row++) {
-		readings[row] = (struct row_reading){((const int32_t *)call->in[1]->data)[row] / (int32_t)call->settings[1], .own = stretch_of(call, call->in[7], row)};
+		readings[row] = (struct row_reading){row, ((const int32_t *)call->in[1]->data)[row] / (int32_t)call->settings[1], .own = stretch_of(call, call->in[7], row)};
 		if (!shares_prompts(call)) readings[row].prompt = stretch_of(call, call->in[4], row);
 	}
+	qsort(readings, rows, sizeof *readings, by_slot); // so that a prompt's next reader finds it in the processor's cache
 	run_tasks(call, own_task, readings, rows * size[1], size[3] * PANEL_BYTES + row_bytes(call->in[2]->size[2] + call->in[5]->size[2], size[3]));
 }

@@ -25,7 +25,7 @@ INLINE int64_t column_of(struct stretch s, int64_t key) { return s.first + key -
 
 // One head of a slot in a cache, as far as a row sees it.
 struct context {
-	const element *keys, *values;
+	struct cached keys, values;
 	struct stretch seen;
 };
 
@@ -35,9 +35,9 @@ struct prefetcher {
 	int64_t at, size, lines, lines_per_call; // at and size are in bytes
 };
 
-INLINE struct prefetcher prefetch_over(const element *array, struct stretch s, int64_t width, int64_t calls) {
-	const int64_t bytes = width * sizeof(element), lines = s.count * bytes / 64;
-	return (struct prefetcher){(const char *)array, s.first * bytes, s.columns * bytes, lines, calls ? pieces(lines, calls) : 0};
+INLINE struct prefetcher prefetch_over(struct cached array, struct stretch s, int64_t width, int64_t calls) {
+	const int64_t bytes = width * cached_size(array), lines = s.count * bytes / 64;
+	return (struct prefetcher){array.data, s.first * bytes, s.columns * bytes, lines, calls ? pieces(lines, calls) : 0};
 }
 
 INLINE void prefetch_some(struct prefetcher *p) {
@@ -54,11 +54,12 @@ INLINE void score_row(floats *scores, const element *query, int64_t queries, con
 	const float scale = 1 / sqrtf(width);
 	struct prefetcher ahead = prefetch_over(next->keys, next->seen, width, vectors * queries);
 	for (int64_t v = 0; v < vectors; v++) {
-		const element *keys = c->keys + column_of(s, v * LANES) * width;
+		const element *keys = spare;
 		const void *rows[LANES];
 		if (column_of(s, v * LANES) + LANES > s.columns) { // they go around the ring's end
-			for (int r = 0; r < LANES; r++) memcpy(spare + r * width, c->keys + column_of(s, least(v * LANES + r, s.count - 1)) * width, width * sizeof(element));
-			keys = spare;
+			for (int r = 0; r < LANES; r++) copy_from_cache(spare + r * width, cached_after(c->keys, column_of(s, least(v * LANES + r, s.count - 1)) * width), width);
+		} else {
+			keys = as_elements(cached_after(c->keys, column_of(s, v * LANES) * width), LANES * width, spare);
 		}
 		UNROLL for (int r = 0; r < LANES; r++) rows[r] = keys + r * width;
 		for (int64_t q = 0; q < queries; q++) {
@@ -69,8 +70,9 @@ INLINE void score_row(floats *scores, const element *query, int64_t queries, con
 }
 
 // Sets means[queries][width] to the values, weighted by weights[queries][stride] and divided by totals.
-INLINE void mix_row(float *means, const float *weights, int64_t stride, const float *totals, const struct context *c, const struct context *next, const int64_t width, const int queries) {
+INLINE void mix_row(float *means, const float *weights, int64_t stride, const float *totals, const struct context *c, const struct context *next, const int64_t width, const int queries, const int f16) {
 	const struct stretch s = c->seen;
+	const struct cached values = {c->values.data, f16};
 	struct prefetcher ahead = prefetch_over(next->values, next->seen, width, pieces(width, PANEL) * pieces(s.count, 4));
 	for (int64_t d = 0; d < width; d += PANEL) {
 		floats sums[ROW_QUERIES][VECTORS];
@@ -79,9 +81,9 @@ INLINE void mix_row(float *means, const float *weights, int64_t stride, const fl
 		const int64_t left = width % PANEL ? width - d : PANEL;
 		for (int64_t key = 0; key < s.count; key++) {
 			if (key % 4 == 0) prefetch_some(&ahead);
-			const element *value = c->values + column_of(s, key) * width + d;
+			const struct cached value = cached_after(values, column_of(s, key) * width + d);
 			UNROLL for (int v = 0; v < VECTORS; v++) {
-				floats part = load_widened(value + v * LANES, left - v * LANES);
+				floats part = load_cached(value, v * LANES, left - v * LANES);
 				UNROLL for (int q = 0; q < queries; q++) sums[q][v] += part * weights[q * stride + key];
 			}
 		}
@@ -107,8 +109,9 @@ INLINE void attend_row_of_width(const element *query, int64_t queries, const str
 		totals[q] = vectors ? lane_sum(sum) : 1;
 		log_sums[q] = peak + logf(totals[q]);
 	}
-	UNROLL for (int count = 1; count <= ROW_QUERIES; count++)
-		if (count == queries) mix_row(means, (const float *)scores, vectors * LANES, totals, c, next, width, count);
+	UNROLL for (int f16 = 0; f16 <= !BF16; f16++)
+		UNROLL for (int count = 1; count <= ROW_QUERIES; count++)
+			if (count == queries && f16 == c->values.f16) mix_row(means, (const float *)scores, vectors * LANES, totals, c, next, width, count, f16);
 }
 
 // Writes the mean value and the log of the denominator of up to ROW_QUERIES queries. With no key they are 0 and MASKED.

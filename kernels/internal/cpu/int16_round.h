@@ -134,10 +134,7 @@ FUNCTION void round_across(words *panel, const element *from, int64_t stride, in
 
 // Weights [n, k] can be rounded ahead of time, and then give the same bits sooner. They are uint32 [n, k/2 + runs], and
 // hold every row's first run of INT16_DEPTH columns, then every row's second, and so on.
-INLINE int is_rounded(const struct array *weights) {
-	enum { XLA_U32 = 8 };
-	return weights->dtype == XLA_U32;
-}
+INLINE int is_rounded(const struct array *weights) { return weights->dtype == XLA_U32; }
 
 // Some rows of rounded weights, in the run that starts at column k.
 INLINE struct rows rounded_rows(const struct array *weights, int64_t row, int64_t count, int64_t k, int64_t depth) {

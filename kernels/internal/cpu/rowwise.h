@@ -77,12 +77,19 @@ ROW_KERNEL(quantize) {
 	}
 }
 
+// Copies between two arrays of one type, which may also be f16.
+INLINE void copy_between(const struct array *to, int64_t to_index, const struct array *from, int64_t from_index, int64_t count) {
+	const int64_t size = from->dtype == XLA_F16 || from->dtype == XLA_BF16 ? 2 : 4;
+	memcpy((char *)to->data + to_index * size, (const char *)from->data + from_index * size, count * size);
+}
+
 // in: matrices [..., n, w], indexes. out: scale times those rows of each. settings: scale
 ROW_KERNEL(take_rows) {
 	struct view in0 = view_of(call->in[0]), out0 = view_of(call->out[0]);
 	int64_t axis = call->in[0]->rank - 2, taken = call->out[0]->size[axis];
 	int64_t from = (row / taken * call->in[0]->size[axis] + ((const int32_t *)call->in[1]->data)[row % taken]) * width;
 	float scale = call->settings[0];
+	if (scale == 1 && call->in[0]->dtype == call->out[0]->dtype) return copy_between(call->out[0], at, call->in[0], from, width);
 	EACH_VECTOR OUT(0, at + i, IN(0, from + i) * scale);
 }
 
@@ -95,19 +102,16 @@ FUNCTION void add_rows(struct call *call) {
 	}
 }
 
-// in: rows, indexes, x. out: x, with those rows replaced
+// in: rows, indexes, x of the same type. out: x, with those rows replaced
 FUNCTION void set_rows(struct call *call) {
-	struct view in0 = view_of(call->in[0]), out0 = view_of(call->out[0]);
-	for (int64_t row = 0, width = call->in[0]->size[1]; row < call->in[0]->size[0]; row++) {
-		int64_t to = ((const int32_t *)call->in[1]->data)[row] * width;
-		EACH_VECTOR OUT(0, to + i, IN(0, row * width + i));
-	}
+	for (int64_t row = 0, width = call->in[0]->size[1]; row < call->in[0]->size[0]; row++)
+		copy_between(call->out[0], ((const int32_t *)call->in[1]->data)[row] * width, call->in[0], row * width, width);
 }
 
 // in: fresh [r, h, d], column, cache [r, h, k, d]. out: the cache, with that column set
 ROW_KERNEL(set_column) {
 	int64_t column = row * call->out[0]->size[2] + *(const int32_t *)call->in[1]->data;
-	memcpy((element *)call->out[0]->data + column * width, (const element *)call->in[0]->data + at, width * sizeof(element));
+	copy_to_cache(cached_at(call->out[0], column * width), (const element *)call->in[0]->data + at, width);
 }
 
 // in: fresh [t, h, d], tokens [slots, k], cache [slots, h, k, d]. out: the cache, with each column that has a token set to it
@@ -116,8 +120,8 @@ ROW_KERNEL(set_columns) {
 	for (int64_t column = 0; column < columns; column++) {
 		const int64_t token = ((const int32_t *)call->in[1]->data)[at + column];
 		for (int64_t head = 0; token >= 0 && head < heads; head++) {
-			element *to = (element *)call->out[0]->data + ((row * heads + head) * columns + column) * head_width;
-			memcpy(to, (const element *)call->in[0]->data + (token * heads + head) * head_width, head_width * sizeof(element));
+			const struct cached to = cached_at(call->out[0], ((row * heads + head) * columns + column) * head_width);
+			copy_to_cache(to, (const element *)call->in[0]->data + (token * heads + head) * head_width, head_width);
 		}
 	}
 }

@@ -28,11 +28,6 @@ INLINE void start_softmax(struct softmax *s, char **scratch, const element *quer
 	pack_across(s->queries, queries, width, lanes, width);
 }
 
-// Keys are [count][width].
-INLINE void score_keys(struct softmax *s, struct view keys, int64_t count) {
-	multiply_stored(s->scores, keys, count, s->width, s->queries, s->lanes, s->width, 0);
-}
-
 // Fills up one vector of a tile's rows, from count to a multiple of CHAINS.
 INLINE void pad_chains(floats *tile, int64_t count, float value) {
 	for (int64_t k = count; k % CHAINS; k++) tile[k * VECTORS] = splat(value);

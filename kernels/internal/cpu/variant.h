@@ -17,6 +17,7 @@
 
 #include "product.h"
 
+#include "cache.h"
 #include "softmax.h"
 
 #include "decode_attention_row.h"

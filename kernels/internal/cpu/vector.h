@@ -5,7 +5,7 @@
 #include <string.h>
 
 #if BITS == 256
-#define TARGET "avx2,fma"
+#define TARGET "avx2,fma,f16c"
 #elif BF16
 #define TARGET "avx512f,avx512bw,avx512dq,avx512vl,avx512bf16,fma"
 #else
@@ -191,7 +191,6 @@ struct view {
 };
 
 INLINE struct view view_of(const struct array *array) {
-	enum { XLA_BF16 = 16 };
 	return (struct view){array->data, array->dtype == XLA_BF16};
 }
 
