@@ -1,6 +1,10 @@
 package model
 
-import "cmp"
+import (
+	"cmp"
+
+	"fullstep/device"
+)
 
 // batchSize is the sizes of a sampler's arrays. Each one that differs is another program to compile.
 type batchSize struct {
@@ -30,7 +34,11 @@ func (m *Model) sizeBatch(prompts []*prompt, settings Generation, samplers int, 
 		return m.sizeGPUBatch(total, longest, size.lanes, settings, free)
 	}
 	size.promptColumns = bucket(d, min(powerOfTwo(longest), (longest+127)&^127))
-	fitting := m.fittingRows(mostCPURows, size.promptColumns+bucket(d, settings.MaxNewTokens), free)
+	mostRows := mostCPURows
+	if d.MatmulPrecision() == device.Int16 { // whose matmuls need more rows to outlast the reading of their weights
+		mostRows *= 2
+	}
+	fitting := m.fittingRows(mostRows, size.promptColumns+bucket(d, settings.MaxNewTokens), free)
 	size.rows = max(1, cmp.Or(settings.Rows, fitting)/samplers)
 	for size.rows/2 >= total {
 		size.rows /= 2

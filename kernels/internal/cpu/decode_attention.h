@@ -92,18 +92,28 @@ INLINE struct task_contexts contexts_of(const struct call *call, const struct ro
 	return (struct task_contexts){context_of(call->in + 2, r->slot, head, r->prompt), context_of(call->in + 5, r->row, head, r->own)};
 }
 
+INLINE struct prefetcher prefetcher_of(const struct task_contexts *now, const struct task_contexts *next, int64_t width, int is_prompt_new) {
+	struct prefetcher p = {all_of(&next->prompt, width), all_of(&next->own, width)};
+	if (!is_prompt_new) p.first.lines = 0;
+	p.lines_per_vector = pieces(p.first.lines + p.second.lines, 1 + (now->prompt.seen.count + now->own.seen.count) / LANES);
+	return p;
+}
+
 FUNCTION void own_task(const struct call *call, const void *plan, int64_t task, char *scratch) {
 	const int64_t *size = call->in[0]->size, group = size[2], width = size[3];
-	const struct task_contexts now = contexts_of(call, plan, task), next = contexts_of(call, plan, least(task + 1, size[0] * size[1] - 1));
-	const int64_t row = ((const struct row_reading *)plan)[task / size[1]].row, first_query = (row * size[1] + task % size[1]) * group;
+	const struct row_reading *readings = plan;
+	const int64_t next_task = least(task + 1, size[0] * size[1] - 1), next_reading = next_task / size[1];
+	const struct task_contexts now = contexts_of(call, readings, task), next = contexts_of(call, readings, next_task);
+	struct prefetcher ahead = prefetcher_of(&now, &next, width, next_reading == 0 || readings[next_reading].slot != readings[next_reading - 1].slot);
+	const int64_t row = readings[task / size[1]].row, first_query = (row * size[1] + task % size[1]) * group;
 	const int prompted = reads_prompt(call, row);
 	float *prompt_means = (float *)call->out[1]->data + first_query * width, *prompt_log_sums = (float *)call->out[2]->data + first_query;
 	float *means = take(&scratch, 4 * ROW_QUERIES * width), log_sums[ROW_QUERIES];
 	for (int64_t g = 0; g < group; g++) {
 		const int64_t own = g % ROW_QUERIES, queries = least(ROW_QUERIES, group - g);
 		const element *query = (const element *)call->in[0]->data + (first_query + g) * width;
-		if (own == 0 && prompted && !shares_prompts(call)) attend_row(query, queries, width, &now.prompt, &next.prompt, prompt_means + g * width, prompt_log_sums + g, scratch);
-		if (own == 0) attend_row(query, queries, width, &now.own, &next.own, means, log_sums, scratch);
+		if (own == 0 && prompted && !shares_prompts(call)) attend_row(query, queries, width, &now.prompt, &ahead, prompt_means + g * width, prompt_log_sums + g, (floats *)scratch);
+		if (own == 0) attend_row(query, queries, width, &now.own, &ahead, means, log_sums, (floats *)scratch);
 		float share = prompted ? 1 / (1 + expf(log_sums[own] - prompt_log_sums[g])) : 0; // the prompt's
 		for (int64_t d = 0; d < width; d += LANES) {
 			floats mean = load_floats(means + own * width + d, width - d);
@@ -134,5 +144,5 @@ FUNCTION void decode_attention(struct call *call) {
 		if (!shares_prompts(call)) readings[row].prompt = stretch_of(call, call->in[4], row);
 	}
 	qsort(readings, rows, sizeof *readings, by_slot); // so that a prompt's next reader finds it in the processor's cache
-	run_tasks(call, own_task, readings, rows * size[1], size[3] * PANEL_BYTES + row_bytes(call->in[2]->size[2] + call->in[5]->size[2], size[3]));
+	run_tasks(call, own_task, readings, rows * size[1], size[3] * PANEL_BYTES + row_bytes(call->in[2]->size[2] + call->in[5]->size[2]));
 }

@@ -29,58 +29,81 @@ struct context {
 	struct stretch seen;
 };
 
-// A stretch is too short for the processor to foresee, so the next one is prefetched a few lines at a time.
-struct prefetcher {
-	const char *array;
-	int64_t at, size, lines, lines_per_call; // at and size are in bytes
+// What is left to prefetch of a context. At and size are in bytes.
+struct unfetched {
+	const char *keys, *values;
+	int64_t at, size, lines;
 };
 
-INLINE struct prefetcher prefetch_over(struct cached array, struct stretch s, int64_t width, int64_t calls) {
-	const int64_t bytes = width * cached_size(array), lines = s.count * bytes / 64;
-	return (struct prefetcher){array.data, s.first * bytes, s.columns * bytes, lines, calls ? pieces(lines, calls) : 0};
+INLINE struct unfetched all_of(const struct context *c, int64_t width) {
+	const int64_t bytes = width * cached_size(c->keys);
+	return (struct unfetched){c->keys.data, c->values.data, c->seen.first * bytes, c->seen.columns * bytes, c->seen.count * bytes / 64};
 }
 
-INLINE void prefetch_some(struct prefetcher *p) {
-	for (int64_t i = least(p->lines_per_call, p->lines); i > 0; i--, p->lines--) {
-		__builtin_prefetch(p->array + p->at, 0, 2);
-		p->at = p->at + 64 < p->size ? p->at + 64 : 0;
+// A stretch is too short for the processor to foresee, so the next task's two are prefetched, evenly over this task's time.
+struct prefetcher {
+	struct unfetched first, second;
+	int64_t lines_per_vector; // of keys that this task reads
+};
+
+INLINE void prefetch_lines(struct prefetcher *p, int64_t lines) {
+	if (p->first.lines == 0) {
+		p->first = p->second;
+		p->second.lines = 0;
+	}
+	struct unfetched *u = &p->first;
+	for (int64_t i = least(lines, u->lines); i > 0; i--, u->lines--) {
+		__builtin_prefetch(u->keys + u->at, 0, 2);
+		__builtin_prefetch(u->values + u->at, 0, 2);
+		u->at = u->at + 64 < u->size ? u->at + 64 : 0;
 	}
 }
 
+// Sets each query's vector of partial sums for one key, which is at sums[query·LANES].
+INLINE void score_key(words *sums, const element *query, struct cached key, const int64_t width, const int queries) {
+	floats dots[ROW_QUERIES];
+	UNROLL for (int q = 0; q < queries; q++) dots[q] = splat(0);
+	_Pragma("GCC unroll 4") for (int64_t d = 0; d < width; d += LANES * PER_WORD) {
+		const int64_t left = (width - d) / PER_WORD;
+		const words part = key.f16 ? (words)load_cached(key, d, left) : load_words(cached_after(key, d).data, left);
+		UNROLL for (int q = 0; q < queries; q++) dots[q] = dot(dots[q], load_words(query + q * width + d, left), part);
+	}
+	UNROLL for (int q = 0; q < queries; q++) sums[q * LANES] = (words)dots[q];
+}
+
 // Sets scores[queries][vectors], which are MASKED past the last key.
-INLINE void score_row(floats *scores, const element *query, int64_t queries, const struct context *c, const struct context *next, element *spare, const int64_t width) {
+INLINE void score_row(floats *scores, const element *restrict query, const struct context *c, struct prefetcher *ahead, const int64_t width, const int queries, const int f16) {
 	const struct stretch s = c->seen;
+	const struct cached keys = {c->keys.data, f16};
 	const int64_t vectors = pieces(s.count, LANES);
+	const int64_t lines = pieces(2 * ahead->lines_per_vector, 3 * (LANES / 4)); // scoring takes about two thirds of the time
 	const float scale = 1 / sqrtf(width);
-	struct prefetcher ahead = prefetch_over(next->keys, next->seen, width, vectors * queries);
 	for (int64_t v = 0; v < vectors; v++) {
-		const element *keys = spare;
-		const void *rows[LANES];
-		if (column_of(s, v * LANES) + LANES > s.columns) { // they go around the ring's end
-			for (int r = 0; r < LANES; r++) copy_from_cache(spare + r * width, cached_after(c->keys, column_of(s, least(v * LANES + r, s.count - 1)) * width), width);
-		} else {
-			keys = as_elements(cached_after(c->keys, column_of(s, v * LANES) * width), LANES * width, spare);
+		words sums[ROW_QUERIES * LANES];
+		for (int r = 0; r < LANES; r++) {
+			if (r % 4 == 0) prefetch_lines(ahead, lines);
+			score_key(sums + r, query, cached_after(keys, column_of(s, least(v * LANES + r, s.count - 1)) * width), width, queries);
 		}
-		UNROLL for (int r = 0; r < LANES; r++) rows[r] = keys + r * width;
-		for (int64_t q = 0; q < queries; q++) {
-			prefetch_some(&ahead);
-			scores[q * vectors + v] = choose(LANE_INDEXES < (int32_t)(s.count - v * LANES), dot_rows(query + q * width, rows, width, NULL, 0) * scale, splat(MASKED));
+		for (int q = 0; q < queries; q++) {
+			words own[LANES];
+			UNROLL for (int r = 0; r < LANES; r++) own[r] = sums[q * LANES + r];
+			scores[q * vectors + v] = choose(LANE_INDEXES < (int32_t)(s.count - v * LANES), lane_sums(own) * scale, splat(MASKED));
 		}
 	}
 }
 
 // Sets means[queries][width] to the values, weighted by weights[queries][stride] and divided by totals.
-INLINE void mix_row(float *means, const float *weights, int64_t stride, const float *totals, const struct context *c, const struct context *next, const int64_t width, const int queries, const int f16) {
+INLINE void mix_row(float *means, const float *weights, int64_t stride, const float *totals, const struct context *c, struct prefetcher *ahead, const int64_t width, const int queries, const int f16) {
 	const struct stretch s = c->seen;
 	const struct cached values = {c->values.data, f16};
-	struct prefetcher ahead = prefetch_over(next->values, next->seen, width, pieces(width, PANEL) * pieces(s.count, 4));
+	const int64_t lines = pieces(ahead->lines_per_vector, 3 * pieces(width, PANEL) * (LANES / 4));
 	for (int64_t d = 0; d < width; d += PANEL) {
 		floats sums[ROW_QUERIES][VECTORS];
 		UNROLL for (int q = 0; q < queries; q++)
 			UNROLL for (int v = 0; v < VECTORS; v++) sums[q][v] = splat(0);
 		const int64_t left = width % PANEL ? width - d : PANEL;
 		for (int64_t key = 0; key < s.count; key++) {
-			if (key % 4 == 0) prefetch_some(&ahead);
+			if (key % 4 == 0) prefetch_lines(ahead, lines);
 			const struct cached value = cached_after(values, column_of(s, key) * width + d);
 			UNROLL for (int v = 0; v < VECTORS; v++) {
 				floats part = load_cached(value, v * LANES, left - v * LANES);
@@ -92,15 +115,10 @@ INLINE void mix_row(float *means, const float *weights, int64_t stride, const fl
 	}
 }
 
-INLINE size_t row_bytes(int64_t columns, int64_t width) { return 4 * ROW_QUERIES * pieces(columns, LANES) * LANES + LANES * width * sizeof(element) + 64; }
+INLINE size_t row_bytes(int64_t columns) { return 4 * ROW_QUERIES * pieces(columns, LANES) * LANES; }
 
-INLINE void attend_row_of_width(const element *query, int64_t queries, const struct context *c, const struct context *next, float *means, float *log_sums, char *scratch, const int64_t width) {
-	const int64_t vectors = pieces(c->seen.count, LANES);
-	element *spare = take(&scratch, LANES * width * sizeof(element));
-	floats *scores = (floats *)scratch;
-	score_row(scores, query, queries, c, next, spare, width);
-
-	float totals[ROW_QUERIES];
+// Turns scores[queries][vectors] into the softmax's numerators.
+FUNCTION void weigh_row(floats *scores, int64_t queries, int64_t vectors, float *totals, float *log_sums) {
 	for (int64_t q = 0; q < queries; q++) {
 		floats *own = scores + q * vectors, peaks = splat(MASKED), sum = splat(0);
 		for (int64_t v = 0; v < vectors; v++) peaks = larger(own[v], peaks);
@@ -109,15 +127,25 @@ INLINE void attend_row_of_width(const element *query, int64_t queries, const str
 		totals[q] = vectors ? lane_sum(sum) : 1;
 		log_sums[q] = peak + logf(totals[q]);
 	}
-	UNROLL for (int f16 = 0; f16 <= !BF16; f16++)
-		UNROLL for (int count = 1; count <= ROW_QUERIES; count++)
-			if (count == queries && f16 == c->values.f16) mix_row(means, (const float *)scores, vectors * LANES, totals, c, next, width, count, f16);
+}
+
+INLINE void attend_row_of_width(const element *query, int64_t queries, const struct context *c, struct prefetcher *ahead, float *means, float *log_sums, floats *scores, const int64_t width) {
+	const int64_t vectors = pieces(c->seen.count, LANES);
+	float totals[ROW_QUERIES];
+	UNROLL for (int f16 = 0; f16 <= !BF16; f16++) {
+		UNROLL for (int count = 1; count <= ROW_QUERIES; count++) {
+			if (count != queries || f16 != c->keys.f16) continue;
+			score_row(scores, query, c, ahead, width, count, f16);
+			weigh_row(scores, count, vectors, totals, log_sums);
+			mix_row(means, (const float *)scores, vectors * LANES, totals, c, ahead, width, count, f16);
+		}
+	}
 }
 
 // Writes the mean value and the log of the denominator of up to ROW_QUERIES queries. With no key they are 0 and MASKED.
-// It prefetches the next context. The usual widths are constants, which frees the loops of offsets and checks.
-FUNCTION void attend_row(const element *query, int64_t queries, int64_t width, const struct context *c, const struct context *next, float *means, float *log_sums, char *scratch) {
-	if (width == 64) attend_row_of_width(query, queries, c, next, means, log_sums, scratch, 64);
-	else if (width == 128) attend_row_of_width(query, queries, c, next, means, log_sums, scratch, 128);
-	else attend_row_of_width(query, queries, c, next, means, log_sums, scratch, width);
+// The usual widths are constants, which frees the loops of offsets and checks.
+FUNCTION void attend_row(const element *query, int64_t queries, int64_t width, const struct context *c, struct prefetcher *ahead, float *means, float *log_sums, floats *scores) {
+	if (width == 64) attend_row_of_width(query, queries, c, ahead, means, log_sums, scores, 64);
+	else if (width == 128) attend_row_of_width(query, queries, c, ahead, means, log_sums, scores, 128);
+	else attend_row_of_width(query, queries, c, ahead, means, log_sums, scores, width);
 }
