@@ -209,6 +209,8 @@ INLINE void unpack_wide_block(float *to, const float *base, int64_t stride, cons
 	transpose(block);
 	UNROLL for (int i = 0; i < LANES; i++) {
 		floats x = (floats)block[i];
+		__builtin_prefetch(to + i * stride + 2 * LANES); // the rows are too many for the processor to follow
+		if (base) __builtin_prefetch(base + i * stride + 2 * LANES);
 		if (base) x += *(const floats *)(base + i * stride);
 		*(floats *)(to + i * stride) = x;
 	}
