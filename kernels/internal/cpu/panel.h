@@ -189,6 +189,7 @@ FUNCTION void unpack_along(struct view to, const float *base, int64_t stride, co
 	for (int64_t r = 0; r < count; r++) {
 		for (int64_t lane = 0; lane < lanes; lane += LANES) {
 			floats x = tile[r * VECTORS + lane / LANES];
+			__builtin_prefetch(from_index(to, (r + 8) * stride + lane).data);
 			if (base) x += load_floats(base + r * stride + lane, lanes - lane);
 			store_any(to, r * stride + lane, x, lanes - lane);
 		}
