@@ -16,6 +16,7 @@ from typing import Any
 Result = dict[str, Any]
 PARTS = ["lora", "all-weights", "grpo", "sampling", "labelling", "grading", "engines", "search", "retrieval"]
 SAMPLES = (1, 16, 64)
+DTYPES = ("bf16", "int16", "f32")
 SLOW_PAIRS = 48  # of all-weights training on a CPU, where TRL takes five seconds a pair
 LABELLED_PAIRS = 6  # on a CPU: about forty prefixes
 ROLLOUTS = ("--samples", 8)
@@ -91,7 +92,8 @@ def side_by_side(programs: Programs, files: list[Path], problems: list[Path], pa
     table("Work", "fullstep", "Peer", "Ratio", "Ratio with compiling", "Share of the limit", "Peak GiB", "Peer's GiB")
 
     def compare(name: str, ours: Result, peer: Result) -> None:
-        least = max(ours["gflop"] / limits["gflop_per_second"], ours["weight_gb"] / limits["gb_per_second"])
+        peak = limits["gflop_per_second"] * (2 if "int16 matmuls" in ours["device"] else 1)  # an instruction has twice f32's products
+        least = max(ours["gflop"] / peak, ours["weight_gb"] / limits["gb_per_second"])
         row(
             name,
             f"{ours['steady_per_second']:.4g} {ours['unit']}/s",
@@ -147,9 +149,7 @@ def engines(fullstep: str, model: str, work: Path) -> None:
         export = [fullstep, "export", "--model", model, "--format", "gguf", "--precision", precision, "--out", str(work / precision)]
         subprocess.run(export, check=True, capture_output=True)
         for samples in SAMPLES:
-            ours = max(
-                programs.run(programs.ours, "--samples", samples, "--quantize", quantize, "--dtype", dtype)["steady_per_second"] for dtype in ("bf16", "f32")
-            )
+            ours = max(programs.run(programs.ours, "--samples", samples, "--quantize", quantize, "--dtype", dtype)["steady_per_second"] for dtype in DTYPES)
             peers = [
                 programs.run(programs.peer, *engine, "--samples", samples)["per_second"]
                 for engine in (("openvino", work / precision / "model.gguf"), ("ctranslate2", work / "ct2", "--compute-type", compute_type))
@@ -214,12 +214,14 @@ def main() -> None:
     parser.add_argument("--problems", action="append", type=Path, default=[], help="also grade this file's worked solutions; may be repeated")
     parser.add_argument("--fullstep", default="./fullstep")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--dtype", choices=["bf16", "f32"], default="bf16")
+    parser.add_argument("--dtype", choices=["auto", "bf16", "f32"], default="auto", help="with auto, the peers take f32 unless the processor has bf16")
     parser.add_argument("--ablations", action="store_true", help="price each optimisation, on the last file, and show memory against length")
     parser.add_argument("--only", action="append", choices=PARTS, help="measure just this part; may be repeated")
     parser.add_argument("--label-batch", type=int, default=0, help="prefixes in the peer's batch, if an earlier run found its best")
     flags = parser.parse_args()
-    programs = Programs([flags.fullstep, "bench"], [sys.executable, str(Path(__file__).with_name("peer.py"))], ["--model", flags.model, "--dtype", flags.dtype])
+    programs = Programs([flags.fullstep, "bench", "--dtype", flags.dtype], [sys.executable, str(Path(__file__).with_name("peer.py"))], ["--model", flags.model])
+    device = programs.run(programs.ours, "sample", "--samples", 1, "--max-new-tokens", 1)["device"]
+    programs.peer += ["--dtype", "bf16" if "bf16 matmuls" in device else "f32"]
     with tempfile.TemporaryDirectory() as work:
         files = flags.pairs or [Path(work) / "generated.jsonl"]
         if not flags.pairs:

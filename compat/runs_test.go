@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/cpu"
 )
 
 func TestAFinishedRunIsNotRedone(t *testing.T) {
@@ -34,6 +35,24 @@ func TestAFinishedRunIsNotRedone(t *testing.T) {
 					assertSameFigures(t, w.read(run+".stdout"), stdout)
 				}
 			})
+		}
+	})
+}
+
+// The release's --dtype auto took f32 on processors where it now takes int16.
+func TestWorkInF32IsKeptUnderInt16(t *testing.T) {
+	if !cpu.X86.HasAVX2 {
+		t.Skip("this processor has no kernels")
+	}
+	forEachRelease(t, func(t *testing.T, release string) {
+		w := unpack(t, release)
+		for _, run := range []string{"finished/full-step-dpo", "unfinished/full-step-dpo"} {
+			w.write("saved.yaml", w.read(run+"/config.yaml"))
+			before := w.snapshot(run + "/sample")
+			_, stderr := w.succeed("--config", "saved.yaml", "--dtype", "int16")
+			assert.Contains(t, stderr, "int16 matmuls")
+			assert.NoDirExists(t, w.path(run+"/set-aside"), stderr)
+			w.assertUntouched(before)
 		}
 	})
 }

@@ -61,7 +61,6 @@ type shared struct {
 	gpu        *plugin.GPU // the first; nil on the CPU
 	memory     int64       // of each
 	precision  Precision
-	int16      bool // see AllowsInt16
 	programs   map[programKey]*program
 	finding    sync.Mutex   // guards programs
 	cores      sync.RWMutex // shared by runs, and held alone by a CPU's compiler
@@ -91,17 +90,14 @@ func (c Choice) Open(ctx context.Context, precision Precision) (_ *Device, err e
 		s.all = append(s.all, &Device{shared: s, index: index})
 	}
 	d := s.all[0]
-	if precision == Auto {
-		precision = d.fastestPrecision()
-	}
-	if err := d.usePrecision(precision); err != nil {
+	if d.precision, err = d.resolve(precision); err != nil {
 		return nil, err
 	}
 	kind := "cpu"
 	if d.IsGPU() {
 		kind = "cuda"
 	}
-	err = ranks.AssertEqual(fmt.Sprintf("%d %s devices in %s", len(d.all), kind, precision),
+	err = ranks.AssertEqual(fmt.Sprintf("%d %s devices in %s", len(d.all), kind, d.precision),
 		"give every rank the same, with --device, --devices and --dtype")
 	if err != nil {
 		return nil, err

@@ -10,31 +10,37 @@ import (
 	"fullstep/internal/input"
 )
 
-func (d *Device) usePrecision(precision Precision) error {
-	switch {
-	case precision == Int16 && d.IsGPU():
-		return input.Errorf("--dtype int16 is for CPUs; on a GPU use auto, bf16 or f32")
-	case precision == Int16:
-		d.precision = F32
-		d.int16 = true
-	case precision == BF16 || precision == F32 || precision == F64:
-		d.precision = precision
-	default:
-		return input.Errorf("unknown --dtype %q; use auto, bf16, int16 or f32", precision)
+// resolve checks a precision, and finds the one that Auto stands for.
+func (d *Device) resolve(precision Precision) (Precision, error) {
+	switch precision {
+	case Auto:
+		return d.fastestPrecision(), nil
+	case Int16:
+		if d.IsGPU() {
+			return "", input.Errorf("--dtype int16 is for CPUs; on a GPU use auto, bf16 or f32")
+		}
+		return precision, nil
+	case BF16, F32, F64:
+		return precision, nil
 	}
-	return nil
+	return "", input.Errorf("unknown --dtype %q; use auto, bf16, int16 or f32", precision)
 }
 
+// ChosenPrecision is the one that the device was opened with, or that Auto stood for.
+func (d *Device) ChosenPrecision() Precision { return d.precision }
+
 // Precision is that of the arrays that programs compute on. It is never Auto, and under Int16 it is F32.
-func (d *Device) Precision() Precision { return d.precision }
+func (d *Device) Precision() Precision {
+	if d.precision == Int16 {
+		return F32
+	}
+	return d.precision
+}
 
-// AllowsInt16 reports whether kernels may multiply in Int16.
-func (d *Device) AllowsInt16() bool { return d.int16 }
-
-// MatmulPrecision is Int16 if the device allows that and has kernels, and otherwise Precision.
+// MatmulPrecision is the one in use. Only kernels multiply in Int16, so without them that is F32.
 func (d *Device) MatmulPrecision() Precision {
-	if d.int16 && len(d.kernels) > 0 {
-		return Int16
+	if len(d.kernels) == 0 {
+		return d.Precision()
 	}
 	return d.precision
 }

@@ -187,7 +187,7 @@ func (d *Device) compile(p *program, name string, arguments []*Buffer, stateCoun
 	g.Compile(outputs...)
 
 	text := withCustomCalls(aliasOutputs(backend.text, inPlace), backend.functions)
-	if d.IsGPU() && d.precision == F32 {
+	if d.IsGPU() && d.Precision() == F32 {
 		text = withoutTF32(text)
 	}
 	if d.recorder != nil {

@@ -41,13 +41,14 @@ func hasEvenRows(x *Node) bool { return x.Shape().Dim(-1)%2 == 0 }
 
 // arithmeticOf is how a device's kernels multiply.
 func arithmeticOf(d *device.Device) cpu.Arithmetic {
-	switch {
-	case d.Precision() == device.BF16:
+	switch d.ChosenPrecision() {
+	case device.BF16:
 		return cpu.BF16
-	case d.AllowsInt16():
+	case device.Int16:
 		return cpu.Int16
+	default:
+		return cpu.F32
 	}
-	return cpu.F32
 }
 
 func cpuCall(x *Node, operation string, kernel cpu.Kernel, results []shapes.Shape, settings ...float64) device.CustomCall {

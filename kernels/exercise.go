@@ -62,7 +62,7 @@ func (m maker) operands(dimensions ...int) *device.Buffer {
 
 // cached is standard normal values, in the type that the KV cache has once there are kernels.
 func (m maker) cached(dimensions ...int) *device.Buffer {
-	if m.device.AllowsInt16() {
+	if m.device.ChosenPrecision() == device.Int16 {
 		return m.device.Upload(m.normal(1, dimensions...), dtypes.Float16)
 	}
 	return m.operands(dimensions...)

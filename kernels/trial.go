@@ -109,10 +109,10 @@ func fetch(buffers []*device.Buffer) (values [][]float64) {
 func compare(d *device.Device, wanted, found [][]float64) error {
 	const neighbours = 64
 	share := 1e-4
-	switch {
-	case d.Precision() == device.BF16:
+	switch d.ChosenPrecision() {
+	case device.BF16:
 		share = 0.025
-	case d.AllowsInt16():
+	case device.Int16:
 		share = 0.008 // a softmax multiplies the error of its logits by their size
 	}
 	for result, values := range wanted {

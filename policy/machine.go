@@ -59,10 +59,6 @@ func (m *Machine) Open(ctx context.Context) (*device.Device, error) {
 			return nil, err
 		}
 	}
-	if m.DType == string(device.Int16) && d.MatmulPrecision() != device.Int16 {
-		d.Close()
-		return nil, input.Errorf("--dtype int16 needs the CPU kernels, which run on x86 with AVX2 unless --kernels is off; use --dtype f32")
-	}
 	if ranks.Count() > 1 {
 		progress.Printf("device: %s, in each of %d ranks", d, ranks.Count())
 	} else {

@@ -82,7 +82,7 @@ func (m *Model) Fingerprint(ctx context.Context) (Fingerprint, error) {
 	f["dtype"] = string(m.Device.Precision())
 	if m.Device.Precision() == device.F32 {
 		// A key of its own, which folders of release 5e8d889 lack. Their f32 work is kept where auto now takes int16.
-		f["matmuls"] = string(m.Device.MatmulPrecision())
+		f["matmuls"] = string(m.Device.ChosenPrecision())
 	}
 	f["quantize"] = cmp.Or(string(m.Files.Quantize), "none")
 	var err error

@@ -64,7 +64,7 @@ func WriteConfig(ctx context.Context, dir string, flags any, machine *policy.Mac
 	}
 	config := yaml.MapSlice{
 		{Key: "device", Value: machine.Device},
-		{Key: "dtype", Value: string(d.MatmulPrecision())},
+		{Key: "dtype", Value: string(d.ChosenPrecision())},
 		{Key: "kernels", Value: machine.Kernels},
 		{Key: "quantize", Value: machine.Quantize},
 	}
