@@ -125,7 +125,8 @@ func TestWeightsInBF16GiveTheBitsOfTheirWidenedCopies(t *testing.T) {
 			for _, weight := range in[:2] {
 				scored := LogProbs(x, weight, ids, true)
 				results = append(results, Project(AsInput(x), Linear{Weight: weight})[0].Output, Logits(x, weight), Sum(nil, Product("to,oi->ti", dy, weight)),
-					scored.LogProbs, scored.Slopes, TakeRows(weight, ids), Narrow(weight))
+					scored.LogProbs, scored.Slopes, TakeRows(weight, ids), Narrow(weight),
+					Sum(nil, Product("oa,ob->ab", in[1], SliceAxis(weight, 1, AxisRange(0, 6)))))
 			}
 			return results
 		}

@@ -263,7 +263,7 @@ func (m maker) rowwise() exercise {
 			return []*Node{GELUGate.Apply(x, a), SigmoidGate.Apply(x, a), dGELU, dSigmoid, dGated,
 				shifted.AddTo(x, a, gain), shifted.Backward(nil, x, gain, a), partial.ApplyScaled(heads, 0.3),
 				NarrowScaled(x, 0.3), TakeScaledRows(a, indexes, 3), AddRows(x, indexes, Neg(x)), SetColumn(in[8], in[9], heads), SetColumns(in[8], columnTokens, heads),
-				Take(in[8], 0, indexes), Take(Transpose(in[8], 0, 2), 2, indexes), SetRows(in[8], everyThird, Reshape(asCached(heads, in[8]), -1, m.headDim)),
+				Take(in[8], 0, indexes), Take(Transpose(in[8], 0, 2), 2, indexes), SetRows(in[8], everyThird, Reshape(heads, -1, m.headDim)),
 				RMSNorm(x, gain, epsilon), RMSNormBackward(x, x, gain, epsilon, a), RMSNormBackward(nil, a, gain, epsilon, x),
 				rotation.Apply(heads), rotation.Undo(heads), SwiGLU(x, a), dGate, dUp, y}
 		}}

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"fullstep/checkpoints"
 	"fullstep/device"
 )
 
@@ -87,18 +88,19 @@ func TestAnF16CacheSaturates(t *testing.T) {
 }
 
 // The counts of tokens reach each of the matmul's loops, and strips of several panels.
-func TestATokenHasTheSameBitsInInt16WhateverItsBatchAndWhenWeightsAreRoundedFirst(t *testing.T) {
+func TestATokenHasTheSameBitsInInt16WhateverItsBatchAndHoweverWeightsAreHeld(t *testing.T) {
 	const in, out = 1062, 211
 	inInt16(t, func(t *testing.T, d *device.Device, sets []device.Kernels) {
 		m := newMaker(d, sizes{})
 		x := m.floats(1, 330, in)
-		for _, dtype := range []dtypes.DType{dtypes.BFloat16, dtypes.Float32} {
-			weights := d.Upload(m.normal(0.1, out, in), dtype)
-			for _, set := range sets {
+		stored := m.normal(0.1, out, in).To(checkpoints.BF16)
+		for _, set := range sets {
+			var first []float64
+			for _, dtype := range []dtypes.DType{dtypes.BFloat16, dtypes.Float32} {
 				d.UseKernels(set)
+				weights := d.Upload(stored, dtype)
 				rounded := RoundToInt16(d, weights)
 				require.NotNil(t, rounded)
-				var first []float64
 				for _, tokens := range []int{330, 45, 32, 16, 5} {
 					e := exercise{[]*device.Buffer{x, weights, rounded}, func(in []*Node) []*Node {
 						x := Slice(in[0], AxisRange(0, tokens))

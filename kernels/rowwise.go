@@ -68,6 +68,9 @@ func AddRows(matrix, indexes, rows *Node) *Node {
 
 // SetRows replaces rows of x [..., w], which are numbered through all its leading axes. No index may repeat.
 func SetRows(x, indexes, rows *Node) *Node {
+	if rows.DType() != x.DType() {
+		rows = asCached(rows, x)
+	}
 	if onCPU(x, rowwiseName) {
 		return cpuInPlace(cpu.SetRows, rows, indexes, x)
 	}

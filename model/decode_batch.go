@@ -18,7 +18,6 @@ const (
 	fewGPURows  = 64
 	freeGPURows = 256 // about as many as that time hides
 	mostGPURows = 2048
-	mostCPURows = 64
 )
 
 func (m *Model) sizeBatch(prompts []*prompt, settings Generation, samplers int, free int64) (size batchSize) {
@@ -34,9 +33,9 @@ func (m *Model) sizeBatch(prompts []*prompt, settings Generation, samplers int, 
 		return m.sizeGPUBatch(total, longest, size.lanes, settings, free)
 	}
 	size.promptColumns = bucket(d, min(powerOfTwo(longest), (longest+127)&^127))
-	mostRows := mostCPURows
+	mostRows := 64
 	if d.MatmulPrecision() == device.Int16 { // whose matmuls need more rows to outlast the reading of their weights
-		mostRows *= 2
+		mostRows = 128
 	}
 	fitting := m.fittingRows(mostRows, size.promptColumns+bucket(d, settings.MaxNewTokens), free)
 	size.rows = max(1, cmp.Or(settings.Rows, fitting)/samplers)

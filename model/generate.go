@@ -101,7 +101,7 @@ func (m *Model) generate(ctx context.Context, prompts []*prompt, settings Genera
 	}
 	var scope device.Scope
 	defer scope.Free()
-	// Fewer rows are multiplied in f32, and fewer steps would not repay the rounding.
+	// Fewer samples may get a batch of 4 rows, which is multiplied in f32. Fewer steps would not repay the rounding.
 	const fewestRoundedRows, fewestRoundedSteps = 8, 16
 	weights := m.weightsForDecoding(&scope, rows >= fewestRoundedRows && settings.MaxNewTokens >= fewestRoundedSteps)
 	var running errgroup.Group

@@ -42,17 +42,20 @@ func TestInt16GradientsAreCloseToFloat64Ones(t *testing.T) {
 }
 
 func TestSamplesInInt16DoNotDependOnTheRowsOrOnRoundingWeightsFirst(t *testing.T) {
-	m := loadInInt16(t, testmodel.SourceOfSize(t, "qwen2", int16HiddenSize), &model.Tuning{LoRARank: 2, LoRAAlpha: 4})
+	source := testmodel.SourceOfSize(t, "qwen2", int16HiddenSize)
 	request := model.Request{Prompt: testmodel.RandomIDs(rand.New(rand.NewPCG(1, 2)), 9), Samples: 40, Limit: 15}
-	roundings := func() int { return m.Device().Profile()["round_to_int16"].Runs }
-	before := roundings()
+	for _, rank := range []int{2, 3} {
+		m := loadInInt16(t, source, &model.Tuning{LoRARank: rank, LoRAAlpha: 4})
+		roundings := func() int { return m.Device().Profile()["round_to_int16"].Runs }
+		before := roundings()
 
-	settings := model.Generation{Sampling: kernels.Sampling{Temperature: 4}, MaxNewTokens: 15, Rows: 16}
-	roundedAtEachStep := generate(t, m, settings, request)
-	require.Equal(t, before, roundings())
+		settings := model.Generation{Sampling: kernels.Sampling{Temperature: 4}, MaxNewTokens: 15, Rows: 16}
+		roundedAtEachStep := generate(t, m, settings, request)
+		require.Equal(t, before, roundings())
 
-	settings.MaxNewTokens = 16
-	settings.Rows = 64
-	assert.Equal(t, roundedAtEachStep, generate(t, m, settings, request))
-	assert.Greater(t, roundings(), before)
+		settings.MaxNewTokens = 16
+		settings.Rows = 64
+		assert.Equal(t, roundedAtEachStep, generate(t, m, settings, request), rank)
+		assert.Greater(t, roundings(), before)
+	}
 }

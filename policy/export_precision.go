@@ -39,7 +39,7 @@ func (o ExportOptions) precisions(machine *Machine) ([]precision, error) {
 	if wanted == "auto" {
 		flag, wanted = "--dtype", machine.DType
 	}
-	if wanted == "auto" {
+	if wanted == "auto" || wanted == string(device.Int16) { // no format stores int16
 		return all, nil
 	}
 	if named := lists.Filter(all, func(p precision) bool { return p.name == wanted }); len(named) > 0 {

@@ -16,5 +16,7 @@ func TestARunInInt16SaysSoAndDoesNotGoOnInF32(t *testing.T) {
 	assert.Contains(t, succeed(t, append(sft, "--dtype int16")...).stderr.String(), "int16 matmuls")
 	assert.Contains(t, read(t, out, "config.yaml"), "dtype: int16")
 	assert.Contains(t, refuse(t, append(sft, "--dtype f32")...), `--dtype was "int16" and is now "f32"`)
+	assert.Contains(t, refuse(t, append(sft, "--dtype bf16")...), `--dtype was "int16" and is now "bf16"`)
+	succeed(t, "export --dtype int16 --model", out, "--out", tempPath(t, "exported"))
 	assert.Contains(t, succeed(t, append(sft, "--dtype int16 --kernels off")...).stderr.String(), "f32 matmuls, no kernels")
 }

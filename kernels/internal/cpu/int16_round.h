@@ -97,7 +97,8 @@ INLINE void round_rows_of(word *to, int64_t to_stride, struct view from, int64_t
 		floats sums[2] = {0};
 		for (int64_t k = 0; k < whole; k += 2 * LANES) add_two_squares(sums, row, k, 2 * LANES);
 		if (whole < depth) add_two_squares(sums, row, whole, depth - whole);
-		squares[r] = (words)(sums[0] + sums[1]);
+		// In bf16's order, so that weights give the same bits in either type.
+		squares[r] = (words)(from.narrow ? sums[0] + sums[1] : every_other(sums[0], sums[1], 0) + every_other(sums[0], sums[1], 1));
 	}
 	const floats scales = int16_scales(lane_sums(squares)), factors = 1 / scales;
 	for (int64_t r = 0; r < count; r++) {

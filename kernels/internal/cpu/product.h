@@ -2,7 +2,7 @@
 //
 //   in:       lhs and rhs of each product, then optionally a base [m, n] to add. A rhs may be in bf16 whatever
 //             the operands' type and, except in KM_KN, quantized. In MK_NK, the lhs of an int8 rhs may be in int8 too,
-//             and the first rhs may be rounded to int16
+//             and the first rhs may come from round_weights
 //   out:      [m, n], wide or narrow, which may be the base's own memory
 //   settings: the products' form, and then, if any is quantized, NF4's 16 levels and whether to use VNNI
 //
@@ -21,7 +21,7 @@ struct tiling {
 	int64_t lanes, rows, strips, ranges, width, height;
 };
 
-// A strip is one panel or, in int16, several. Each thread that works on a strip packs it, so there is one for every two threads, if possible.
+// A strip is one panel or, in int16, several. Every thread that works on a strip packs all of it, so strips narrow before more than two threads share one.
 INLINE int64_t strip_width(const struct call *call, int64_t lanes, int64_t depth) {
 	if (!uses_int16(call, depth)) return PANEL;
 	const int64_t panels = pieces(lanes, PANEL), even_share = pieces(panels, pieces(panels, MOST_PANELS));
@@ -179,7 +179,8 @@ FUNCTION void few_tokens(struct call *call) {
 FUNCTION void product(struct call *call) {
 	const int form = call->settings[0];
 	const int64_t *size = call->out[0]->size;
-	const int swapped = form == KM_KN && size[1] <= PANEL / 2 && size[0] > size[1]; // as for LoRA's B, whose rank would leave most lanes idle
+	int swapped = form == KM_KN && size[1] <= PANEL / 2 && size[0] > size[1]; // as for LoRA's B, whose rank would leave most lanes idle
+	for (int64_t i = 1; i < call->inputs; i += 2) swapped &= !needs_widening(view_of(call->in[i]));
 	const int64_t lanes = size[form != MK_NK && !swapped], rows = size[form == MK_NK || swapped];
 	int64_t depth = 0;
 	for (int64_t i = 0; i + 1 < call->inputs; i += 2) depth += call->in[i]->size[form != KM_KN] * (is_quantized(call->in[i]) ? QUANTIZED_BLOCK : 1);

@@ -1,5 +1,6 @@
 // Linear layers that read one input, each with its adapter and bias. The input is normed or gated as it is packed, once for all of
-// them, and an adapter's low-rank activations are used where they arise. Sums keep product.h's order.
+// them, and an adapter's low-rank activations are used where they arise. Sums keep product.h's order,
+// but B matrices are always multiplied as they are, and never in int16.
 //
 //   in:       x [t, k], and any gain or up; for each layer its weight [n, k], any LoRA A [r, k] and B [n, r], and any bias [n];
 //             and any base [t, n] for a lone layer

@@ -1,5 +1,5 @@
 // The kernels are written once, and compiled here for one vector width (BITS) and one type of
-// operand (BF16, or else float). Only vector.h depends on those.
+// operand (BF16, or else float). vector.h hides most of the differences.
 #include "call.h"
 
 #if HAS_KERNELS

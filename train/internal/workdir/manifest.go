@@ -7,6 +7,7 @@
 package workdir
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -121,15 +122,18 @@ func compare(found, wanted Manifest) (changes []string) {
 			continue
 		}
 		label := "--" + name
+		now := wanted.Fixed[name]
 		switch name {
 		case "verb":
 			label = "the verb"
-		case "matmuls":
+		case "dtype", "matmuls": // the latter tells int16 from f32
 			label = "--dtype"
+			before = cmp.Or(found.Fixed["matmuls"], before)
+			now = cmp.Or(wanted.Fixed["matmuls"], now)
 		case graderFilesKey:
 			label = "a program of --grader or --reward"
 		}
-		changes = append(changes, fmt.Sprintf("%s was %q and is now %q", label, before, wanted.Fixed[name]))
+		changes = append(changes, fmt.Sprintf("%s was %q and is now %q", label, before, now))
 	}
 	return changes
 }
