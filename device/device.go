@@ -39,7 +39,7 @@ type Precision string
 
 // Sums, activations between layers, gradients and trained weights are float32 under all but F64.
 const (
-	Auto  Precision = "auto" // BF16 where the hardware has it, else Int16 on a CPU with AVX-512 VNNI, else F32
+	Auto  Precision = "auto" // BF16 where the hardware has it, else Int16 on a CPU with AVX-512 VNNI or an AMD Zen 3, else F32
 	BF16  Precision = "bf16"
 	Int16 Precision = "int16" // F32, but a CPU's kernels multiply by weights in 16-bit integers, and decoding's KV cache is in f16
 	F32   Precision = "f32"

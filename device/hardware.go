@@ -8,6 +8,7 @@ import (
 	"runtime"
 
 	"github.com/gomlx/go-xla/pkg/pjrt"
+	"github.com/klauspost/cpuid/v2"
 	"golang.org/x/sys/cpu"
 
 	"fullstep/internal/input"
@@ -108,10 +109,18 @@ func (d *Device) fastestPrecision() Precision {
 	switch {
 	case d.HasBF16():
 		return BF16
-	case !d.IsGPU() && cpu.X86.HasAVX512VNNI:
+	case !d.IsGPU() && isFasterInInt16():
 		return Int16
 	}
 	return F32
+}
+
+// isFasterInInt16 is true of the processors on which that has been measured. Some others with AVX2 multiply
+// integers at only half the rate, and would gain nothing.
+func isFasterInInt16() bool {
+	const zen3Family = 0x19
+	isZen3OrLater := cpuid.CPU.VendorID == cpuid.AMD && cpuid.CPU.Family >= zen3Family
+	return cpu.X86.HasAVX512VNNI || isZen3OrLater
 }
 
 // Hardware names the processor.

@@ -19,7 +19,7 @@ import (
 // Machine is where models compute and where results are printed. All the models opened on it share one device.
 type Machine struct {
 	Device   string      `enum:"auto,cpu,cuda" default:"auto" help:"Where to compute: auto takes an NVIDIA GPU if there is one, else the CPU."`
-	DType    string      `name:"dtype" enum:"auto,bf16,int16,f32" default:"auto" help:"Precision of matrix multiplications: ${enum}. auto takes bf16 where the hardware has it, else int16 on a CPU with AVX-512 VNNI, else f32."`
+	DType    string      `name:"dtype" enum:"auto,bf16,int16,f32" default:"auto" help:"Precision of matrix multiplications: ${enum}. auto takes bf16 where the hardware has it, else int16 on a CPU with AVX-512 VNNI or an AMD Zen 3, else f32."`
 	Kernels  string      `enum:"auto,off" default:"auto" help:"auto uses our own kernels where they are faster; off leaves everything to XLA."`
 	Devices  string      `default:"1" placeholder:"N|all" help:"How many GPUs to use (default 1). Under mpirun or srun it counts each rank's."`
 	Quantize string      `enum:"none,int8,nf4" default:"none" help:"Hold a frozen model's matrices in 8 or 4 bits: ${enum}."`
