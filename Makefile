@@ -41,7 +41,7 @@ lint: $(TOOLS)/golangci-lint-$(GOLANGCI_LINT) $(TOOLS)/lint/ready
 	$(TOOLS)/lint/bin/ruff format --check
 	$(TOOLS)/lint/bin/mypy
 
-# Holds this build's outputs to a release's, byte for byte. ONLY=REGEX picks cases by name.
+# Holds this build's outputs to a release's, up to rounding. ONLY=REGEX picks cases by name.
 RELEASE ?= 5e8d889
 
 check-release: fullstep $(TOOLS)/release/$(RELEASE)/fullstep
