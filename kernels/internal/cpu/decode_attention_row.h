@@ -3,6 +3,15 @@
 // the result does not depend on where a ring buffer starts.
 
 #define ROW_QUERIES (BITS == 512 ? 4 : 3) // whose sums share the registers
+#define ROW_KEYS (BITS == 512 ? 1 : 2)    // scored together. AVX2 has no registers to keep the queries in, so keys share their loads
+#define MIXED_VECTORS 4                   // of a value, in one pass over the keys
+
+// With AVX2's 16 registers, the compiler would load a vector again for each use, or load early and spill the sums.
+#if BITS == 512
+#define IN_A_REGISTER(vector)
+#else
+#define IN_A_REGISTER(vector) __asm__ volatile("" : "+x"(vector))
+#endif
 
 // The keys that a row sees: count columns from first on, around the ring.
 struct stretch {
@@ -59,16 +68,22 @@ INLINE void prefetch_lines(struct prefetcher *p, int64_t lines) {
 	}
 }
 
-// Sets each query's vector of partial sums for one key, which is at sums[query·LANES].
-INLINE void score_key(words *sums, const element *query, struct cached key, const int64_t width, const int queries) {
-	floats dots[ROW_QUERIES];
-	UNROLL for (int q = 0; q < queries; q++) dots[q] = splat(0);
-	_Pragma("GCC unroll 4") for (int64_t d = 0; d < width; d += LANES * PER_WORD) {
+// Sets each query's vector of partial sums for each of ROW_KEYS keys, which is at sums[query·LANES + key].
+INLINE void score_keys(words *sums, const element *query, const struct cached *keys, const int64_t width, const int queries) {
+	floats dots[ROW_QUERIES][ROW_KEYS] = {0};
+	enum { UNROLLED = 64 / LANES };
+	_Pragma("GCC unroll UNROLLED") for (int64_t d = 0; d < width; d += LANES * PER_WORD) {
 		const int64_t left = (width - d) / PER_WORD;
-		const words part = key.f16 ? (words)load_cached(key, d, left) : load_words(cached_after(key, d).data, left);
-		UNROLL for (int q = 0; q < queries; q++) dots[q] = dot(dots[q], load_words(query + q * width + d, left), part);
+		words parts[ROW_KEYS];
+		UNROLL for (int k = 0; k < ROW_KEYS; k++) parts[k] = keys[k].f16 ? (words)load_cached(keys[k], d, left) : load_words(cached_after(keys[k], d).data, left);
+		UNROLL for (int q = 0; q < queries; q++) {
+			words query_part = load_words(query + q * width + d, left);
+			IN_A_REGISTER(query_part);
+			UNROLL for (int k = 0; k < ROW_KEYS; k++) dots[q][k] = dot(dots[q][k], query_part, parts[k]);
+		}
 	}
-	UNROLL for (int q = 0; q < queries; q++) sums[q * LANES] = (words)dots[q];
+	UNROLL for (int q = 0; q < queries; q++)
+		UNROLL for (int k = 0; k < ROW_KEYS; k++) sums[q * LANES + k] = (words)dots[q][k];
 }
 
 // Sets scores[queries][vectors], which are MASKED past the last key.
@@ -80,9 +95,11 @@ INLINE void score_row(floats *scores, const element *restrict query, const struc
 	const float scale = 1 / sqrtf(width);
 	for (int64_t v = 0; v < vectors; v++) {
 		words sums[ROW_QUERIES * LANES];
-		for (int r = 0; r < LANES; r++) {
+		for (int r = 0; r < LANES; r += ROW_KEYS) {
 			if (r % 4 == 0) prefetch_lines(ahead, lines);
-			score_key(sums + r, query, cached_after(keys, column_of(s, least(v * LANES + r, s.count - 1)) * width), width, queries);
+			struct cached some[ROW_KEYS];
+			UNROLL for (int k = 0; k < ROW_KEYS; k++) some[k] = cached_after(keys, column_of(s, least(v * LANES + r + k, s.count - 1)) * width);
+			score_keys(sums + r, query, some, width, queries);
 		}
 		for (int q = 0; q < queries; q++) {
 			words own[LANES];
@@ -96,22 +113,27 @@ INLINE void score_row(floats *scores, const element *restrict query, const struc
 INLINE void mix_row(float *means, const float *weights, int64_t stride, const float *totals, const struct context *c, struct prefetcher *ahead, const int64_t width, const int queries, const int f16) {
 	const struct stretch s = c->seen;
 	const struct cached values = {c->values.data, f16};
-	const int64_t lines = pieces(ahead->lines_per_vector, 3 * pieces(width, PANEL) * (LANES / 4));
-	for (int64_t d = 0; d < width; d += PANEL) {
-		floats sums[ROW_QUERIES][VECTORS];
+	const int64_t span = MIXED_VECTORS * LANES;
+	const int64_t lines = pieces(ahead->lines_per_vector, 3 * pieces(width, span) * (LANES / 4));
+	for (int64_t d = 0; d < width; d += span) {
+		floats sums[ROW_QUERIES][MIXED_VECTORS];
 		UNROLL for (int q = 0; q < queries; q++)
-			UNROLL for (int v = 0; v < VECTORS; v++) sums[q][v] = splat(0);
-		const int64_t left = width % PANEL ? width - d : PANEL;
+			UNROLL for (int v = 0; v < MIXED_VECTORS; v++) sums[q][v] = splat(0);
+		const int64_t left = width % span ? width - d : span;
 		for (int64_t key = 0; key < s.count; key++) {
 			if (key % 4 == 0) prefetch_lines(ahead, lines);
 			const struct cached value = cached_after(values, column_of(s, key) * width + d);
-			UNROLL for (int v = 0; v < VECTORS; v++) {
+			UNROLL for (int v = 0; v < MIXED_VECTORS; v++) {
 				floats part = load_cached(value, v * LANES, left - v * LANES);
-				UNROLL for (int q = 0; q < queries; q++) sums[q][v] += part * weights[q * stride + key];
+				IN_A_REGISTER(part);
+				UNROLL for (int q = 0; q < queries; q++) {
+					sums[q][v] += part * weights[q * stride + key];
+					IN_A_REGISTER(sums[q][v]);
+				}
 			}
 		}
 		UNROLL for (int q = 0; q < queries; q++)
-			UNROLL for (int v = 0; v < VECTORS; v++) store_any(wide_view(means), q * width + d + v * LANES, sums[q][v] / totals[q], left - v * LANES);
+			UNROLL for (int v = 0; v < MIXED_VECTORS; v++) store_any(wide_view(means), q * width + d + v * LANES, sums[q][v] / totals[q], left - v * LANES);
 	}
 }
 

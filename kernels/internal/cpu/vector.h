@@ -237,16 +237,24 @@ INLINE void transpose(words rows[LANES]) {
 INLINE float lane_sum(floats x) { ACROSS_LANES(x, low + high); }
 INLINE float lane_max(floats x) { ACROSS_LANES(x, larger(low, high)); }
 
+// A round of lane_sums: it halves the partial sums of two vectors, which are this many apart.
+INLINE words fold_sums(words a, words b, const int apart) {
+	words zipped[2];
+#if BITS == 512
+	zip(a, b, zipped);
+#else // the same additions in half the shuffles
+	zipped[0] = (words)(apart == 4 ? _mm256_permute2x128_si256((__m256i)a, (__m256i)b, 0x20) : _mm256_unpacklo_epi32((__m256i)a, (__m256i)b));
+	zipped[1] = (words)(apart == 4 ? _mm256_permute2x128_si256((__m256i)a, (__m256i)b, 0x31) : _mm256_unpackhi_epi32((__m256i)a, (__m256i)b));
+#endif
+	return (words)((floats)zipped[0] + (floats)zipped[1]);
+}
+
 // The lane_sum of each of LANES vectors of floats, in a lane each. It overwrites them.
 INLINE floats lane_sums(words sums[LANES]) {
 	UNROLL for (int round = __builtin_ctz(LANES) - 1; round >= 0; round--) { // the compiler unrolls only a plain count
 		const int half = 1 << round;
-		UNROLL for (int r = 0; r < LANES / 2; r++) {
-			if (r >= half) continue;
-			words zipped[2];
-			zip(sums[r], sums[r + half], zipped);
-			sums[r] = (words)((floats)zipped[0] + (floats)zipped[1]);
-		}
+		UNROLL for (int r = 0; r < LANES / 2; r++)
+			if (r < half) sums[r] = fold_sums(sums[r], sums[r + half], half);
 	}
 	return (floats)sums[0];
 }
