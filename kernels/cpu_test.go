@@ -111,8 +111,9 @@ func TestProjectGivesTheBitsOfSeparateKernels(t *testing.T) {
 }
 
 // The counts of tokens reach each of the matmul's loops, and the sizes leave rows and columns over.
+// Both sizes are even, since a sum over an odd number of elements is left to XLA.
 func TestWeightsInBF16GiveTheBitsOfTheirWidenedCopies(t *testing.T) {
-	const in, out = 1062, 211
+	const in, out = 1062, 214
 	d := open(t, device.F32)
 	sets, err := Available(d)
 	require.NoError(t, err)
