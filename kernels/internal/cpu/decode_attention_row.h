@@ -6,13 +6,6 @@
 #define ROW_KEYS (BITS == 512 ? 1 : 2)    // scored together. AVX2 has no registers to keep the queries in, so keys share their loads
 #define MIXED_VECTORS 4                   // of a value, in one pass over the keys
 
-// With AVX2's 16 registers, the compiler would load a vector again for each use, or load early and spill the sums.
-#if BITS == 512
-#define IN_A_REGISTER(vector)
-#else
-#define IN_A_REGISTER(vector) __asm__ volatile("" : "+x"(vector))
-#endif
-
 // The keys that a row sees: count columns from first on, around the ring.
 struct stretch {
 	int64_t first, count, columns;
@@ -71,7 +64,7 @@ INLINE void prefetch_lines(struct prefetcher *p, int64_t lines) {
 // Sets each query's vector of partial sums for each of ROW_KEYS keys, which is at sums[query·LANES + key].
 INLINE void score_keys(words *sums, const element *query, const struct cached *keys, const int64_t width, const int queries) {
 	floats dots[ROW_QUERIES][ROW_KEYS] = {0};
-	enum { UNROLLED = 64 / LANES };
+	enum { UNROLLED = 64 / LANES }; // an enum, since GCC expands no macro in this pragma
 	_Pragma("GCC unroll UNROLLED") for (int64_t d = 0; d < width; d += LANES * PER_WORD) {
 		const int64_t left = (width - d) / PER_WORD;
 		words parts[ROW_KEYS];

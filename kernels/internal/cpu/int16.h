@@ -10,7 +10,7 @@ INLINE ints dot_int16(ints sum, words a, words b) {
 	__asm__ volatile("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b)); // the intrinsic would make all that inlines it need VNNI
 #else
 	sum += (ints)_mm256_madd_epi16((__m256i)a, (__m256i)b);
-	__asm__ volatile("" : "+x"(sum));
+	IN_A_REGISTER(sum);
 #endif
 	return sum;
 }

@@ -89,10 +89,10 @@ INLINE void multiply_block(floats *tile, struct rows a, const words *panel, int6
 			if (PASSES > 1) __asm__("" : "+r"(at), "+r"(lower), "+r"(panel)); // each pass loads again: no register is free to keep a word in
 			UNROLL for (int r = 0; r < height; r++) {
 				words broadcast = (words){0} + (r < 6 ? at : lower)[r % 6 * a.row];
-				IN_ORDER(broadcast);
+				if (PASSES > 1) IN_A_REGISTER(broadcast);
 				UNROLL for (int v = 0; v < vectors; v++) {
 					sums[r][v] = dot_pass(sums[r][v], panel[v], broadcast, pass);
-					IN_ORDER(sums[r][v]);
+					if (PASSES > 1) IN_A_REGISTER(sums[r][v]);
 				}
 			}
 		}

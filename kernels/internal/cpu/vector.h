@@ -126,15 +126,16 @@ INLINE words narrow_pair(floats low, floats high) {
 }
 #endif
 
-// AVX2 has no product of bf16, so it takes a pass for each half of a word. That needs all 16 registers, and
-// IN_ORDER keeps the compiler from spilling sums to start early, or widening a scalar before its broadcast.
-#if BF16 && BITS == 256
-#define PASSES 2
-#define IN_ORDER(vector) __asm__ volatile("" : "+x"(vector))
+// Holds a vector in a register at this point. In a loop that needs all of AVX2's 16, the compiler would otherwise
+// spill sums to start early, load a vector again for each use, or widen a scalar before its broadcast.
+#if BITS == 512
+#define IN_A_REGISTER(vector) (void)0
 #else
-#define PASSES 1
-#define IN_ORDER(vector)
+#define IN_A_REGISTER(vector) __asm__ volatile("" : "+x"(vector))
 #endif
+
+// AVX2 has no product of bf16, so it takes a pass for each half of a word.
+#define PASSES (BF16 && BITS == 256 ? 2 : 1)
 
 INLINE floats dot(floats sum, words a, words b) {
 	UNROLL for (int pass = 0; pass < PASSES; pass++) sum = dot_pass(sum, a, b, pass);
