@@ -115,8 +115,8 @@ func (d *Device) fastestPrecision() Precision {
 	return F32
 }
 
-// isFasterInInt16 is true of the processors on which that has been measured. Some others with AVX2 multiply
-// integers at only half the rate, and would gain nothing.
+// isFasterInInt16 reports whether the processor is known to multiply faster in int16 than in f32. AVX2 alone is not
+// enough: Zen 2 and Haswell issue half as many integer multiplications a cycle as float ones.
 func isFasterInInt16() bool {
 	const zen3Family = 0x19
 	isZen3OrLater := cpuid.CPU.VendorID == cpuid.AMD && cpuid.CPU.Family >= zen3Family
