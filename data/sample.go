@@ -26,6 +26,9 @@ type Tokens struct {
 	Response     []int32 // nil from a file or a server
 	End          []int32 // the end token, if the model generated one
 	OutOfContext bool    // it was truncated by the end of the model's context
+
+	// Entropies is in nats, for each of Response and End. Only a local model gives them, and only when asked.
+	Entropies []float64
 }
 
 // Sample makes a sample of a response to the problem.

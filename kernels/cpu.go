@@ -198,9 +198,10 @@ func cpuDecodeAttention(seating Seating, query *Node, prompts, own Cache) *Node 
 		float64(seating.Window), float64(seating.Rows.Shape().Dim(1))).Apply(seating.operands(query, prompts, own)...)[0]
 }
 
-func cpuSample(s Sampling, logits, uniform *Node) *Node {
-	return cpuCall(logits, sampleName, cpu.Sample, []shapes.Shape{shapes.Make(dtypes.Int32, uniform.Shape().Dimensions...)},
-		s.Temperature, float64(s.TopK), s.TopP).Apply(logits, uniform)[0]
+func cpuSample(s Sampling, logits, uniform *Node) (ids, entropy *Node) {
+	outputs := []shapes.Shape{shapes.Make(dtypes.Int32, uniform.Shape().Dimensions...), floatPerRow(logits)}
+	results := cpuCall(logits, sampleName, cpu.Sample, outputs, s.Temperature, float64(s.TopK), s.TopP).Apply(logits, uniform)
+	return results[0], results[1]
 }
 
 // cpuRowwise calls a kernel of rowwise.h. Nil operands are left out.

@@ -85,7 +85,8 @@ func cudaLogitGradients(logits, targets, logSum, dLogProbs *Node) *Node {
 	return launchByRow("logit_gradients", []shapes.Shape{operandLike(logits)}, settings(logits, logits.Shape().Dim(1)), logits, targets, logSum, dLogProbs)[0]
 }
 
-func cudaSample(s Sampling, logits, uniform *Node) *Node {
+func cudaSample(s Sampling, logits, uniform *Node) (ids, entropy *Node) {
 	fields := settings(logits, logits.Shape().Dim(1), min(s.TopK, math.MaxInt32), floatField(s.Temperature), floatField(s.TopP))
-	return launchByRow("sample", []shapes.Shape{shapes.Make(dtypes.Int32, logits.Shape().Dim(0))}, fields, logits, uniform)[0]
+	results := launchByRow("sample", []shapes.Shape{shapes.Make(dtypes.Int32, logits.Shape().Dim(0)), floatPerRow(logits)}, fields, logits, uniform)
+	return results[0], results[1]
 }

@@ -226,7 +226,7 @@ func (m maker) decodeAttention() exercise {
 		}}
 }
 
-// sample returns a hash of each id, so that a neighbouring one does not pass for nearly right.
+// sample returns the entropies, and a hash of each id, so that a neighbouring one does not pass for nearly right.
 func (m maker) sample() exercise {
 	rows := m.prompts * m.lanes
 	spread := 4.0
@@ -237,11 +237,12 @@ func (m maker) sample() exercise {
 	for r := range uniform {
 		uniform[r] = m.random.Float64()
 	}
-	return exercise{[]*device.Buffer{m.floats(spread, rows, m.vocabulary), m.device.Floats(uniform, rows)}, func(in []*Node) (hashes []*Node) {
+	return exercise{[]*device.Buffer{m.floats(spread, rows, m.vocabulary), m.device.Floats(uniform, rows)}, func(in []*Node) (results []*Node) {
 		for _, s := range []Sampling{{}, {Temperature: 0.8}, {Temperature: 1.5, TopK: 20, TopP: 0.9}} {
-			hashes = append(hashes, Sin(device.Widen(Sample(s, in[0], in[1]))))
+			ids, entropy := SampleWithEntropy(s, in[0], in[1])
+			results = append(results, Sin(device.Widen(ids)), entropy)
 		}
-		return hashes
+		return results
 	}}
 }
 

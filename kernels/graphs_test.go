@@ -137,3 +137,23 @@ func TestSamplingFollowsTemperatureTopKAndTopP(t *testing.T) {
 		}
 	})
 }
+
+func TestEntropyIsAtTheTemperatureAndBeforeTruncation(t *testing.T) {
+	never := math.Inf(-1)
+	logits := []float64{math.Log(2), 0, never, 0, 7, 7, 7, 7}
+	withAndWithoutKernels(t, device.F32, func(t *testing.T, d *device.Device) {
+		for sampling, bits := range map[Sampling][]float64{
+			{}:                                   {0, 0},
+			{Temperature: 1}:                     {1.5, 2},                 // of ½, ¼ and ¼, and of four quarters
+			{Temperature: 0.5}:                   {math.Log2(6) - 4./3, 2}, // of ⅔, ⅙ and ⅙
+			{Temperature: 1, TopK: 1, TopP: 0.1}: {1.5, 2},
+		} {
+			inputs := []*device.Buffer{d.Floats(logits, 2, 4), d.Floats([]float64{0.2, 0.7}, 2)}
+			entropy := d.Run(device.Name{Program: "entropy", Settings: sampling}, inputs, func(in []*Node) []*Node {
+				_, nats := SampleWithEntropy(sampling, in[0], in[1])
+				return []*Node{DivScalar(nats, math.Ln2)}
+			})[0]
+			assert.InDeltaSlice(t, bits, entropy.Floats(), 1e-5, "%+v", sampling)
+		}
+	})
+}

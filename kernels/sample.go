@@ -17,9 +17,39 @@ type Sampling struct {
 // With uniform numbers [r, n], it picks n ids for each row.
 // It inverts the cumulative distribution, so it needs neither a sort nor v random numbers.
 func Sample(s Sampling, logits, uniform *Node) *Node {
-	if onCPU(logits, sampleName) {
+	ids, _ := SampleWithEntropy(s, logits, uniform)
+	return ids
+}
+
+// SampleWithEntropy is Sample, and also gives each row's entropy [r] in nats: at the temperature, and before top-k and top-p.
+func SampleWithEntropy(s Sampling, logits, uniform *Node) (ids, entropy *Node) {
+	switch {
+	case onCPU(logits, sampleName):
 		return cpuSample(s, logits, uniform)
+	case onCUDA(logits, sampleName) && uniform.Rank() == 1 && s.Temperature > 0:
+		return cudaSample(s, logits, uniform)
 	}
+	return sampleIDs(s, logits, uniform), entropyAt(s.Temperature, logits)
+}
+
+// entropyAt is −Σ p·log p = log Σw − Σ w·log w / Σw, for weights w that are proportional to p.
+func entropyAt(temperature float64, logits *Node) *Node {
+	if temperature == 0 {
+		return Zeros(logits.Graph(), shapes.Make(logits.DType(), logits.Shape().Dim(0)))
+	}
+	const negligible = -1000 // its weight is 0, and a logit of −∞ would make w·log w NaN
+	logWeights := MaxScalar(logWeightsAt(temperature, logits), negligible)
+	weights := Exp(logWeights)
+	total := ReduceSum(weights, 1)
+	return Sub(Log(total), Div(ReduceSum(Mul(weights, logWeights), 1), total))
+}
+
+// logWeightsAt gives the likeliest token a weight of 1.
+func logWeightsAt(temperature float64, logits *Node) *Node {
+	return DivScalar(Sub(logits, ReduceAndKeep(logits, ReduceMax, 1)), temperature)
+}
+
+func sampleIDs(s Sampling, logits, uniform *Node) *Node {
 	if uniform.Rank() == 2 {
 		size := uniform.Shape().Dimensions
 		repeated := BroadcastToDims(InsertAxes(logits, 1), size[0], size[1], logits.Shape().Dim(1))
@@ -28,10 +58,7 @@ func Sample(s Sampling, logits, uniform *Node) *Node {
 	if s.Temperature == 0 {
 		return ArgMax(logits, 1, dtypes.Int32)
 	}
-	if onCUDA(logits, sampleName) {
-		return cudaSample(s, logits, uniform)
-	}
-	logWeights := DivScalar(Sub(logits, ReduceAndKeep(logits, ReduceMax, 1)), s.Temperature)
+	logWeights := logWeightsAt(s.Temperature, logits)
 	weights := Exp(logWeights)
 	if s.TopK > 0 {
 		weights = keepTop(logWeights, weights, OnesLike(weights), Scalar(weights.Graph(), weights.DType(), s.TopK))

@@ -22,7 +22,7 @@ func TestAKernelThatIsWrongOrCannotRunLosesItsTrialOnce(t *testing.T) {
 		if l.Kernel != "sample" {
 			return real(l, results, operands...) // the CPU plugin cannot run PTX
 		}
-		return []*graph.Node{graph.Zeros(operands[0].Graph(), results[0])}
+		return []*graph.Node{graph.Zeros(operands[0].Graph(), results[0]), graph.Zeros(operands[0].Graph(), results[1])}
 	}
 	candidates := device.Kernels{sampleName: onGPU, decodeAttentionName: onGPU}
 	require.NoError(t, chooseByTrial(t.Context(), d, candidates))

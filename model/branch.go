@@ -10,11 +10,12 @@ import (
 
 // branch is samples of one prompt that have the same tokens so far.
 type branch struct {
-	prompt  *prompt
-	ids     []int32
-	samples []sample
-	saved   *savedRow // the keys and values of ids, while it waits for a row
-	rewound int       // how many ids it had before rewind; those are known not to end it
+	prompt    *prompt
+	ids       []int32
+	entropies []float64 // for each of ids, if they are asked for
+	samples   []sample
+	saved     *savedRow // the keys and values of ids, while it waits for a row
+	rewound   int       // how many ids it had before rewind; those are known not to end it
 }
 
 type sample struct {
@@ -54,7 +55,7 @@ func (b *branch) split(tokens []int32) []*branch {
 	for i := 1; i < len(samples); i++ {
 		if !slices.Contains(distinct, tokens[i]) {
 			distinct = append(distinct, tokens[i])
-			branches = append(branches, &branch{prompt: b.prompt, ids: slices.Clone(b.ids)})
+			branches = append(branches, &branch{prompt: b.prompt, ids: slices.Clone(b.ids), entropies: slices.Clone(b.entropies)})
 		}
 		own := branches[slices.Index(distinct, tokens[i])]
 		own.samples = append(own.samples, samples[i])
@@ -69,6 +70,7 @@ func (b *branch) split(tokens []int32) []*branch {
 func (b *branch) rewind() {
 	b.rewound = len(b.ids)
 	b.ids = nil
+	b.entropies = nil
 	for i, s := range b.samples {
 		b.samples[i] = b.prompt.newSample(s.index)
 	}

@@ -41,7 +41,7 @@ func TestSamplesThatShareARowComeOutAsTheyDoAlone(t *testing.T) {
 			"they part at once":                   {1, 150, 1.5},
 			"more of them part than can be saved": {0.1, 30, 1.5},
 		} {
-			settings := model.Generation{Sampling: kernels.Sampling{Temperature: c.temperature}, MaxNewTokens: c.tokens, Rows: 16}
+			settings := model.Generation{Sampling: kernels.Sampling{Temperature: c.temperature}, MaxNewTokens: c.tokens, Rows: 16, Entropies: true}
 			before := m.Device().Profile()["decode"].Runs
 			together, seen := generateCounting(t, m, settings, requests...)
 			steps := m.Device().Profile()["decode"].Runs - before

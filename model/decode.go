@@ -2,6 +2,7 @@ package model
 
 import (
 	"fmt"
+	"slices"
 
 	. "github.com/gomlx/gomlx/pkg/core/graph"
 
@@ -36,20 +37,20 @@ func (m *Model) decodeParts() []decodePart {
 }
 
 // decode queues a step, which feeds every row its newest token and samples the next.
-func (s *sampler) decode() (tokens *device.Buffer) {
+func (s *sampler) decode() queuedStep {
 	given := s.describeStep()
 	defer device.Free(list(given.slots())...)
-	var x *device.Buffer
+	var x, entropies *device.Buffer
 	for _, part := range s.parts {
 		input := x
-		x = s.runPart(part, input, given)
+		x, entropies = s.runPart(part, input, given)
 		device.Free(input)
 	}
 	s.cache.cursor = (s.cache.cursor + 1) % s.cache.columns
-	return x
+	return queuedStep{tokens: x, entropies: entropies, rows: slices.Clone(s.rows)}
 }
 
-func (s *sampler) runPart(part decodePart, x *device.Buffer, given step[*device.Buffer]) *device.Buffer {
+func (s *sampler) runPart(part decodePart, x *device.Buffer, given step[*device.Buffer]) (output, entropies *device.Buffer) {
 	if part.from == part.to { // without layers, the program need not depend on the cache's shape
 		given = step[*device.Buffer]{tokens: given.tokens, uniform: given.uniform}
 	}
@@ -64,14 +65,15 @@ func (s *sampler) runPart(part decodePart, x *device.Buffer, given step[*device.
 		embeddingScale  float64
 		norm            kernels.Norm
 		sampling        kernels.Sampling
-	}{part.embeds, part.samples, part.layersName, s.Config.embeddingScale(), s.Config.norm(), kernels.Sampling{}}
+		entropies       bool
+	}{part.embeds, part.samples, part.layersName, s.Config.embeddingScale(), s.Config.norm(), kernels.Sampling{}, part.samples && s.settings.Entropies}
 	if part.samples {
 		settings.sampling = s.settings.Sampling
 		settings.sampling.Temperature *= s.Config.described.logitDivisor
 	}
 
 	name := device.Name{Program: "decode", Settings: settings}
-	return s.device.Update(name, s.cache.own[2*part.from:2*part.to], inputs, func(own, inputs []*Node) []*Node {
+	results := s.device.Update(name, s.cache.own[2*part.from:2*part.to], inputs, func(own, inputs []*Node) []*Node {
 		var step step[*Node]
 		var x, embedding, gain, output *Node
 		inputs = fill(inputs, append(step.slots(), &x, &embedding, &gain, &output)...)
@@ -86,11 +88,16 @@ func (s *sampler) runPart(part decodePart, x *device.Buffer, given step[*device.
 			inputs = fill(inputs, append(b.weights.slots(), &past.prompts.Keys, &past.prompts.Values)...)
 			x = b.forward(x, past)
 		}
-		if part.samples {
-			x = kernels.Sample(settings.sampling, kernels.Logits(settings.norm.Apply(x, gain), output), step.uniform)
+		if !part.samples {
+			return []*Node{x, nil}
 		}
-		return []*Node{x}
-	})[0]
+		tokens, entropies := kernels.SampleWithEntropy(settings.sampling, kernels.Logits(settings.norm.Apply(x, gain), output), step.uniform)
+		if !settings.entropies {
+			entropies = nil
+		}
+		return []*Node{tokens, entropies}
+	})
+	return results[0], results[1]
 }
 
 // cacheHistory is the history of one new token a row. Its methods put that token in the first two arrays of own.

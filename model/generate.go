@@ -30,6 +30,7 @@ type Generation struct {
 	Stop         func(ids []int32) bool // ends a sample for another reason; may be nil
 	Rows         int                    // samples decoded together; 0 chooses
 	OnFinish     func()                 // called as each sample ends; may be nil
+	Entropies    bool                   // fills in each Completion's
 }
 
 // Completion is one sample.
@@ -37,6 +38,9 @@ type Completion struct {
 	IDs    []int32 // without the stop id
 	End    []int32 // the stop id, if it generated one
 	CutOff bool    // truncated: it reached its token limit
+
+	// Entropies is that of the distribution behind each of IDs and End, if Generation asks for it; see kernels.SampleWithEntropy.
+	Entropies []float64 `json:",omitempty"`
 }
 
 // Generate samples every request's continuations, on all devices and ranks. Batching is continuous: the

@@ -45,6 +45,7 @@ func (m *Model) generateAcross(ctx context.Context, usualLength int, requests []
 	rests, err := m.generateAll(ctx, resumed, settings)
 	for i, rest := range rests {
 		rest[0].IDs = slices.Concat(paused[i].IDs, rest[0].IDs)
+		rest[0].Entropies = slices.Concat(paused[i].Entropies, rest[0].Entropies)
 		*paused[i] = rest[0]
 	}
 	return results, err

@@ -59,7 +59,7 @@ func (m *Model) newSampler(prompts []*prompt, weights decodeWeights, settings Ge
 
 func (s *sampler) free() {
 	s.cache.free()
-	device.Free(s.queued.tokens)
+	s.queued.free()
 	for _, b := range s.diverged {
 		if b.saved != nil {
 			b.saved.free()
@@ -82,7 +82,7 @@ func (s *sampler) run(ctx context.Context) error {
 			return err
 		}
 		s.fitCache()
-		next := queuedStep{s.decode(), slices.Clone(s.rows)}
+		next := s.decode()
 		s.collect()
 		s.queued = next
 		if !s.device.IsGPU() {
@@ -93,9 +93,12 @@ func (s *sampler) run(ctx context.Context) error {
 
 // queuedStep is a step whose tokens have yet to be fetched.
 type queuedStep struct {
-	tokens *device.Buffer
-	rows   []*branch // as they were seated
+	tokens    *device.Buffer
+	entropies *device.Buffer // nil unless they are asked for
+	rows      []*branch      // as they were seated
 }
+
+func (q queuedStep) free() { device.Free(q.tokens, q.entropies) }
 
 // isAhead reports whether a row's newest token is still on the device.
 func (s *sampler) isAhead(row int) bool {
@@ -108,12 +111,20 @@ func (s *sampler) collect() {
 		return
 	}
 	tokens := s.queued.tokens.Ints()
-	for row, b := range s.rows {
-		if b != nil && s.isAhead(row) {
-			s.advance(row, tokens[row*s.samplesPerRow:])
-		}
+	var entropies []float64
+	if s.settings.Entropies {
+		entropies = s.queued.entropies.Floats()
 	}
-	device.Free(s.queued.tokens)
+	for row, b := range s.rows {
+		if b == nil || !s.isAhead(row) {
+			continue
+		}
+		if s.settings.Entropies {
+			b.entropies = append(b.entropies, entropies[row])
+		}
+		s.advance(row, tokens[row*s.samplesPerRow:])
+	}
+	s.queued.free()
 	s.queued = queuedStep{}
 }
 

@@ -40,6 +40,7 @@ func (s *sampler) finishEnded(b *branch) {
 	var unfinished []sample
 	for _, sample := range b.samples {
 		if completion, ended := s.completionOf(b); ended {
+			completion.Entropies = b.entropies
 			s.finish(b.prompt, sample.index, completion)
 		} else {
 			unfinished = append(unfinished, sample)
@@ -69,6 +70,7 @@ func (s *sampler) finish(p *prompt, index int, completion Completion) {
 	own := &p.results[index]
 	own.IDs = append(own.IDs, completion.IDs...)
 	own.End = append(own.End, completion.End...)
+	own.Entropies = append(own.Entropies, completion.Entropies...)
 	own.CutOff = completion.CutOff
 	if s.journal != nil {
 		s.journal.Add(p.journalKey(index), *own)

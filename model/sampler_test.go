@@ -113,6 +113,36 @@ func TestEachSamplesFirstTokenFollowsTheModelsDistribution(t *testing.T) {
 	}
 }
 
+// entropyAfter is that of the next token, by the training pass.
+func entropyAfter(t *testing.T, m *model.Model, context []int32) (entropy float64) {
+	for _, logProb := range nextLogProbs(t, m, context) {
+		entropy -= math.Exp(logProb) * logProb
+	}
+	return entropy
+}
+
+// Granite divides its logits. Phi-3's samples pause where LongRoPE changes.
+func TestEachTokensEntropyIsThatOfTheTrainingPass(t *testing.T) {
+	for _, family := range []string{"granite3", "phi3"} {
+		m := testmodel.Load(t, device.F32, model.Source{Dir: "testdata/" + family}, nil)
+		m.Temperature = 0.7
+		prompt := []int32{4, 2, 9}
+		settings := model.Generation{Sampling: kernels.Sampling{Temperature: 0.7, TopK: 9}, MaxNewTokens: 24, Entropies: true}
+		whole := generate(t, m, settings, model.Request{Prompt: prompt, Samples: 1})[0][0]
+		require.Len(t, whole.Entropies, 24)
+		for i, entropy := range whole.Entropies {
+			if family == "phi3" && len(prompt)+i == 16 {
+				continue // the training pass counts the token that it scores, and so changes RoPE one token sooner
+			}
+			assert.InDelta(t, entropyAfter(t, m, slices.Concat(prompt, whole.IDs[:i])), entropy, 1e-4, "%s, token %d", family, i)
+		}
+
+		settings.StopIDs = whole.IDs[:1]
+		stopped := generate(t, m, settings, model.Request{Prompt: prompt, Samples: 1})[0][0]
+		assert.Equal(t, whole.Entropies[:1], stopped.Entropies, "the stop id has one too")
+	}
+}
+
 func TestARequestsOwnLimitTruncatesItAndAStopIDIsKept(t *testing.T) {
 	m := testmodel.Load(t, device.F32, testmodel.Source(t, "llama"), nil)
 	request := model.Request{Prompt: []int32{1, 2}, Samples: 1}

@@ -50,6 +50,8 @@ type Decoding struct {
 	// Both may be nil, and may be called from several goroutines at once.
 	StopWhen func(text string) bool `kong:"-"` // ends a sample early; a server cannot, and writes on
 	OnSample func()                 `kong:"-"` // is called as each sample ends
+
+	Entropies bool `kong:"-"` // asks for each sample's Tokens.Entropies
 }
 
 // DefaultDecoding returns the command's defaults.

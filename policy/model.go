@@ -112,6 +112,7 @@ func (m *Model) Generate(ctx context.Context, requests []Request, d Decoding) ([
 		Stop:         func(ids []int32) bool { return d.stops(m.Encoder, ids) },
 		Rows:         d.DecodeRows,
 		OnFinish:     d.OnSample,
+		Entropies:    d.Entropies,
 	})
 	if err != nil {
 		return nil, err
@@ -121,6 +122,7 @@ func (m *Model) Generate(ctx context.Context, requests []Request, d Decoding) ([
 		for _, c := range completions[i] {
 			text := d.beforeStop(m.Encoder.Decode(c.IDs))
 			tokens := data.Tokens{Count: len(c.IDs), Response: c.IDs, End: c.End, OutOfContext: c.CutOff && len(c.IDs) < d.MaxNewTokens}
+			tokens.Entropies = c.Entropies
 			groups[i] = append(groups[i], request.Sample(text, !c.CutOff, tokens))
 		}
 	}

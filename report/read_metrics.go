@@ -32,7 +32,7 @@ var chartedMetrics = []metric{
 	{"completions/clipped_ratio", "The share of samples that are truncated."},
 	{"completions/mean_steps", "Steps in a sample."},
 	{"frac_reward_zero_std", "The share of problems whose samples all have one reward, and so teach nothing."},
-	{"entropy", "The entropy of the sampled tokens."},
+	{"entropy", "The policy's mean entropy at the sampled tokens, in nats."},
 	{"objective/kl", "The KL divergence from the reference model."},
 	{"kl", "The KL divergence from the reference model."},
 	{"grad_norm", "The gradient's norm, before clipping."},

@@ -80,7 +80,7 @@ results.pop("notes", None)
 results.pop("final", None)
 results.pop("summary", None)
 print(json.dumps(results, indent=1))' "$1" ;;
-	*/metrics.jsonl) sed -E 's/"(entropy|eval_completions\/[a-z_]+)":[^,]*,//g' "$1" ;; # which 5e8d889 did not log
+	*/metrics.jsonl) sed -E 's/"(entropy|eval_entropy|eval_completions\/[a-z_]+)":[^,]*,//g' "$1" ;; # which 5e8d889 did not log
 	*/fullstep.json) grep -vE '"(thinking|conversational)"' "$1" ;;
 	*/index.json) grep -v '"origin"' "$1" ;; # a hash of the documents' modification times
 	*/stdout) if [ "$(head -c 1 "$1")" = "{" ]; then sed '/"first_error_by_largest_drop": {/,/}/d' "$1" | without_new_fields; else figures "$1"; fi ;;

@@ -39,11 +39,6 @@ func (c *collector) Collect(ctx context.Context, step int, problems []loop.Examp
 		return nil, nil, err
 	}
 	metrics := describe(groups)
-	if needs.PolicyGradient && c.weights != nil {
-		if metrics["entropy"], err = c.estimateEntropy(ctx, groups, microBatchTokens); err != nil {
-			return nil, nil, err
-		}
-	}
 	if err := c.completions.add(step, groups); err != nil {
 		return nil, nil, err
 	}

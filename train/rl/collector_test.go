@@ -1,6 +1,7 @@
 package rl
 
 import (
+	"context"
 	"math"
 	"path/filepath"
 	"slices"
@@ -49,6 +50,38 @@ func TestAStepIsLaidOutAsPassesOverMiniBatches(t *testing.T) {
 	assert.Equal(t, 0.5, metrics["accuracy"], "a truncated sample is wrong")
 	assert.Equal(t, 0.25, metrics["completions/clipped_ratio"])
 	assert.Equal(t, 1.75, metrics["completions/mean_steps"])
+}
+
+// rising gives each token its place in the whole solution as its entropy.
+type rising struct {
+	policy.Generator
+	promptTokens int
+}
+
+func (g rising) Generate(ctx context.Context, requests []policy.Request, d policy.Decoding) ([][]data.Sample, error) {
+	groups, err := g.Generator.Generate(ctx, requests, d)
+	for _, sample := range slices.Concat(groups...) {
+		tokens := sample.Tokens
+		for i := range len(tokens.Response) + len(tokens.End) {
+			tokens.Entropies = append(tokens.Entropies, float64(len(tokens.Prompt)-g.promptTokens+i))
+		}
+	}
+	return groups, err
+}
+
+func TestEntropyIsTheMeanOverAllTokensWithTheBranchesPrefixes(t *testing.T) {
+	c, _, generator := scripted(t, DefaultTreeRL(), right, "a longer\nand "+wrong)
+	c.environment.policy.Generator = rising{generator, len(c.requests[0].IDs)}
+	c.environment.forking = Forking{Forks: 1, Branches: 1}
+	groups, err := c.environment.rollOut(t.Context(), c.requests[:1], 0)
+	require.NoError(t, err)
+	require.Len(t, groups[0], 4)
+	sum, tokens := 0, 0
+	for _, rollout := range groups[0] {
+		sum += rollout.Length() * (rollout.Length() - 1) / 2
+		tokens += rollout.Length()
+	}
+	assert.InDelta(t, float64(sum)/float64(tokens), describe(groups)["entropy"], 1e-9)
 }
 
 func TestAStepWithoutExamplesHasMetricsAndNoUpdate(t *testing.T) {

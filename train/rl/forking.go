@@ -18,8 +18,9 @@ type Forking struct {
 
 // fork is the start of a solution, to be continued.
 type fork struct {
-	problem int
-	prefix  []int32
+	problem   int
+	prefix    []int32
+	entropies []float64 // of the prefix, if the sample has them
 }
 
 // addBranches gives each group whole solutions that start as its samples do. They have yet to be verified.
@@ -36,7 +37,8 @@ func (e environment) addBranches(ctx context.Context, requests []policy.Request,
 				continuation.Seed = seeds.Problem(seed, n)
 				continuation.Limit = e.decoding.MaxNewTokens - len(prefix)
 				continuations = append(continuations, continuation)
-				forks = append(forks, fork{problem, prefix})
+				entropies := sample.Tokens.Entropies
+				forks = append(forks, fork{problem, prefix, entropies[:min(len(prefix), len(entropies))]})
 			}
 		}
 	}
@@ -46,7 +48,7 @@ func (e environment) addBranches(ctx context.Context, requests []policy.Request,
 	}
 	for i, f := range forks {
 		for _, branch := range branches[i] {
-			groups[f.problem] = append(groups[f.problem], e.join(requests[f.problem], f.prefix, branch))
+			groups[f.problem] = append(groups[f.problem], e.join(requests[f.problem], f, branch))
 		}
 	}
 	return nil
@@ -70,11 +72,12 @@ func (e environment) forkingPrefixes(sample data.Sample, seed uint64) [][]int32 
 }
 
 // join makes one sample of a prefix and its continuation, as if the request had generated it in one go.
-func (e environment) join(request policy.Request, prefix []int32, branch data.Sample) data.Sample {
+func (e environment) join(request policy.Request, f fork, branch data.Sample) data.Sample {
 	tokens := *branch.Tokens
-	tokens.Response = slices.Concat(prefix, tokens.Response)
+	tokens.Response = slices.Concat(f.prefix, tokens.Response)
+	tokens.Entropies = slices.Concat(f.entropies, tokens.Entropies)
 	tokens.Count = len(tokens.Response)
-	sample := request.Sample(e.policy.Encoder.Decode(prefix)+branch.Response.Text(), branch.Response.Finished, tokens)
+	sample := request.Sample(e.policy.Encoder.Decode(f.prefix)+branch.Response.Text(), branch.Response.Finished, tokens)
 	sample.Response = sample.Response.Resplit(e.stepRule())
 	return sample
 }

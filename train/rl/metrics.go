@@ -1,14 +1,11 @@
 package rl
 
 import (
-	"context"
 	"maps"
 	"slices"
 
-	"fullstep/data"
 	"fullstep/internal/lists"
 	"fullstep/internal/stats"
-	"fullstep/model"
 	"fullstep/train/loop"
 )
 
@@ -22,7 +19,9 @@ func describe(groups [][]Rollout) loop.Metrics {
 	}
 	means := stats.NewMeans(len(rollouts))
 	byName := map[string][]float64{}
+	var entropies []float64
 	for _, rollout := range rollouts {
+		entropies = append(entropies, rollout.Tokens.Entropies...)
 		means.AddIf("completions/clipped_ratio", !rollout.Response.Finished)
 		means.Add("completions/mean_length", float64(rollout.Length()))
 		means.Add("completions/mean_steps", float64(len(rollout.Response.Steps)))
@@ -36,6 +35,9 @@ func describe(groups [][]Rollout) loop.Metrics {
 	for name, rewards := range byName {
 		metrics["rewards/"+name+"/mean"] = stats.Mean(rewards)
 		metrics["rewards/"+name+"/std"] = stats.Deviation(rewards)
+	}
+	if len(entropies) > 0 {
+		metrics["entropy"] = stats.Mean(entropies)
 	}
 	if len(byName) > 0 {
 		metrics["reward"] = meanReward(groups)
@@ -73,14 +75,4 @@ func countRollouts(groups [][]Rollout) (count int) {
 		count += len(group)
 	}
 	return count
-}
-
-// estimateEntropy is the mean of −log π over the tokens of a few roll-outs, in nats. They are chosen without regard
-// to their rewards, since the groups that are trained on are the more uncertain ones.
-func (c *collector) estimateEntropy(ctx context.Context, groups [][]Rollout, microBatchTokens int) (float64, error) {
-	const mostRollouts = 8
-	rows := lists.Map(groups[:min(len(groups), mostRollouts)], func(group []Rollout) data.Example { return data.Example{group[0].Sequence} })
-	outputs, err := c.weights.EvaluateAll(ctx, rows, microBatchTokens, nil)
-	logProbs := lists.Map(outputs, func(row []model.Output) []float64 { return row[0].LogProbs })
-	return -stats.Mean(slices.Concat(logProbs...)), err
 }

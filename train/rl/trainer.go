@@ -208,6 +208,7 @@ func (c *collector) start(local *policy.Model, weights *model.Model) (_ loop.Obj
 	objective := c.algorithm.Objective()
 	if needs.PolicyGradient {
 		weights.Temperature = c.environment.decoding.Temperature
+		c.environment.decoding.Entropies = true
 	}
 	if needs.PolicyGradient && !needs.LogProbs && c.updates.single() {
 		objective = objective.OnPolicy()

@@ -1,7 +1,7 @@
-// Sampling tokens, as kernels.Sample defines it, with the row in the cache throughout.
+// Sampling tokens, as kernels.SampleWithEntropy defines it, with the row in the cache throughout.
 //
 //   in:       logits [r, v], uniform [r] or [r, n]
-//   out:      an id for each uniform number
+//   out:      an id for each uniform number, and each row's entropy [r]
 //   settings: temperature, top k, top p
 
 // Zeroes the weights below the highest threshold at which the rest still measure enough: by their
@@ -20,6 +20,19 @@ INLINE float total_of(const floats *weights, int64_t vectors) {
 	floats sum = splat(0);
 	for (int64_t i = 0; i < vectors; i++) sum += weights[i];
 	return lane_sum(sum);
+}
+
+// Sets the weights, and returns their entropy. The logits become the weights' logarithms.
+INLINE float weigh(floats *logits, floats *weights, int64_t vectors, float peak, float temperature) {
+	floats sums = splat(0), weighted_logs = splat(0);
+	for (int64_t i = 0; i < vectors; i++) {
+		logits[i] = larger(splat(-1000), (logits[i] - peak) / temperature); // since 0·−∞ is NaN
+		weights[i] = exponential(logits[i]);
+		sums += weights[i];
+		weighted_logs += weights[i] * logits[i];
+	}
+	const float total = lane_sum(sums);
+	return logf(total) - lane_sum(weighted_logs) / total;
 }
 
 // Finds the entry whose stretch of the running sum holds point, and leaves in point how far into
@@ -43,6 +56,7 @@ FUNCTION void sample_task(const struct call *call, const void *plan, int64_t row
 	const int64_t draws = call->in[1]->rank > 1 ? call->in[1]->size[1] : 1;
 	const float *uniform = (const float *)call->in[1]->data + row * draws;
 	int32_t *ids = (int32_t *)call->out[0]->data + row * draws;
+	float *entropy = (float *)call->out[1]->data + row;
 
 	floats peaks = splat(-INFINITY);
 	for (int64_t i = 0; i < vectors; i++) {
@@ -57,9 +71,10 @@ FUNCTION void sample_task(const struct call *call, const void *plan, int64_t row
 			for (int64_t i = lane; peaks[lane] == peak && i < first; i += LANES)
 				if (logits[i] == peak) first = i;
 		for (int64_t draw = 0; draw < draws; draw++) ids[draw] = first;
+		*entropy = 0;
 		return;
 	}
-	for (int64_t i = 0; i < vectors; i++) weights[i] = exponential(log_weights[i] = (log_weights[i] - peak) / temperature);
+	*entropy = weigh(log_weights, weights, vectors, peak, temperature);
 	if (top_k > 0) keep_top(log_weights, weights, vectors, 1, top_k);
 	if (top_p > 0 && top_p < 1) keep_top(log_weights, weights, vectors, 0, top_p * total_of(weights, vectors));
 

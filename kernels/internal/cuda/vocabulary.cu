@@ -56,6 +56,34 @@ struct Sampling {
 	float temperature, top_p;
 };
 
+// Σw and Σw·log w over some logits, with the weights relative to the highest logit so far.
+struct EntropySums {
+	float inverse_temperature, peak = -1e30f, sum = 0, weighted_logs = 0;
+
+	DEVICE float log_weight(float logit, float highest) const { return fmaxf((logit - highest) * inverse_temperature, -1000); } // since 0·−∞ is NaN
+
+	DEVICE void raise_peak(float higher) {
+		const float shift = log_weight(peak, higher), factor = __expf(shift);
+		weighted_logs = factor * (weighted_logs + shift * sum);
+		sum *= factor;
+		peak = higher;
+	}
+
+	DEVICE void add(float logit) {
+		if (logit > peak) raise_peak(logit);
+		const float x = log_weight(logit, peak), weight = __expf(x);
+		sum += weight;
+		weighted_logs += weight * x;
+	}
+
+	// Joins all the threads' sums, which leaves the row's peak in each.
+	DEVICE float entropy_over_block() {
+		raise_peak(over_block(peak, Larger()));
+		const float total = over_block(sum, Add());
+		return logf(total) - over_block(weighted_logs, Add()) / total;
+	}
+};
+
 // A row's weights, of which those under a threshold are dropped.
 struct Weights {
 	const float *logits;
@@ -114,11 +142,14 @@ struct Weights {
 
 // Inverts the cumulative distribution, narrowing the ids to one warp's stretch at a time.
 // However sums round, it never picks a weight of zero. The temperature is positive.
-KERNEL(THREADS, 2) sample(const Sampling *settings, const float *logits, const float *uniform, int *ids) {
+KERNEL(THREADS, 2) sample(const Sampling *settings, const float *logits, const float *uniform, int *ids, float *entropies) {
 	const Sampling s = *settings;
 	Weights weights = {logits + (long long)blockIdx.x * s.vocabulary, s.vocabulary, -1e30f, 1 / s.temperature, -1e30f};
-	weights.each_logit(threadIdx.x, s.vocabulary, THREADS, [&](float logit) { weights.peak = fmaxf(weights.peak, logit); });
-	weights.peak = over_block(weights.peak, Larger());
+	EntropySums entropy_sums = {weights.inverse_temperature}; // in the pass that finds the peak, so the logits are read no more often
+	weights.each_logit(threadIdx.x, s.vocabulary, THREADS, [&](float logit) { entropy_sums.add(logit); });
+	const float entropy = entropy_sums.entropy_over_block();
+	if (threadIdx.x == 0) entropies[blockIdx.x] = entropy;
+	weights.peak = entropy_sums.peak;
 	if (s.top_k > 0) weights.keep_top(true, s.top_k);
 	if (s.top_p > 0 && s.top_p < 1) weights.keep_top(false, s.top_p * weights.total());
 
