@@ -41,7 +41,7 @@ type Precision string
 const (
 	Auto  Precision = "auto" // BF16 where the hardware has it, else Int16 on a CPU with AVX-512 VNNI or an AMD Zen 3, else F32
 	BF16  Precision = "bf16"
-	Int16 Precision = "int16" // F32, but a CPU's kernels multiply by weights in 16-bit integers, and decoding's KV cache is in f16
+	Int16 Precision = "int16" // F32, but a CPU's kernels multiply by weights in 16-bit integers; see also CacheType and SavedType
 	F32   Precision = "f32"
 	F64   Precision = "f64" // everything in float64, for checking gradients
 )

@@ -53,6 +53,15 @@ func (d *Device) CacheType() dtypes.DType {
 	return d.Operand()
 }
 
+// SavedType is the type of the largest activations that are kept for the backward pass: bf16 if matmuls are in Int16, and otherwise Operand.
+// The residual stream of some models would overflow f16.
+func (d *Device) SavedType() dtypes.DType {
+	if d.MatmulPrecision() == Int16 {
+		return dtypes.BFloat16
+	}
+	return d.Operand()
+}
+
 // Of is the device that x's program is being built for.
 func Of(x *graph.Node) *Device { return x.Graph().Backend().(*textBackend).device }
 

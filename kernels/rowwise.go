@@ -5,6 +5,7 @@ import (
 
 	"github.com/gomlx/gomlx/pkg/core/dtypes"
 	. "github.com/gomlx/gomlx/pkg/core/graph"
+	"github.com/gomlx/gomlx/pkg/core/shapes"
 
 	"fullstep/device"
 	"fullstep/kernels/internal/cpu"
@@ -25,6 +26,18 @@ func NarrowScaled(x *Node, scale float64) *Node {
 		return cpuRowwise(cpu.Convert, operandLike(x), []float64{scale}, x)
 	}
 	return device.Narrow(MulScalar(device.Widen(x), scale))
+}
+
+// NarrowToSave casts an activation that is kept only for the backward pass to [device.Device.SavedType].
+func NarrowToSave(x *Node) *Node {
+	saved := device.Of(x).SavedType()
+	if saved == device.Of(x).Operand() {
+		return Narrow(x)
+	}
+	if onCPU(x, rowwiseName) {
+		return cpuRowwise(cpu.Convert, shapes.Make(saved, x.Shape().Dimensions...), []float64{1}, x)
+	}
+	return ConvertDType(x, saved)
 }
 
 // TakeRows gathers rows of a matrix, in f32.

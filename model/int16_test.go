@@ -36,9 +36,29 @@ func TestInt16GradientsAreCloseToFloat64Ones(t *testing.T) {
 		backpropagate(t, exact, forkedRows(), 0)
 
 		distance := relativeDistance(testmodel.TakeGradient(exact), testmodel.TakeGradient(rounding))
-		assert.Less(t, distance, 2e-3)
+		assert.Less(t, distance, 4e-3) // saved activations are rounded to bf16, by up to 2⁻⁸
 		assert.Greater(t, distance, 2e-5, "f32 would be closer")
 	}
+}
+
+// These models are too narrow for int16 matmuls, so all the error is from the saved activations.
+func TestEveryFamilyTrainsOnSavedActivationsInBF16(t *testing.T) {
+	forEachFamily(t, func(t *testing.T, f fixture) {
+		gradientOf := func(m *model.Model) []float64 {
+			backpropagate(t, m, f.sequences(), 0)
+			return testmodel.TakeGradient(m)
+		}
+		exact := testmodel.Load(t, device.F32, f.source, &model.Tuning{})
+		testmodel.Perturb(exact, 0.1)
+		rounding := loadInInt16(t, f.source, &model.Tuning{})
+		gradient := gradientOf(rounding)
+		distance := relativeDistance(gradientOf(exact), gradient)
+		assert.Less(t, distance, 0.01)
+		assert.Greater(t, distance, 1e-4, "f32 would be closer")
+
+		rounding.Recompute = true
+		assert.Equal(t, gradient, gradientOf(rounding), "with gradient checkpointing")
+	})
 }
 
 func TestSamplesInInt16DoNotDependOnTheRowsOrOnRoundingWeightsFirst(t *testing.T) {

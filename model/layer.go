@@ -80,7 +80,7 @@ func (m *Model) layerSettings(index int) layerSettings {
 
 func (s layerSettings) isDeltaNet() bool { return s.deltaNet != deltaNetSizes{} }
 
-// activations is what a layer's forward pass leaves for its backward pass. Even the residual stream is saved in the matmul operand type.
+// activations is what a layer's forward pass leaves for its backward pass. Input, residual, gate and up are in the device's SavedType.
 type activations[T any] struct {
 	input             T // [t, hidden size]
 	rawQuery, rawKey  T // before their norms, [t, heads, d]
@@ -134,11 +134,13 @@ func (b *block) forward(hiddenState *Node, past history) *Node {
 	}
 	mixed := mix(b.normalized(hiddenState, w.attentionNorm), past)
 	residual := b.addOutput(hiddenState, mixed, w.output, w.attentionOutputNorm, &saved.low.output, &saved.attentionOutput)
-	saved.input = kernels.Narrow(hiddenState)
-	saved.residual = kernels.Narrow(residual)
+	saved.input = kernels.NarrowToSave(hiddenState)
+	saved.residual = kernels.NarrowToSave(residual)
 
-	saved.gate, saved.up = b.projectGateAndUp(b.normalized(residual, w.mlpNorm))
-	activated := b.settings.activation.Input(saved.gate, saved.up)
+	gate, up := b.projectGateAndUp(b.normalized(residual, w.mlpNorm))
+	saved.gate = kernels.NarrowToSave(gate)
+	saved.up = kernels.NarrowToSave(up)
+	activated := b.settings.activation.Input(gate, up)
 	return b.addOutput(residual, activated, w.down, w.mlpOutputNorm, &saved.low.down, &saved.mlpOutput)
 }
 

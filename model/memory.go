@@ -1,6 +1,8 @@
 package model
 
 import (
+	"github.com/gomlx/gomlx/pkg/core/dtypes"
+
 	"fullstep/device"
 	"fullstep/kernels"
 )
@@ -105,17 +107,18 @@ func (c Config) activations(d *device.Device, w Work) (bytes float64) {
 	operandBytes, floatBytes := float64(d.Operand().Size()), float64(d.Float().Size())
 	tokens := float64(bucket(d, w.Tokens))
 	hiddenSize, layers := float64(c.Width), float64(c.Layers)
-	oneLayer := 0.0 // on average
+	var oneLayer, saved float64 // an average layer's, as they are computed and as they are kept
 	for index := range c.Layers {
-		oneLayer += tokens * c.savedPerToken(d, index) / layers
+		oneLayer += tokens * c.savedPerToken(d, index, d.Operand()) / layers
+		saved += tokens * c.savedPerToken(d, index, d.SavedType()) / layers
 	}
 	switch {
 	case !w.Trains:
 		bytes = 2*oneLayer + 2*tokens*hiddenSize*floatBytes
 	case w.Recompute:
-		bytes = (1+backwardLayers)*oneLayer + layers*tokens*hiddenSize*floatBytes
+		bytes = saved + backwardLayers*oneLayer + layers*tokens*hiddenSize*floatBytes
 	default:
-		bytes = (layers + backwardLayers) * oneLayer
+		bytes = layers*saved + backwardLayers*oneLayer
 	}
 	matrices, embedding := c.Matrices()
 	logits := float64(chunkSize(d)*c.Vocabulary) * (floatBytes + operandBytes)
@@ -138,10 +141,11 @@ func (c Config) activations(d *device.Device, w Work) (bytes float64) {
 }
 
 // savedPerToken is the bytes of a layer's activations.
-func (c Config) savedPerToken(d *device.Device, index int) float64 {
+func (c Config) savedPerToken(d *device.Device, index int, savedType dtypes.DType) float64 {
 	a := c.architecture()
+	narrowed := 2*c.Width + 2*c.MLPWidth
 	floats := 0
-	operands := 2*c.Width + 2*c.MLPWidth
+	operands := 0
 	if a.modules.mlpOutputNorm != "" {
 		operands += 2 * c.Width
 	}
@@ -160,10 +164,10 @@ func (c Config) savedPerToken(d *device.Device, index int) float64 {
 			operands += queries
 		}
 	}
-	return float64(floats*d.Float().Size() + operands*d.Operand().Size())
+	return float64(floats*d.Float().Size() + operands*d.Operand().Size() + narrowed*savedType.Size())
 }
 
-// backwardLayers is the temporaries of a layer's backward pass, in units of what its forward pass keeps.
+// backwardLayers is the temporaries of a layer's backward pass, in units of its activations in the operand type.
 const backwardLayers = 2.5
 
 // MicroBatchTokens is the default size of a tree: enough to keep the matmuls efficient and a

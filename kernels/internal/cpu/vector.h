@@ -83,20 +83,31 @@ INLINE floats add_product_in_order(floats sum, floats a, floats b) {
 INLINE floats widen_half(words x, int upper) { return upper ? (floats)(x & 0xffff0000) : (floats)(x << 16); }
 
 // dot_pass, over all its PASSES, adds to each lane of sum the products of the elements in that lane of a and b.
-// store_narrow rounds to elements, to nearest with ties to even.
 #if !BF16
 INLINE floats dot_pass(floats sum, words a, words b, int pass) { return sum + (floats)a * (floats)b; }
-INLINE void store_narrow(element *to, floats x) { *(floats *)to = x; }
 #elif BITS == 512
 INLINE floats dot_pass(floats sum, words a, words b, int pass) { return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b); }
-INLINE void store_narrow(element *to, floats x) { _mm256_storeu_si256((void *)to, (__m256i)_mm512_cvtneps_pbh(x)); }
 #else
 INLINE floats dot_pass(floats sum, words a, words b, int pass) { return sum + widen_half(a, pass) * widen_half(b, pass); }
-INLINE void store_narrow(element *to, floats x) {
-	__m256i rounded = (__m256i)(((words)x + 0x7fff + ((words)x >> 16 & 1)) >> 16);
+#endif
+
+// store_bf16 rounds to nearest, with ties to even.
+INLINE words round_to_halves(floats x) { return ((words)x + 0x7fff + ((words)x >> 16 & 1)) >> 16; }
+#if BITS == 512 && BF16
+INLINE void store_bf16(uint16_t *to, floats x) { _mm256_storeu_si256((void *)to, (__m256i)_mm512_cvtneps_pbh(x)); }
+#elif BITS == 512
+INLINE void store_bf16(uint16_t *to, floats x) { _mm256_storeu_si256((void *)to, _mm512_cvtepi32_epi16((__m512i)round_to_halves(x))); }
+#else
+INLINE void store_bf16(uint16_t *to, floats x) {
+	const __m256i rounded = (__m256i)round_to_halves(x);
 	_mm_storeu_si128((void *)to, _mm_packus_epi32(_mm256_castsi256_si128(rounded), _mm256_extracti128_si256(rounded, 1)));
 }
 #endif
+
+INLINE void store_narrow(element *to, floats x) {
+	if (BF16) store_bf16((uint16_t *)to, x);
+	else *(floats *)to = x;
+}
 
 // narrow_pair rounds two vectors to bf16, as the lower and the upper half of each word.
 // zip_halves alternates the 16-bit halves of a and b, over two vectors.
@@ -119,9 +130,9 @@ INLINE words narrow_pair(floats low, floats high) {
 }
 #else
 INLINE words narrow_pair(floats low, floats high) {
-	element halves[2][LANES];
-	store_narrow(halves[0], low);
-	store_narrow(halves[1], high);
+	uint16_t halves[2][LANES];
+	store_bf16(halves[0], low);
+	store_bf16(halves[1], high);
 	return spread_halves(halves[0]) | spread_halves(halves[1]) << 16;
 }
 #endif
@@ -185,7 +196,7 @@ INLINE words load_elements(const element *from, int64_t left) { return BF16 ? lo
 
 INLINE floats load_widened(const element *from, int64_t left) { return (floats)(load_elements(from, left) << 16 * BF16); }
 
-// An array in f32 or, if narrow, in bf16. Where the operands are in f32, only frozen weights are narrow.
+// An array in f32 or, if narrow, in bf16. Where the operands are in f32, only frozen weights and saved activations are narrow.
 struct view {
 	void *data;
 	int narrow;
@@ -206,14 +217,14 @@ INLINE floats load_any(struct view v, int64_t at, int64_t left) {
 
 // It takes a pointer, since Clang would pass the vector on a stack that it has not aligned.
 FUNCTION void store_few(struct view v, const floats *x, int64_t count) {
-	element narrowed[LANES];
-	store_narrow(narrowed, *x);
+	uint16_t narrowed[LANES];
+	store_bf16(narrowed, *x);
 	if (count > 0) memcpy(v.data, v.narrow ? (const void *)narrowed : x, count * (v.narrow ? 2 : 4));
 }
 
 INLINE void store_any(struct view v, int64_t at, floats x, int64_t left) {
 	if (__builtin_expect(left < LANES, 0)) store_few(from_index(v, at), (floats[]){x}, left);
-	else if (BF16 && v.narrow) store_narrow((element *)v.data + at, x);
+	else if (v.narrow) store_bf16((uint16_t *)v.data + at, x);
 	else *(floats *)((float *)v.data + at) = x;
 }
 
