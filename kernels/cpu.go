@@ -115,7 +115,7 @@ func matmulForm(terms []Term) (form int, fits bool) {
 		if i > 0 && own != form {
 			return 0, false
 		}
-		if own != cpu.KMxKN && !isQuantized(term.lhs) && !hasEvenRows(term.lhs) {
+		if sumsOddRows(term, own) && isQuantized(term.rhs) { // which cannot be padded
 			return 0, false
 		}
 		form = own
@@ -123,9 +123,32 @@ func matmulForm(terms []Term) (form int, fits bool) {
 	return form, true
 }
 
+// sumsOddRows reports whether the kernel would have to read half a word; see hasEvenRows.
+func sumsOddRows(term Term, form int) bool {
+	return form != cpu.KMxKN && !isQuantized(term.lhs) && !hasEvenRows(term.lhs)
+}
+
+// withEvenSum adds a zero to both operands' summed axis if that is odd, as an adapter's rank may be.
+func withEvenSum(term Term, form int) Term {
+	if !sumsOddRows(term, form) {
+		return term
+	}
+	withZeros := func(x *Node, axis int) *Node {
+		padded := operandLike(x)
+		padded.Dimensions[axis]++
+		return cpuCall(x, matmulName, cpu.Pad, []shapes.Shape{padded}).Apply(Narrow(x))[0]
+	}
+	summedAxis := 0
+	if form == cpu.MKxNK {
+		summedAxis = 1
+	}
+	return Term{term.equation, withZeros(term.lhs, 1), withZeros(term.rhs, summedAxis)}
+}
+
 func cpuSum(base *Node, terms []Term, form int, dtype dtypes.DType) *Node {
 	var operands []*Node
 	for _, term := range terms {
+		term = withEvenSum(term, form)
 		operands = append(operands, narrowUnlessQuantized(term.lhs), asWeights(term.rhs))
 	}
 	settings := []float64{float64(form)}

@@ -1,6 +1,7 @@
 package kernels
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"testing"
@@ -110,10 +111,31 @@ func TestProjectGivesTheBitsOfSeparateKernels(t *testing.T) {
 	}, device.F32, device.BF16, device.Int16)
 }
 
+// XLA cannot read rounded weights, so in int16 this also shows that the kernels did the work.
+func TestAnAdapterOfOddRankIsPadded(t *testing.T) {
+	const in, out = 72, 35
+	inPrecisions(t, func(t *testing.T, d *device.Device, sets []device.Kernels) {
+		for _, size := range []struct{ tokens, rank int }{{2, 1}, {40, 1}, {9, 3}, {9, 65}} {
+			m := newMaker(d, sizes{})
+			weight := m.operands(out, in)
+			e := exercise{inputs: []*device.Buffer{weight, m.floats(1, size.tokens, in), m.floats(0.1, size.rank, in), m.floats(1, out, size.rank)}}
+			e.build = func(in []*Node) []*Node {
+				projected := Project(AsInput(in[1]), Linear{Weight: in[0], LoRAA: in[2], LoRAB: in[3], LoRAScale: 2})[0]
+				return []*Node{projected.Output, projected.Low, Sum(nil, Product("tr,ri->ti", projected.Low, in[2]))}
+			}
+			ofGraphs := e.results(d, "odd rank", nil)
+			for _, set := range sets {
+				d.UseKernels(set)
+				e.inputs[0] = cmp.Or(RoundToInt16(d, weight), weight)
+				assert.NoError(t, compare(d, ofGraphs, e.results(d, "odd rank", set)), "%s: %+v", set[matmulName], size)
+			}
+		}
+	}, device.F32, device.BF16, device.Int16)
+}
+
 // The counts of tokens reach each of the matmul's loops, and the sizes leave rows and columns over.
-// Both sizes are even, since a sum over an odd number of elements is left to XLA.
 func TestWeightsInBF16GiveTheBitsOfTheirWidenedCopies(t *testing.T) {
-	const in, out = 1062, 214
+	const in, out = 1062, 215
 	d := open(t, device.F32)
 	sets, err := Available(d)
 	require.NoError(t, err)

@@ -10,7 +10,7 @@ import (
 )
 
 // RoundToInt16 rounds weights [out, in] once, where [device.Int16] would have each matmul round them again.
-// Only [Logits], [Project] and [AddProjection] can read the copy, and not in a layer whose adapter has an odd rank.
+// Only [Logits], [Project] and [AddProjection] can read the copy.
 // Their results have the same bits as without it. The exception is a batch of up to 4 tokens, which would be multiplied in f32.
 //
 // It returns nil if the device does not multiply in int16, or if the weights are quantized, or their rows are short or of odd length.

@@ -102,7 +102,7 @@ func (l Linear) biasRow() *Node {
 	return InsertAxes(l.Bias, 0)
 }
 
-// fitsOneKernel is false where the matmul kernel has a way of its own: for a few tokens, and in integers.
+// fitsOneKernel is false where the matmul kernel has a way of its own: for a few tokens, in integers, and for odd sizes.
 func fitsOneKernel(x Input, layers []Linear) bool {
 	first := x.operands[0]
 	unfit := func(l Linear) bool { return l.multipliesIntegers() || l.LoRAB != nil && !hasEvenRows(l.LoRAB) }

@@ -22,7 +22,7 @@ type decodeWeights struct {
 // Whole matrices are copied only if there is room. If rounds is set, a CPU's copies may be in int16.
 func (m *Model) weightsForDecoding(scope *device.Scope, rounds bool) decodeWeights {
 	d := m.device
-	prepare := func(matrix *device.Buffer, rounds bool) *device.Buffer {
+	prepare := func(matrix *device.Buffer) *device.Buffer {
 		if matrix != nil && rounds {
 			if rounded := kernels.RoundToInt16(d, matrix); rounded != nil {
 				return scope.Keep(rounded)
@@ -35,7 +35,7 @@ func (m *Model) weightsForDecoding(scope *device.Scope, rounds bool) decodeWeigh
 	fits := matrices <= room
 	weights := decodeWeights{output: m.output.Value}
 	if matrices+head <= room {
-		weights.output = prepare(weights.output, rounds)
+		weights.output = prepare(weights.output)
 	}
 	for index := range m.layers {
 		values := Values(list(m.layers[index].slots()))
@@ -47,11 +47,10 @@ func (m *Model) weightsForDecoding(scope *device.Scope, rounds bool) decodeWeigh
 		var l layer[*device.Buffer]
 		fill(values, l.slots()...)
 		for _, projection := range l.linears() {
-			hasOddRank := projection.loraA != nil && projection.loraA.Shape().Dim(0)%2 != 0 // which the kernels leave to XLA
-			projection.loraA = prepare(projection.loraA, rounds && !hasOddRank)
+			projection.loraA = prepare(projection.loraA)
 			projection.loraB = asOperand(d, scope, projection.loraB, loraScale)
 			if fits {
-				projection.weight = prepare(projection.weight, rounds && !hasOddRank)
+				projection.weight = prepare(projection.weight)
 			}
 		}
 		weights.layers = append(weights.layers, list(l.slots()))

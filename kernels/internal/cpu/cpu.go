@@ -36,6 +36,7 @@ const (
 	DecodeAttention       Kernel = C.DECODE_ATTENTION
 	Sample                Kernel = C.SAMPLE
 	Convert               Kernel = C.CONVERT
+	Pad                   Kernel = C.PAD
 	Quantize              Kernel = C.QUANTIZE
 	RoundWeights          Kernel = C.ROUND_WEIGHTS
 	TakeRows              Kernel = C.TAKE_ROWS

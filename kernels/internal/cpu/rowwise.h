@@ -56,6 +56,16 @@ FUNCTION void convert(struct call *call) {
 	run_tasks(call, convert_task, &size, pieces(size, CONVERTED), 0);
 }
 
+// in: a matrix of elements. out: a larger one, with zeros below and to the right. It is for adapters, which one thread copies quickly.
+FUNCTION void pad(struct call *call) {
+	const int64_t rows = call->in[0]->size[0], columns = call->in[0]->size[1], stride = call->out[0]->size[1];
+	const element *from = call->in[0]->data;
+	element *to = call->out[0]->data;
+	memset(to, 0, call->out[0]->size[0] * stride * sizeof(element));
+	for (int64_t r = 0; r < rows; r++)
+		for (int64_t c = 0; c < columns; c++) to[r * stride + c] = from[r * columns + c];
+}
+
 // in: x [t, k]. out: x in int8, as kernels/quantize.go lays it out and rounds it
 ROW_KERNEL(quantize) {
 	struct view in0 = view_of(call->in[0]);

@@ -50,6 +50,7 @@ kernel_function *const VARIANT[KERNELS] = {
 	[DECODE_ATTENTION] = decode_attention,
 	[SAMPLE] = sample,
 	[CONVERT] = convert,
+	[PAD] = pad,
 	[QUANTIZE] = quantize,
 	[ROUND_WEIGHTS] = round_weights,
 	[TAKE_ROWS] = take_rows,
