@@ -96,7 +96,7 @@ def compare(name: str, out: Path, trainer: Any) -> None:
         "gradient, relative": ((our_gradient - their_gradient).norm() / their_gradient.norm()).item(),
         "a reward's mean": abs(ours["rewards/odd_length/mean"] - theirs[0]["rewards/odd_length/mean"]),
     }
-    if not trainer.args.mask_truncated_completions:  # with which TRL leaves those out of its entropy too
+    if not trainer.args.mask_truncated_completions:  # TRL's entropy leaves out masked samples, and ours counts them
         differences["entropy"] = abs(ours["entropy"] - theirs[0]["entropy"])
     print(f"{name}: loss {ours['loss']:.4f}, {clipped:.0%} clipped; differences:", ", ".join(f"{k} {v:.1e}" for k, v in differences.items()), flush=True)
     if not all(difference <= TOLERANCE for difference in differences.values()):

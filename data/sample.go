@@ -27,7 +27,8 @@ type Tokens struct {
 	End          []int32 // the end token, if the model generated one
 	OutOfContext bool    // it was truncated by the end of the model's context
 
-	// Entropies is in nats, for each of Response and End. Only a local model gives them, and only when asked.
+	// Entropies has the model's entropy at each token of Response and End, in nats.
+	// It is nil unless a local model generated the sample with policy.Decoding.Entropies set.
 	Entropies []float64
 }
 

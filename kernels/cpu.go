@@ -115,7 +115,7 @@ func matmulForm(terms []Term) (form int, fits bool) {
 		if i > 0 && own != form {
 			return 0, false
 		}
-		if sumsOddRows(term, own) && isQuantized(term.rhs) { // which cannot be padded
+		if needsPadding(term, own) && isQuantized(term.rhs) { // quantized weights cannot be padded
 			return 0, false
 		}
 		form = own
@@ -123,14 +123,14 @@ func matmulForm(terms []Term) (form int, fits bool) {
 	return form, true
 }
 
-// sumsOddRows reports whether the kernel would have to read half a word; see hasEvenRows.
-func sumsOddRows(term Term, form int) bool {
+// needsPadding reports whether the summed axis has an odd length that the kernel cannot read; see hasEvenRows.
+func needsPadding(term Term, form int) bool {
 	return form != cpu.KMxKN && !isQuantized(term.lhs) && !hasEvenRows(term.lhs)
 }
 
-// withEvenSum adds a zero to both operands' summed axis if that is odd, as an adapter's rank may be.
-func withEvenSum(term Term, form int) Term {
-	if !sumsOddRows(term, form) {
+// padToEven zero-pads both operands' summed axis if its length is odd, as an adapter's rank may be.
+func padToEven(term Term, form int) Term {
+	if !needsPadding(term, form) {
 		return term
 	}
 	withZeros := func(x *Node, axis int) *Node {
@@ -148,7 +148,7 @@ func withEvenSum(term Term, form int) Term {
 func cpuSum(base *Node, terms []Term, form int, dtype dtypes.DType) *Node {
 	var operands []*Node
 	for _, term := range terms {
-		term = withEvenSum(term, form)
+		term = padToEven(term, form)
 		operands = append(operands, narrowUnlessQuantized(term.lhs), asWeights(term.rhs))
 	}
 	settings := []float64{float64(form)}

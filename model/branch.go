@@ -12,7 +12,7 @@ import (
 type branch struct {
 	prompt    *prompt
 	ids       []int32
-	entropies []float64 // for each of ids, if they are asked for
+	entropies []float64 // one for each of ids, if Generation.Entropies is set
 	samples   []sample
 	saved     *savedRow // the keys and values of ids, while it waits for a row
 	rewound   int       // how many ids it had before rewind; those are known not to end it

@@ -30,7 +30,7 @@ type Generation struct {
 	Stop         func(ids []int32) bool // ends a sample for another reason; may be nil
 	Rows         int                    // samples decoded together; 0 chooses
 	OnFinish     func()                 // called as each sample ends; may be nil
-	Entropies    bool                   // fills in each Completion's
+	Entropies    bool                   // also return each token's entropy, in Completion.Entropies
 }
 
 // Completion is one sample.
@@ -39,7 +39,8 @@ type Completion struct {
 	End    []int32 // the stop id, if it generated one
 	CutOff bool    // truncated: it reached its token limit
 
-	// Entropies is that of the distribution behind each of IDs and End, if Generation asks for it; see kernels.SampleWithEntropy.
+	// Entropies has the model's entropy at each token of IDs and End, in nats: at the sampling temperature,
+	// and before top-k and top-p. It is nil unless Generation.Entropies is set.
 	Entropies []float64 `json:",omitempty"`
 }
 

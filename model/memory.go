@@ -140,7 +140,7 @@ func (c Config) activations(d *device.Device, w Work) (bytes float64) {
 	return bytes
 }
 
-// savedPerToken is the bytes of a layer's activations.
+// savedPerToken is the bytes of a layer's activations, if its input, residual, gate and up are in savedType.
 func (c Config) savedPerToken(d *device.Device, index int, savedType dtypes.DType) float64 {
 	a := c.architecture()
 	narrowed := 2*c.Width + 2*c.MLPWidth

@@ -94,7 +94,7 @@ func (s *sampler) run(ctx context.Context) error {
 // queuedStep is a step whose tokens have yet to be fetched.
 type queuedStep struct {
 	tokens    *device.Buffer
-	entropies *device.Buffer // nil unless they are asked for
+	entropies *device.Buffer // nil unless Generation.Entropies is set
 	rows      []*branch      // as they were seated
 }
 

@@ -22,8 +22,8 @@ INLINE float total_of(const floats *weights, int64_t vectors) {
 	return lane_sum(sum);
 }
 
-// Sets the weights, and returns their entropy. The logits become the weights' logarithms.
-INLINE float weigh(floats *logits, floats *weights, int64_t vectors, float peak, float temperature) {
+// Sets weights to the unnormalised softmax and overwrites logits with their logarithms. Returns the softmax's entropy.
+INLINE float softmax_weights(floats *logits, floats *weights, int64_t vectors, float peak, float temperature) {
 	floats sums = splat(0), weighted_logs = splat(0);
 	for (int64_t i = 0; i < vectors; i++) {
 		logits[i] = larger(splat(-1000), (logits[i] - peak) / temperature); // since 0·−∞ is NaN
@@ -74,7 +74,7 @@ FUNCTION void sample_task(const struct call *call, const void *plan, int64_t row
 		*entropy = 0;
 		return;
 	}
-	*entropy = weigh(log_weights, weights, vectors, peak, temperature);
+	*entropy = softmax_weights(log_weights, weights, vectors, peak, temperature);
 	if (top_k > 0) keep_top(log_weights, weights, vectors, 1, top_k);
 	if (top_p > 0 && top_p < 1) keep_top(log_weights, weights, vectors, 0, top_p * total_of(weights, vectors));
 

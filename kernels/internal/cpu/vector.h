@@ -91,15 +91,16 @@ INLINE floats dot_pass(floats sum, words a, words b, int pass) { return _mm512_d
 INLINE floats dot_pass(floats sum, words a, words b, int pass) { return sum + widen_half(a, pass) * widen_half(b, pass); }
 #endif
 
-// store_bf16 rounds to nearest, with ties to even.
-INLINE words round_to_halves(floats x) { return ((words)x + 0x7fff + ((words)x >> 16 & 1)) >> 16; }
+// Rounds to nearest, with ties to even. Each lane has its bf16 in the low bits.
+INLINE words round_to_bf16(floats x) { return ((words)x + 0x7fff + ((words)x >> 16 & 1)) >> 16; }
+
 #if BITS == 512 && BF16
 INLINE void store_bf16(uint16_t *to, floats x) { _mm256_storeu_si256((void *)to, (__m256i)_mm512_cvtneps_pbh(x)); }
 #elif BITS == 512
-INLINE void store_bf16(uint16_t *to, floats x) { _mm256_storeu_si256((void *)to, _mm512_cvtepi32_epi16((__m512i)round_to_halves(x))); }
+INLINE void store_bf16(uint16_t *to, floats x) { _mm256_storeu_si256((void *)to, _mm512_cvtepi32_epi16((__m512i)round_to_bf16(x))); }
 #else
 INLINE void store_bf16(uint16_t *to, floats x) {
-	const __m256i rounded = (__m256i)round_to_halves(x);
+	const __m256i rounded = (__m256i)round_to_bf16(x);
 	_mm_storeu_si128((void *)to, _mm_packus_epi32(_mm256_castsi256_si128(rounded), _mm256_extracti128_si256(rounded, 1)));
 }
 #endif
