@@ -29,11 +29,34 @@ INLINE void mix_in_rounded(struct softmax *s, int64_t lanes, int64_t slot, struc
 	for (int64_t p = 0; p * PANEL < lanes; p++) s[p].started = 1;
 }
 
+// In bf16 and int16, whose rounding errs by more than a sparse mix does.
+INLINE int mixes_sparsely(const struct call *call) { return has_gradients(call) && (BF16 || call->int16); }
+
+// A token's target may be in another task's part of the vocabulary.
+INLINE float target_logit(const struct call *call, int64_t token) {
+	const int64_t width = call->in[0]->size[1], target = ((const int32_t *)call->in[2]->data)[token];
+	floats sum = splat(0);
+	EACH_VECTOR sum += load_any(view_of(call->in[0]), token * width + i, left) * load_any(view_of(call->in[1]), target * width + i, left);
+	return lane_sum(sum);
+}
+
+// Mixes in count embeddings sparsely, unless so many are likely that a matmul is faster. It returns whether it did.
+INLINE int mix_in_if_sparse(struct sparse_mix *sparse, struct softmax *s, int64_t lanes, struct view embeddings, int64_t count) {
+	int64_t selected = 0;
+	for (int64_t p = 0; p * PANEL < lanes; p++) selected += select_ids(&sparse[p], &s[p], count);
+	if (selected * SPARSE_COST > lanes * count) return 0;
+	for (int64_t p = 0; p * PANEL < lanes; p++) mix_in_selected(&sparse[p], &s[p], embeddings, count);
+	return 1;
+}
+
 FUNCTION void vocabulary_task(const struct call *call, const void *plan, int64_t task, char *scratch) {
-	int64_t tokens = call->in[0]->size[0], width = call->in[0]->size[1], vocabulary = call->in[1]->size[0], parts = call->out[2]->size[0];
-	int64_t groups = pieces(tokens, VOCABULARY_TOKENS), part = task / groups, first = task % groups * VOCABULARY_TOKENS;
+	const int64_t tokens = call->in[0]->size[0], width = call->in[0]->size[1], vocabulary = call->in[1]->size[0], parts = call->out[2]->size[0];
+	const int64_t groups = pieces(tokens, VOCABULARY_TOKENS), part = task / groups, first = task % groups * VOCABULARY_TOKENS;
 	const int64_t lanes = least(VOCABULARY_TOKENS, tokens - first), panels = pieces(lanes, PANEL), slot = softmax_bytes(width) / sizeof(words);
+	const int64_t end = (part + 1) * vocabulary / parts;
 	const int rounded = uses_int16(call, width);
+	const struct view embedding = view_of(call->in[1]);
+
 	struct softmax s[VOCABULARY_TOKENS / PANEL];
 	for (int64_t p = 0; p < panels; p++) {
 		int64_t token = first + p * PANEL;
@@ -41,20 +64,32 @@ FUNCTION void vocabulary_task(const struct call *call, const void *plan, int64_t
 		start_softmax(&s[p], &scratch, hidden, least(PANEL, tokens - token), width, 1);
 		if (rounded) round_across(s[p].queries, hidden, width, s[p].lanes, width);
 	}
-	for (int64_t id = part * vocabulary / parts, end = (part + 1) * vocabulary / parts; id < end; id += KEYS) {
-		const struct view rows = from_index(view_of(call->in[1]), id * width);
+	struct sparse_mix sparse[VOCABULARY_TOKENS / PANEL];
+	for (int64_t p = 0; p < panels && mixes_sparsely(call); p++) {
+		start_sparse_mix(&sparse[p], &scratch, width, &s[p]);
+		for (int64_t q = 0; q < s[p].lanes; q++) sparse[p].target_logit[q / LANES][q % LANES] = target_logit(call, first + p * PANEL + q);
+	}
+
+	for (int64_t id = part * vocabulary / parts; id < end; id += KEYS) {
+		const struct view rows = from_index(embedding, id * width);
 		int64_t count = least(KEYS, end - id);
 		multiply_runs((struct panels){s->queries, s->scores, lanes, slot}, rounded, call->in[1], (struct part){first, lanes, id, count}, width, NULL, NULL);
 		for (int64_t p = 0; p < panels; p++) {
 			keep_target_logits(call, &s[p], first + p * PANEL, id, count);
 			absorb(&s[p], count);
 		}
-		if (has_gradients(call) && rounded) mix_in_rounded(s, lanes, slot, rows, count);
-		else if (has_gradients(call)) mix_in(s, panels, rows, count);
+		if (!has_gradients(call)) continue;
+		if (mixes_sparsely(call) && mix_in_if_sparse(sparse, s, lanes, rows, count)) continue;
+		if (rounded) mix_in_rounded(s, lanes, slot, rows, count);
+		else mix_in(s, panels, rows, count);
 	}
+
 	for (int64_t p = 0; p < panels; p++) {
-		int64_t at = part * tokens + first + p * PANEL;
-		finish_softmax(&s[p], (float *)call->out[2]->data + at, wide_view(has_gradients(call) ? (float *)call->out[4]->data + at * width : NULL));
+		const int64_t at = part * tokens + first + p * PANEL;
+		float *means = has_gradients(call) ? (float *)call->out[4]->data + at * width : NULL;
+		if (means && !s[p].started) memset(s[p].mix, 0, width * PANEL_BYTES); // all its ids were mixed in sparsely
+		finish_softmax(&s[p], (float *)call->out[2]->data + at, wide_view(means));
+		if (mixes_sparsely(call)) finish_sparse_mix(&sparse[p], &s[p], from_index(embedding, (end - 1) * width), means);
 	}
 }
 
@@ -84,6 +119,7 @@ ROW_KERNEL(log_probs) {
 
 FUNCTION void log_probs(struct call *call) {
 	int64_t tasks = call->out[2]->size[0] * pieces(call->in[0]->size[0], VOCABULARY_TOKENS);
-	run_tasks(call, vocabulary_task, NULL, tasks, VOCABULARY_TOKENS / PANEL * softmax_bytes(call->in[0]->size[1]));
+	const int64_t width = call->in[0]->size[1];
+	run_tasks(call, vocabulary_task, NULL, tasks, VOCABULARY_TOKENS / PANEL * (softmax_bytes(width) + sparse_mix_bytes(width)));
 	rowwise(call, log_probs_row, call->in[0]);
 }

@@ -28,6 +28,8 @@
 #include "gate.h"
 #include "norm.h"
 
+#include "sparse_mix.h"
+
 #include "log_probs.h"
 #include "project.h"
 #include "sample.h"

@@ -37,6 +37,8 @@ INLINE floats choose(ints mask, floats yes, floats no) { return (floats)((mask &
 #if BITS == 512
 #define LANE_INDEXES ((ints){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15})
 INLINE floats larger(floats a, floats b) { return _mm512_max_ps(a, b); }
+// A bit for each lane of a comparison's result.
+INLINE uint32_t lane_bits(ints mask) { return _mm512_movepi32_mask((__m512i)mask); }
 INLINE words spread_halves(const void *halves) { return (words)_mm512_cvtepu16_epi32(_mm256_loadu_si256(halves)); }
 INLINE words repeat_eight(const void *eight) { return (words)_mm512_broadcast_i64x4(_mm256_loadu_si256(eight)); }
 INLINE floats repeat_two(const float *two) { return (floats)_mm512_set1_pd(*(const two_floats *)two); }
@@ -51,6 +53,7 @@ INLINE void zip(words a, words b, words *into) {
 #else
 #define LANE_INDEXES ((ints){0, 1, 2, 3, 4, 5, 6, 7})
 INLINE floats larger(floats a, floats b) { return _mm256_max_ps(a, b); }
+INLINE uint32_t lane_bits(ints mask) { return _mm256_movemask_ps((floats)mask); }
 INLINE words spread_halves(const void *halves) { return (words)_mm256_cvtepu16_epi32(_mm_loadu_si128(halves)); }
 INLINE words repeat_eight(const void *eight) { return *(const words *)eight; }
 INLINE floats repeat_two(const float *two) { return (floats)_mm256_set1_pd(*(const two_floats *)two); }
