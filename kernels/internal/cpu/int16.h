@@ -15,6 +15,10 @@ INLINE ints dot_int16(ints sum, words a, words b) {
 	return sum;
 }
 
+INLINE void dot_int16_row(ints *sums, const words *lanes, words broadcast, const int vectors) {
+	UNROLL for (int v = 0; v < vectors; v++) sums[v] = dot_int16(sums[v], lanes[v], broadcast);
+}
+
 // The rows to fetch from memory during a multiplication, as they are stored. Sizes are in bytes.
 struct next_rows {
 	const char *first;
@@ -57,7 +61,7 @@ INLINE void multiply_int16_block(floats *tile, struct rows a, const words *panel
 		__asm__("" : "+r"(upper), "+r"(lower));
 		words lanes[VECTORS];
 		UNROLL for (int v = 0; v < vectors; v++) lanes[v] = panel[v];
-		EACH_SUM sums[r][v] = dot_int16(sums[r][v], lanes[v], (words){0} + *INT16_ROW(r));
+		UNROLL for (int r = 0; r < height; r++) dot_int16_row(sums[r], lanes, (words){0} + *INT16_ROW(r), vectors);
 	}
 	EACH_SUM store_scaled(&tile[r * VECTORS + v], sums[r][v], panel[v], INT16_ROW(r), add);
 }
@@ -75,7 +79,7 @@ INLINE void multiply_int16_pairs(floats *tile, struct rows a, const words *panel
 		__asm__("" : "+r"(upper), "+r"(lower));
 		words lanes[2];
 		zip(panel[0], panel[VECTORS], lanes);
-		EACH_SUM sums[r][v] = dot_int16(sums[r][v], lanes[v], (words)repeat_two((const float *)INT16_ROW(r)));
+		UNROLL for (int r = 0; r < height; r++) dot_int16_row(sums[r], lanes, (words)repeat_two((const float *)INT16_ROW(r)), vectors);
 	}
 	UNROLL for (int r = 0; r < height; r++) {
 		const floats low = (floats)sums[r][0], high = (floats)sums[r][1];
@@ -96,8 +100,7 @@ INLINE void multiply_int16_vectors(floats *tile, struct rows a, const words *pan
 }
 
 FUNCTION void multiply_int16_panel(floats *tile, struct rows a, const words *panel, int64_t lanes, int64_t length, int add, struct next_rows next) {
-	UNROLL for (int vectors = 1; vectors <= VECTORS; vectors++)
-		if (vectors == pieces(lanes, LANES)) multiply_int16_vectors(tile, a, panel, length, add, next, vectors);
+	WITH_VECTORS_FOR(lanes, multiply_int16_vectors, tile, a, panel, length, add, next);
 }
 
 // Rounding a row takes a fifth as long as multiplying it by a panel, so a task has several panels to share that.

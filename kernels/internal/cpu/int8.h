@@ -58,7 +58,7 @@ INLINE void multiply_int8_block(floats *tile, struct rows weights, struct int8_p
 	}
 }
 
-INLINE void multiply_int8_vectors(floats *tile, struct rows weights, struct int8_panel panel, const int vectors, const int vnni) {
+INLINE void multiply_int8_vectors(floats *tile, struct rows weights, struct int8_panel panel, const int vnni, const int vectors) {
 #define INT8_BLOCKS_OF(height) \
 	for (; weights.count >= height; weights.count -= height, weights.first += height * weights.row, tile += height * VECTORS) \
 		multiply_int8_block(tile, weights, panel, height, vectors, vnni)
@@ -87,11 +87,8 @@ FUNCTION void multiply_int8(floats *tile, const struct array *weights, int64_t r
 			}
 		}
 		struct rows stored = {(const word *)weights->data + row * row_words + first * BLOCK_WORDS, rows, row_words, 1};
-		UNROLL for (int vectors = 1; vectors <= VECTORS; vectors++) {
-			if (vectors != pieces(lanes, LANES)) continue;
-			if (vnni) multiply_int8_vectors(tile, stored, packed, vectors, 1);
-			else multiply_int8_vectors(tile, stored, packed, vectors, 0);
-		}
+		if (vnni) WITH_VECTORS_FOR(lanes, multiply_int8_vectors, tile, stored, packed, 1);
+		else WITH_VECTORS_FOR(lanes, multiply_int8_vectors, tile, stored, packed, 0);
 	}
 }
 

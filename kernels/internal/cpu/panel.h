@@ -68,6 +68,16 @@ INLINE struct rows stored_rows(const element *first, int64_t count, int64_t stri
 // Each of a panel's first count lanes, as a row.
 INLINE struct rows packed_rows(const words *panel, int64_t count) { return (struct rows){(const word *)panel, count, 1, PANEL}; }
 
+// Calls a function with a last argument that is a constant: the number of vectors that so many lanes fill.
+#define WITH_VECTORS_FOR(lanes, function, ...) \
+	do { \
+		const int64_t filled = pieces(lanes, LANES); \
+		if (filled == 1) function(__VA_ARGS__, 1); \
+		else if (filled == 2) function(__VA_ARGS__, 2); \
+		else if (VECTORS > 2 && filled == 3) function(__VA_ARGS__, VECTORS - 1); \
+		else if (VECTORS > 2 && filled == 4) function(__VA_ARGS__, VECTORS); \
+	} while (0)
+
 #define EACH_SUM UNROLL for (int r = 0; r < height; r++) UNROLL for (int v = 0; v < vectors; v++)
 
 INLINE void multiply_block(floats *tile, struct rows a, const words *panel, int64_t length, int add, const int height, const int vectors) {
@@ -145,8 +155,7 @@ INLINE void multiply_vectors(floats *tile, struct rows a, const words *panel, in
 // Sets tile[r][lane] to the sum over depth of a[r][k]·panel[k][lane], or adds that to it.
 FUNCTION void multiply(floats *tile, struct rows a, const words *panel, int64_t lanes, int64_t depth, int add) {
 	int64_t length = pieces(depth, PER_WORD);
-	UNROLL for (int vectors = 1; vectors <= VECTORS; vectors++)
-		if (vectors == pieces(lanes, LANES)) multiply_vectors(tile, a, panel, length, add, vectors);
+	WITH_VECTORS_FOR(lanes, multiply_vectors, tile, a, panel, length, add);
 }
 
 // The same for a[depth][count], which has to be packed too; spare holds a panel of that depth.

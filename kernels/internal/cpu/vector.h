@@ -13,7 +13,12 @@
 #endif
 #define FUNCTION static __attribute__((target(TARGET), noinline))
 #define INLINE static inline __attribute__((target(TARGET), always_inline))
+// Loops are unrolled once inlining has made their counts constant. Given a number, Clang would unroll before that, and leave arrays of sums in memory.
+#ifdef __clang__
+#define UNROLL _Pragma("clang loop unroll(full)")
+#else
 #define UNROLL _Pragma("GCC unroll 24")
+#endif
 
 #define LANES (BITS / 32)
 #define PER_WORD (BF16 ? 2 : 1)

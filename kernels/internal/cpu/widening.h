@@ -80,8 +80,7 @@ INLINE void multiply_widened_vectors(floats *tile, struct rows a, const words *p
 
 // Like multiply, for rows of bf16.
 FUNCTION void multiply_widened(floats *tile, struct rows a, const words *panel, int64_t lanes, int64_t depth, int add) {
-	UNROLL for (int vectors = 1; vectors <= VECTORS; vectors++)
-		if (vectors == pieces(lanes, LANES)) multiply_widened_vectors(tile, a, panel, depth / 2, add, vectors);
+	WITH_VECTORS_FOR(lanes, multiply_widened_vectors, tile, a, panel, depth / 2, add);
 }
 
 // multiply, for weights [count][depth] of either type.
