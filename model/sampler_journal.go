@@ -18,6 +18,7 @@ func (s *sampler) replayJournal(ctx context.Context) {
 	if s.journal == nil {
 		return
 	}
+	anyReplayed := false
 	for _, p := range s.waiting {
 		p.replayed = map[int]bool{}
 		for index := p.started; index < p.Samples; index++ {
@@ -27,16 +28,20 @@ func (s *sampler) replayJournal(ctx context.Context) {
 			}
 			p.results[index] = completion
 			p.replayed[index] = true
+			anyReplayed = true
 			p.ended++
 			if s.settings.OnFinish != nil {
 				s.settings.OnFinish()
 			}
 		}
 	}
+	if anyReplayed {
+		s.journal.Replayed()
+	}
 	s.waiting = slices.DeleteFunc(slices.Clone(s.waiting), func(p *prompt) bool { return p.ended == p.Samples })
 }
 
-// journalKey leaves out the model and the settings, which a journal's owner holds fixed.
+// journalKey leaves out the model and the settings, which the journal's scope holds fixed.
 func (p *prompt) journalKey(sample int) string {
 	return fmt.Sprintf("%x/%d", seeds.Prompt(p.Seed, p.Prompt), sample)
 }

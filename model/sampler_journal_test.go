@@ -39,7 +39,7 @@ func TestInterruptedSamplingLosesNoFinishedSampleAndEndsAlike(t *testing.T) {
 				interrupt()
 			}
 		}
-		err = journal.Keep[model.Completion](ctx, path, func(ctx context.Context) (err error) {
+		err = journal.Keep[model.Completion](ctx, path, func() {}, func(ctx context.Context) (err error) {
 			completions, err = m.Generate(ctx, requests, settings)
 			return err
 		})

@@ -6,6 +6,7 @@ import (
 
 	"fullstep/data"
 	"fullstep/device"
+	"fullstep/internal/journal"
 	"fullstep/kernels"
 	"fullstep/model"
 )
@@ -105,6 +106,13 @@ func (m *Model) Generate(ctx context.Context, requests []Request, d Decoding) ([
 	for _, r := range requests {
 		prompts = append(prompts, model.Request{Prompt: r.IDs, Samples: r.Samples, Seed: r.Seed, First: r.First, Limit: r.Limit})
 	}
+	// A piece of work may call several models, with several settings. The other prompts count too, since they set the batch's size.
+	settings := d
+	settings.StopWhen = nil
+	settings.OnSample = nil
+	settings.DecodeRows = 0 // a resumed run may change it
+	ctx = journal.Scoped[model.Completion](ctx, m.Files.Dir, m.Files.Adapter, prompts, settings, d.StopWhen != nil)
+
 	completions, err := weights.Generate(ctx, prompts, model.Generation{
 		Sampling:     kernels.Sampling{Temperature: d.Temperature, TopK: d.TopK, TopP: d.TopP},
 		MaxNewTokens: d.MaxNewTokens,

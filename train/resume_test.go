@@ -1,10 +1,13 @@
 package main
 
 import (
+	"fmt"
+	"hash/crc32"
 	"os"
 	"os/signal"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -33,6 +36,46 @@ func TestKilledLabellingResumesFromItsLastPiece(t *testing.T) {
 	interrupt(t, os.Kill, filepath.Join(out+".partial", "pieces", "0-*.jsonl"), flags, "--out", out)
 	succeed(t, flags, "--out", out)
 	assert.True(t, stdoutOf(t, flags) == read(t, out))
+}
+
+// truncateSamples rewrites a journal, as if each of its samples had been truncated after one token.
+func truncateSamples(t *testing.T, path string) {
+	const truncated = `{"IDs":[5],"CutOff":true}`
+	var forged strings.Builder
+	for _, match := range regexp.MustCompile(`"key":"([^"]+)"`).FindAllStringSubmatch(read(t, path), -1) {
+		key := match[1]
+		fmt.Fprintf(&forged, "{\"key\":%q,\"result\":%s,\"check\":%d}\n", key, truncated, crc32.ChecksumIEEE([]byte(key+truncated)))
+	}
+	writeAt(t, path, forged.String())
+}
+
+func TestInterruptedWorkKeepsItsFinishedSamples(t *testing.T) {
+	t.Parallel()
+	for verb, verbFlags := range map[string][]any{
+		"label": {"--method bisect --samples 8 --data", sampledSolutions(t)},
+		"solve": {"--strategy vote --samples 64 --limit 16 --data", sumProblems(t)},
+	} {
+		t.Run(verb, func(t *testing.T) {
+			t.Parallel()
+			flags := []any{verb, verbFlags, "--model", tinyModel(t), shortCompletions}
+			if strings.Contains(succeed(t, flags, "--limit 1").stderr.String(), "no kernels") {
+				t.Skip("the journal needs the CPU's kernels")
+			}
+			out := tempPath(t, "out")
+			journal := filepath.Join(out+".partial", "sample-journals", "0.jsonl")
+			interrupt(t, os.Interrupt, journal, flags, "--out", out)
+			forgedOut := tempPath(t, "forged")
+			require.NoError(t, os.CopyFS(forgedOut+".partial", os.DirFS(out+".partial")))
+
+			succeed(t, flags, "--out", out)
+			assert.True(t, stdoutOf(t, flags) == read(t, out))
+
+			// Other samples in the journal give another result, which shows that they are not generated again.
+			truncateSamples(t, filepath.Join(forgedOut+".partial", "sample-journals", "0.jsonl"))
+			succeed(t, flags, "--out", forgedOut)
+			assert.False(t, read(t, forgedOut) == read(t, out))
+		})
+	}
 }
 
 func TestAnInterruptedTreeSearchLosesOneNodeOfEachTree(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 func TestALaterRunFindsEveryWholeResult(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "pieces", "journal")
 	run := func(work func(*Journal[int])) {
-		require.NoError(t, Keep[int](t.Context(), path, func(ctx context.Context) error {
+		require.NoError(t, Keep[int](t.Context(), path, func() {}, func(ctx context.Context) error {
 			work(Of[int](ctx))
 			return nil
 		}))
@@ -31,4 +31,25 @@ func TestALaterRunFindsEveryWholeResult(t *testing.T) {
 
 	run(func(j *Journal[int]) { j.Add("later", 4) })
 	run(func(j *Journal[int]) { assert.Equal(t, map[string]int{"whole": 1, "later": 4}, j.earlier) })
+}
+
+func TestAResultIsFoundOnlyInItsOwnScope(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "journal")
+	inScope := func(work func(*Journal[int]), inputs ...any) {
+		require.NoError(t, Keep[int](t.Context(), path, func() {}, func(ctx context.Context) error {
+			work(Of[int](Scoped[int](ctx, inputs...)))
+			return nil
+		}))
+	}
+	isFound := func(inputs ...any) (found bool) {
+		inScope(func(j *Journal[int]) { _, found = j.Find("key") }, inputs...)
+		return found
+	}
+	assert.False(t, isFound("model", []string{"a b"}))
+	assert.NoFileExists(t, path)
+
+	inScope(func(j *Journal[int]) { j.Add("key", 1) }, "model", []string{"a b"})
+	assert.True(t, isFound("model", []string{"a b"}))
+	assert.False(t, isFound("other model", []string{"a b"}))
+	assert.False(t, isFound("model", []string{"a", "b"}))
 }

@@ -130,6 +130,13 @@ func (b *Bar) Add(n int) { b.advance(n, 0) }
 // Skip counts n units that an earlier run did. They do not inflate the rate.
 func (b *Bar) Skip(n int) { b.advance(n, n) }
 
+// SkipDone takes all the units so far as an earlier run's, where Add has counted some of those.
+func (b *Bar) SkipDone() {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	b.tally.skipped = b.tally.done
+}
+
 func (b *Bar) advance(done, skipped int) {
 	b.mutex.Lock()
 	if b.finished {

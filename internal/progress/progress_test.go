@@ -41,6 +41,16 @@ func TestSkippedWorkDoesNotCountTowardTheRate(t *testing.T) {
 	assert.Equal(t, "sft: 901/1000 steps, 0.0167 steps/s, 1h39m left\n", out.String())
 }
 
+func TestWorkThatTurnsOutToBeReplayedDoesNotCountTowardTheRate(t *testing.T) {
+	s, out, wait := fakeScreen(false)
+	bar := s.start("sample", "solutions", 1000)
+	bar.Add(900)
+	bar.SkipDone()
+	wait(60)
+	bar.Add(1)
+	assert.Equal(t, "sample: 901/1000 solutions, 0.0167 solutions/s, 1h39m left\n", out.String())
+}
+
 func TestBriefWorkPrintsNothing(t *testing.T) {
 	s, out, wait := fakeScreen(false)
 	bar := s.start("grade", "rows", 5)

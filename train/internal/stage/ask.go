@@ -114,7 +114,7 @@ func (s Ask) write(ctx context.Context, machine *policy.Machine, verb string, qu
 	s.Decoding = answerer.Sampler.Decoding
 	s.Seed = answerer.Sampler.Seed
 	job := a.job(verb, &s, questions, digest, s.Decoding.Samples)
-	job.Do = func(piece workdir.Piece[rag.Question]) ([]data.Row, error) {
+	job.Do = func(ctx context.Context, piece workdir.Piece[rag.Question]) ([]data.Row, error) {
 		defer piece.Bar.Add(len(piece.Records))
 		return answerer.Answer(ctx, piece.Records, piece.StateFile)
 	}

@@ -161,7 +161,7 @@ func (s Label) byOutcome(ctx context.Context, machine *policy.Machine, l labelli
 	return workdir.Job[data.Row]{
 		Manifest: s.manifest(nil, dataIs(l.digest)),
 		Records:  rows,
-		Do:       func(piece workdir.Piece[data.Row]) ([]data.Row, error) { return parseAll(ctx, piece.Records, label) },
+		Do:       func(ctx context.Context, piece workdir.Piece[data.Row]) ([]data.Row, error) { return parseAll(ctx, piece.Records, label) },
 	}.Stream(ctx, s.Output, machine.Stdout, l.visit)
 }
 
@@ -202,7 +202,7 @@ func (s Label) byTeacher(ctx context.Context, machine *policy.Machine, l labelli
 		PieceSize: queriesPerPiece,
 		Unit:      "solutions",
 		Units:     1,
-		Do: func(piece workdir.Piece[data.Row]) ([]data.Row, error) {
+		Do: func(ctx context.Context, piece workdir.Piece[data.Row]) ([]data.Row, error) {
 			defer piece.Bar.Add(len(piece.Records))
 			samples, err := lists.MapErr(piece.Records, parse)
 			if err != nil {
@@ -250,7 +250,7 @@ func (s Label) byRollouts(ctx context.Context, machine *policy.Machine, l labell
 		PieceSize: max(1, 2*repeats*samplesPerPiece(p)*len(problems)/((1+prefixes)*s.Decoding.Samples)),
 		Unit:      "problems",
 		Units:     1,
-		Do: func(piece workdir.Piece[[]int]) ([]data.Row, error) {
+		Do: func(ctx context.Context, piece workdir.Piece[[]int]) ([]data.Row, error) {
 			defer piece.Bar.Add(len(piece.Records))
 			samples, err := parseAll(ctx, rowsOf(piece.Records, rows), s.parseVerified)
 			if err != nil {

@@ -46,7 +46,7 @@ func (s LogProbs) Run(ctx context.Context, machine *policy.Machine) error {
 		PieceSize: rowsPerPiece,
 		Unit:      "pairs",
 		Units:     1,
-		Do: func(piece workdir.Piece[data.Example]) (rows []data.Row, err error) {
+		Do: func(ctx context.Context, piece workdir.Piece[data.Example]) (rows []data.Row, err error) {
 			weights, err := p.Local().Load(ctx)
 			if err != nil {
 				return nil, err

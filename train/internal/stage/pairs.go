@@ -48,7 +48,7 @@ func (s Pairs) fromSolutions(ctx context.Context, machine *policy.Machine) (coun
 		return counts, err
 	}
 	job := workdir.Job[[]int]{Manifest: workdir.NewManifest("pairs", &s, dataIs(digest)), Records: problems}
-	job.Do = func(piece workdir.Piece[[]int]) ([]data.Row, error) {
+	job.Do = func(ctx context.Context, piece workdir.Piece[[]int]) ([]data.Row, error) {
 		samples, err := parseAll(ctx, rowsOf(piece.Records, rows), s.parse)
 		if err != nil {
 			return nil, err

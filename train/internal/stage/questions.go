@@ -45,7 +45,7 @@ func (s Questions) Run(ctx context.Context, machine *policy.Machine) error {
 		PieceSize: queriesPerPiece,
 		Unit:      "passages",
 		Units:     1,
-		Do: func(piece workdir.Piece[int]) ([]data.Row, error) {
+		Do: func(ctx context.Context, piece workdir.Piece[int]) ([]data.Row, error) {
 			defer piece.Bar.Add(len(piece.Records))
 			return rag.WriteQuestions(ctx, teacher, index, piece.Records, s.Seed)
 		},

@@ -7,12 +7,10 @@ import (
 	"fullstep/data"
 	"fullstep/grade"
 	"fullstep/internal/input"
-	"fullstep/internal/journal"
 	"fullstep/internal/lists"
 	"fullstep/internal/progress"
 	"fullstep/internal/seeds"
 	"fullstep/internal/skipped"
-	"fullstep/model"
 	"fullstep/policy"
 	"fullstep/prm"
 	"fullstep/rag"
@@ -170,7 +168,7 @@ func (s Sample) writeSolutions(ctx context.Context, machine *policy.Machine, vis
 		PieceSize: max(1, samplesPerPiece(p)/s.Decoding.Samples),
 		Unit:      "solutions",
 		Units:     max(s.Decoding.Samples, s.Adaptive.MaxSamples),
-		Do: func(piece workdir.Piece[data.Row]) ([]data.Row, error) {
+		Do: func(ctx context.Context, piece workdir.Piece[data.Row]) ([]data.Row, error) {
 			requests, err := parseAll(ctx, piece.Records, request)
 			if err != nil {
 				return nil, err
@@ -179,11 +177,7 @@ func (s Sample) writeSolutions(ctx context.Context, machine *policy.Machine, vis
 				requests[i].Seed = seeds.Problem(s.Seed, piece.From+i)
 			}
 			sampler.Decoding.OnSample = func() { piece.Bar.Add(1) }
-			var groups [][]data.Sample
-			err = journal.Keep[model.Completion](ctx, piece.Journal, func(ctx context.Context) (err error) {
-				groups, err = sampler.Sample(ctx, requests)
-				return err
-			})
+			groups, err := sampler.Sample(ctx, requests)
 			return lists.Map(slices.Concat(groups...), data.Sample.VerifiedRow), err
 		},
 	}.Stream(ctx, s.Output, machine.Stdout, visit)

@@ -84,7 +84,7 @@ func (s Sample) writeTrajectories(ctx context.Context, machine *policy.Machine) 
 		return s.treesJob(ctx, a, questions, digest).Run(ctx, s.Output, machine.Stdout)
 	}
 	job := a.job("sample", &s, questions, digest, s.Decoding.Samples)
-	job.Do = func(piece workdir.Piece[rag.Question]) (rows []data.Row, err error) {
+	job.Do = func(ctx context.Context, piece workdir.Piece[rag.Question]) (rows []data.Row, err error) {
 		defer piece.Bar.Add(len(piece.Records))
 		groups, err := a.sampler.RollOut(ctx, piece.Records, rag.MultiStep, piece.StateFile)
 		for i, group := range groups {
@@ -105,7 +105,7 @@ func (s Sample) treesJob(ctx context.Context, a *agent, questions []rag.Question
 	job := a.job("sample", &s, questions, digest, s.Branching.Branches)
 	job.Unit = "iterations"
 	job.Units = s.Branching.Iterations
-	job.Do = func(piece workdir.Piece[rag.Question]) ([]data.Row, error) {
+	job.Do = func(ctx context.Context, piece workdir.Piece[rag.Question]) ([]data.Row, error) {
 		search.OnIterations = piece.Bar.Add
 		trees, err := search.Grow(ctx, piece.Records, piece.StateFile)
 		return lists.Map(trees, rag.ValueTree.TreeRow), err

@@ -47,7 +47,7 @@ func (s Score) write(ctx context.Context, rewardModel *prm.Model, samples []data
 		PieceSize: rowsPerPiece * max(1, len(rewardModel.Folds())),
 		Unit:      "solutions",
 		Units:     1,
-		Do: func(piece workdir.Piece[data.Sample]) ([]data.Row, error) {
+		Do: func(ctx context.Context, piece workdir.Piece[data.Sample]) ([]data.Row, error) {
 			rewardModel.OnScored = piece.Bar.Add
 			return rewardModel.ScoreRows(ctx, piece.Records)
 		},

@@ -159,7 +159,7 @@ func (r *solveRun) write(ctx context.Context, stdout io.Writer) (rows []data.Row
 		PieceSize: max(1, samplesPerPiece(r.solver.Policy)/s.Config.Decoding.Samples),
 		Unit:      "solutions",
 		Units:     r.solver.SolutionsPerProblem(),
-		Do: func(piece workdir.Piece[solve.Problem]) ([]data.Row, error) {
+		Do: func(ctx context.Context, piece workdir.Piece[solve.Problem]) ([]data.Row, error) {
 			return r.solver.Solve(ctx, solve.Batch{From: piece.From, To: piece.To, StateFile: piece.StateFile, OnSolutions: piece.Bar.Add})
 		},
 	}

@@ -27,7 +27,7 @@ type Job[T any] struct {
 	Units int
 
 	// Do gives at least a row for each record, unless the job costs nothing.
-	Do func(Piece[T]) ([]data.Row, error)
+	Do func(context.Context, Piece[T]) ([]data.Row, error)
 	// Arrange, if not nil, puts all the pieces' rows in their final order. They are then held in memory.
 	Arrange func(records []T, rows []data.Row) ([]data.Row, error)
 	// Accept, if not nil, may refuse the result after the last piece.
@@ -41,8 +41,6 @@ type Piece[T any] struct {
 	Bar      *progress.Bar
 	// StateFile is where the piece may keep its unfinished state, or "" if it cannot be resumed.
 	StateFile string
-	// Journal is where it may append its finished samples, or "". Changed settings discard them.
-	Journal string
 }
 
 // visitor takes a job's rows in order, some at a time.

@@ -1,6 +1,7 @@
 package workdir_test
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -24,7 +25,7 @@ const fiveSquares = `{"n":0}
 
 // squaring squares 0 to 4 in pieces. It fails at the record failAt, and lists those that it has done.
 func squaring(pieceSize, failAt int, done *[]int) workdir.Job[int] {
-	do := func(piece workdir.Piece[int]) (rows []data.Row, _ error) {
+	do := func(_ context.Context, piece workdir.Piece[int]) (rows []data.Row, _ error) {
 		for _, n := range piece.Records {
 			if n == failAt {
 				return nil, io.ErrUnexpectedEOF

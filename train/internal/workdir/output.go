@@ -52,7 +52,7 @@ func (o Output) Dir() string {
 
 // Write writes rows that cost nothing to make again.
 func (o Output) Write(ctx context.Context, manifest Manifest, rows []data.Row, stdout io.Writer) error {
-	job := Job[data.Row]{Manifest: manifest, Records: rows, Do: func(piece Piece[data.Row]) ([]data.Row, error) { return piece.Records, nil }}
+	job := Job[data.Row]{Manifest: manifest, Records: rows, Do: func(_ context.Context, piece Piece[data.Row]) ([]data.Row, error) { return piece.Records, nil }}
 	return job.Stream(ctx, o, stdout, nil)
 }
 

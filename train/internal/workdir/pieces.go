@@ -10,8 +10,10 @@ import (
 
 	"fullstep/data"
 	"fullstep/internal/disk"
+	"fullstep/internal/journal"
 	"fullstep/internal/progress"
 	"fullstep/internal/ranks"
+	"fullstep/model"
 )
 
 const (
@@ -39,7 +41,7 @@ func (r jobRun[T]) piece(from, size int) Piece[T] {
 func (r jobRun[T]) doAlone(ctx context.Context, visit visitor) error {
 	const size = 2048
 	for from := r.from; from < r.to; from += size {
-		rows, err := r.Do(r.piece(from, size))
+		rows, err := r.Do(ctx, r.piece(from, size))
 		if err := cmp.Or(err, context.Cause(ctx)); err != nil {
 			return err
 		}
@@ -76,7 +78,7 @@ func (r jobRun[T]) doShared(ctx context.Context, visit visitor) error {
 				return err
 			}
 			piece.Bar = bar
-			rows, err := r.doPiece(piece)
+			rows, err := r.doPiece(ctx, piece)
 			if err != nil {
 				return err
 			}
@@ -104,14 +106,13 @@ func (r jobRun[T]) doShared(ctx context.Context, visit visitor) error {
 	return nil
 }
 
-func (r jobRun[T]) doPiece(piece Piece[T]) ([]data.Row, error) {
+func (r jobRun[T]) doPiece(ctx context.Context, piece Piece[T]) ([]data.Row, error) {
 	if r.dir == "" {
-		return r.Do(piece)
+		return r.Do(ctx, piece)
 	}
 	piece.StateFile = filepath.Join(r.dir, piecesDir, fmt.Sprintf("%d-unfinished.json", piece.From))
-	piece.Journal = filepath.Join(r.dir, journalsDir, fmt.Sprintf("%d.jsonl", piece.From))
 	if len(piece.Records) == r.to-r.from { // it is the result, and not worth saving twice
-		return r.Do(piece)
+		return r.doWithJournal(ctx, piece)
 	}
 
 	path := filepath.Join(r.dir, piecesDir, fmt.Sprintf("%d-%d.jsonl", piece.From, piece.To))
@@ -122,7 +123,7 @@ func (r jobRun[T]) doPiece(piece Piece[T]) ([]data.Row, error) {
 		piece.Bar.Skip(len(piece.Records) * r.Units)
 		return data.ReadRows(path, 0)
 	}
-	rows, err := r.Do(piece)
+	rows, err := r.doWithJournal(ctx, piece)
 	if err != nil {
 		return nil, err
 	}
@@ -132,5 +133,18 @@ func (r jobRun[T]) doPiece(piece Piece[T]) ([]data.Row, error) {
 	if err := disk.Seal(path, ""); err != nil {
 		return nil, err
 	}
-	return rows, os.RemoveAll(piece.Journal)
+	return rows, os.RemoveAll(r.journalPath(piece))
+}
+
+// doWithJournal keeps each sample that a model finishes meanwhile, and takes those that an interrupted run had finished.
+func (r jobRun[T]) doWithJournal(ctx context.Context, piece Piece[T]) (rows []data.Row, err error) {
+	err = journal.Keep[model.Completion](ctx, r.journalPath(piece), piece.Bar.SkipDone, func(ctx context.Context) (err error) {
+		rows, err = r.Do(ctx, piece)
+		return err
+	})
+	return rows, err
+}
+
+func (r jobRun[T]) journalPath(piece Piece[T]) string {
+	return filepath.Join(r.dir, journalsDir, fmt.Sprintf("%d.jsonl", piece.From))
 }
