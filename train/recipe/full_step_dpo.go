@@ -68,7 +68,7 @@ func configureFullStepDPO(r *Run) error {
 		r.Preference.StepWeights = string(loss.Drop)
 	}
 	r.setOnPolicyDefaults()
-	return r.requireStepScores()
+	return r.requireStepScores("use --loss dpo for that, or --recipe math-shepherd")
 }
 
 func trainFullStepDPO(ctx context.Context, p *Pipeline) error {

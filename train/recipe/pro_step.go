@@ -42,7 +42,7 @@ func stagesOfPROStep(p *Pipeline, problems int) []plannedStage {
 }
 
 func configurePROStep(r *Run) error {
-	if err := cmp.Or(r.requireStepScores(), r.RefuseWithRetrieval()); err != nil {
+	if err := cmp.Or(r.requireStepScores("use --kind step or generative"), r.RefuseWithRetrieval()); err != nil {
 		return err
 	}
 	hasIndex := r.Retrieving.Index != "" || len(r.Documents) > 0

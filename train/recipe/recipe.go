@@ -77,10 +77,10 @@ func (r Run) requireScores() (prm.Kind, error) {
 }
 
 // requireStepScores also refuses one that scores only whole solutions.
-func (r Run) requireStepScores() error {
+func (r Run) requireStepScores(remedy string) error {
 	kind, err := r.requireScores()
 	if err == nil && !kind.ScoresSteps {
-		err = input.Errorf("--kind %s would weight all steps alike; use --loss dpo for that, or --recipe math-shepherd", kind.Name)
+		err = input.Errorf("--kind %s would weight all steps alike; %s", kind.Name, remedy)
 	}
 	return err
 }

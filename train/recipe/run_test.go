@@ -62,6 +62,7 @@ func TestSettingsThatDoNotSuitARecipeAreRefused(t *testing.T) {
 		{"full-step-dpo", "lacks a Name or Train", func(r *Run) { r.Custom = &Recipe{Name: "mine"} }},
 		{"full-step-dpo", "gives no scores", func(r *Run) { r.Design.Kind = "pairwise" }},
 		{"full-step-dpo", "would weight all steps alike", func(r *Run) { r.Design.Kind = "outcome" }},
+		{"pro-step", "alike; use --kind step", func(r *Run) { r.Design.Kind = "outcome" }},
 		{"full-step-dpo", "pairs whole solutions", func(r *Run) { r.Preference.Loss = "step" }},
 		{"full-step-dpo", "does not search for passages", func(r *Run) { r.Retrieving.Index = "index" }},
 		{"math-shepherd", "raise --ppo-samples", func(r *Run) {
