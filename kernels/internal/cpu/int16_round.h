@@ -92,13 +92,17 @@ INLINE void round_words(word *to, struct view row, int64_t k, int64_t left, floa
 INLINE void round_rows_of(word *to, int64_t to_stride, struct view from, int64_t count, int64_t stride, int64_t depth) {
 	const int64_t whole = depth - depth % (2 * LANES);
 	words squares[LANES] = {0};
-	for (int64_t r = 0; r < count; r++) {
-		const struct view row = from_index(from, r * stride);
-		floats sums[2] = {0};
-		for (int64_t k = 0; k < whole; k += 2 * LANES) add_two_squares(sums, row, k, 2 * LANES);
-		if (whole < depth) add_two_squares(sums, row, whole, depth - whole);
-		// In bf16's order, so that weights give the same bits in either type.
-		squares[r] = (words)(from.narrow ? sums[0] + sums[1] : every_other(sums[0], sums[1], 0) + every_other(sums[0], sums[1], 1));
+	for (int64_t r = 0; r < count; r += 2) { // two rows at a time, since each addition waits for the last
+		const struct view rows[2] = {from_index(from, r * stride), from_index(from, least(r + 1, count - 1) * stride)};
+		floats sums[2][2] = {0};
+		for (int64_t k = 0; k < whole; k += 2 * LANES)
+			UNROLL for (int i = 0; i < 2; i++) add_two_squares(sums[i], rows[i], k, 2 * LANES);
+		UNROLL for (int i = 0; i < 2; i++) {
+			if (whole < depth) add_two_squares(sums[i], rows[i], whole, depth - whole);
+			// In bf16's order, so that weights give the same bits in either type.
+			const floats first = sums[i][0], second = sums[i][1];
+			squares[r + i] = (words)(from.narrow ? first + second : every_other(first, second, 0) + every_other(first, second, 1));
+		}
 	}
 	const floats scales = int16_scales(lane_sums(squares)), factors = 1 / scales;
 	for (int64_t r = 0; r < count; r++) {

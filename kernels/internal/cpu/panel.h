@@ -160,6 +160,8 @@ FUNCTION void multiply(floats *tile, struct rows a, const words *panel, int64_t 
 
 // The same for a[depth][count], which has to be packed too; spare holds a panel of that depth.
 INLINE void multiply_transposed(floats *tile, const element *a, int64_t stride, int64_t count, const words *panel, int64_t lanes, int64_t depth, int add, words *spare) {
+	if (!BF16 && stride <= PANEL) // as an adapter's low-rank activations are: packing would only copy them
+		return multiply(tile, (struct rows){(const word *)a, count, 1, stride}, panel, lanes, depth, add);
 	for (int64_t r = 0; r < count; r += PANEL) {
 		const int64_t rows = least(PANEL, count - r);
 		pack_along(spare, a + r, stride, rows, depth);
