@@ -96,6 +96,16 @@ func (m *Model) Fingerprint(ctx context.Context) (Fingerprint, error) {
 	return f, err
 }
 
+// scopeJournal keeps one call's samples apart from another's, since a piece of work may call several models with several settings.
+// A sample's scope has the other prompts too, because they set the size of its batch.
+func (m *Model) scopeJournal(ctx context.Context, prompts []model.Request, d Decoding) context.Context {
+	stopsEarly := d.StopWhen != nil
+	d.StopWhen = nil
+	d.OnSample = nil
+	d.DecodeRows = 0 // a resumed run may change it
+	return journal.Scoped[model.Completion](ctx, m.Files.Dir, m.Files.Adapter, prompts, d, stopsEarly)
+}
+
 // Generate samples on the device, with continuous batching.
 func (m *Model) Generate(ctx context.Context, requests []Request, d Decoding) ([][]data.Sample, error) {
 	weights, err := m.Load(ctx)
@@ -106,13 +116,7 @@ func (m *Model) Generate(ctx context.Context, requests []Request, d Decoding) ([
 	for _, r := range requests {
 		prompts = append(prompts, model.Request{Prompt: r.IDs, Samples: r.Samples, Seed: r.Seed, First: r.First, Limit: r.Limit})
 	}
-	// A piece of work may call several models, with several settings. The other prompts count too, since they set the batch's size.
-	settings := d
-	settings.StopWhen = nil
-	settings.OnSample = nil
-	settings.DecodeRows = 0 // a resumed run may change it
-	ctx = journal.Scoped[model.Completion](ctx, m.Files.Dir, m.Files.Adapter, prompts, settings, d.StopWhen != nil)
-
+	ctx = m.scopeJournal(ctx, prompts, d)
 	completions, err := weights.Generate(ctx, prompts, model.Generation{
 		Sampling:     kernels.Sampling{Temperature: d.Temperature, TopK: d.TopK, TopP: d.TopP},
 		MaxNewTokens: d.MaxNewTokens,

@@ -29,10 +29,10 @@ INLINE void mix_in_rounded(struct softmax *s, int64_t lanes, int64_t slot, struc
 	for (int64_t p = 0; p * PANEL < lanes; p++) s[p].started = 1;
 }
 
-// In bf16 and int16, whose rounding errs by more than a sparse mix does.
+// A sparse mix is not exact, so it is only for bf16 and int16, whose own rounding hides its error.
 INLINE int mixes_sparsely(const struct call *call) { return has_gradients(call) && (BF16 || call->int16); }
 
-// A token's target may be in another task's part of the vocabulary.
+// The target's logit, ahead of the matmul: the target may come late, or be in another task's part of the vocabulary.
 INLINE float target_logit(const struct call *call, int64_t token) {
 	const int64_t width = call->in[0]->size[1], target = ((const int32_t *)call->in[2]->data)[token];
 	floats sum = splat(0);
@@ -66,7 +66,7 @@ FUNCTION void vocabulary_task(const struct call *call, const void *plan, int64_t
 	}
 	struct sparse_mix sparse[VOCABULARY_TOKENS / PANEL];
 	for (int64_t p = 0; p < panels && mixes_sparsely(call); p++) {
-		start_sparse_mix(&sparse[p], &scratch, width, &s[p]);
+		start_sparse_mix(&sparse[p], &scratch, &s[p]);
 		for (int64_t q = 0; q < s[p].lanes; q++) sparse[p].target_logit[q / LANES][q % LANES] = target_logit(call, first + p * PANEL + q);
 	}
 

@@ -16,9 +16,9 @@ struct sparse_mix {
 
 INLINE size_t sparse_mix_bytes(int64_t width) { return width * PANEL_BYTES; }
 
-INLINE void start_sparse_mix(struct sparse_mix *mix, char **scratch, int64_t width, const struct softmax *s) {
-	*mix = (struct sparse_mix){.rows = take(scratch, sparse_mix_bytes(width))};
-	memset(mix->rows, 0, sparse_mix_bytes(width));
+INLINE void start_sparse_mix(struct sparse_mix *mix, char **scratch, const struct softmax *s) {
+	*mix = (struct sparse_mix){.rows = take(scratch, sparse_mix_bytes(s->width))};
+	memset(mix->rows, 0, sparse_mix_bytes(s->width));
 	for (int v = 0; v < VECTORS; v++) mix->peak[v] = s->peak[v];
 }
 
@@ -59,8 +59,8 @@ FUNCTION int64_t select_ids(struct sparse_mix *mix, struct softmax *s, int64_t c
 	for (int v = 0; v * LANES < s->lanes; v++) {
 		follow_peak(mix, s, v);
 		// The softmax's denominator is not known yet, but it is at least the sum so far, and at least the target's weight.
-		const floats below_overflow = -larger(s->peak[v] - mix->target_logit[v], splat(-80));
-		const floats threshold = LEAST_PROBABILITY * larger(s->sum[v], exponential(below_overflow));
+		const floats target_above_peak = -larger(s->peak[v] - mix->target_logit[v], splat(-80)); // at most 80, or its exponential would overflow
+		const floats threshold = LEAST_PROBABILITY * larger(s->sum[v], exponential(target_above_peak));
 		const ints has_token = v * LANES + LANE_INDEXES < (int32_t)s->lanes;
 		floats carried = mix->carried[v];
 		for (int64_t k = 0; k < count; k++) {

@@ -161,7 +161,9 @@ func (s Label) byOutcome(ctx context.Context, machine *policy.Machine, l labelli
 	return workdir.Job[data.Row]{
 		Manifest: s.manifest(nil, dataIs(l.digest)),
 		Records:  rows,
-		Do:       func(ctx context.Context, piece workdir.Piece[data.Row]) ([]data.Row, error) { return parseAll(ctx, piece.Records, label) },
+		Do: func(ctx context.Context, piece workdir.Piece[data.Row]) ([]data.Row, error) {
+			return parseAll(ctx, piece.Records, label)
+		},
 	}.Stream(ctx, s.Output, machine.Stdout, l.visit)
 }
 
