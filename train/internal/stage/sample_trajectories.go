@@ -81,7 +81,7 @@ func (s Sample) writeTrajectories(ctx context.Context, machine *policy.Machine) 
 		return nil, err
 	}
 	if s.Draw == "trees" {
-		return s.treesJob(ctx, a, questions, digest).Run(ctx, s.Output, machine.Stdout)
+		return s.treesJob(a, questions, digest).Run(ctx, s.Output, machine.Stdout)
 	}
 	job := a.job("sample", &s, questions, digest, s.Decoding.Samples)
 	job.Do = func(ctx context.Context, piece workdir.Piece[rag.Question]) (rows []data.Row, err error) {
@@ -97,7 +97,7 @@ func (s Sample) writeTrajectories(ctx context.Context, machine *policy.Machine) 
 	return job.Run(ctx, s.Output, machine.Stdout)
 }
 
-func (s Sample) treesJob(ctx context.Context, a *agent, questions []rag.Question, digest string) workdir.Job[rag.Question] {
+func (s Sample) treesJob(a *agent, questions []rag.Question, digest string) workdir.Job[rag.Question] {
 	search := rag.TreeSearch{Sampler: a.sampler, Branching: s.Branching}
 	if a.rewardModel != nil {
 		search.Score = a.rewardModel.Score
