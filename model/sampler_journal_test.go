@@ -46,7 +46,7 @@ func TestInterruptedSamplingLosesNoFinishedSampleAndEndsAlike(t *testing.T) {
 		return completions, generated.Load(), err
 	}
 
-	whole, allTokens, err := sample("", 0)
+	whole, allTokens, err := sample(filepath.Join(t.TempDir(), "uninterrupted"), 0)
 	require.NoError(t, err)
 	_, _, err = sample(path, 100)
 	require.ErrorIs(t, err, context.Canceled)

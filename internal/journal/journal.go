@@ -45,11 +45,8 @@ func (l line) checksum() uint32 { return crc32.ChecksumIEEE(append([]byte(l.Key)
 
 type contextKey struct{}
 
-// Keep runs work with the journal at path in its context. With path "" there is none. Replayed calls onReplay.
+// Keep runs work with the journal at path in its context. It calls onReplay each time work reports that it has Replayed results.
 func Keep[T any](ctx context.Context, path string, onReplay func(), work func(context.Context) error) error {
-	if path == "" {
-		return work(ctx)
-	}
 	s := &store[T]{path: path, earlier: map[string]T{}, onReplay: onReplay}
 	if err := s.read(); err != nil {
 		return err
