@@ -130,7 +130,7 @@ func (b *Bar) Add(n int) { b.advance(n, 0) }
 // Skip counts n units that an earlier run did. They do not inflate the rate.
 func (b *Bar) Skip(n int) { b.advance(n, n) }
 
-// SkipDone takes all the units so far as an earlier run's, where Add has counted some of those.
+// SkipDone leaves all the units so far out of the rate. Call it after Add has counted units that an earlier run did.
 func (b *Bar) SkipDone() {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()

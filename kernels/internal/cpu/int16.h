@@ -15,6 +15,7 @@ INLINE ints dot_int16(ints sum, words a, words b) {
 	return sum;
 }
 
+// dot_int16 for each of a row's vectors. They share one broadcast, which Clang would otherwise load again for each.
 INLINE void dot_int16_row(ints *sums, const words *lanes, words broadcast, const int vectors) {
 	UNROLL for (int v = 0; v < vectors; v++) sums[v] = dot_int16(sums[v], lanes[v], broadcast);
 }

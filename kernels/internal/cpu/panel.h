@@ -69,6 +69,7 @@ INLINE struct rows stored_rows(const element *first, int64_t count, int64_t stri
 INLINE struct rows packed_rows(const words *panel, int64_t count) { return (struct rows){(const word *)panel, count, 1, PANEL}; }
 
 // Calls a function with a last argument that is a constant: the number of vectors that so many lanes fill.
+// The last two are 3 and 4. They are written so that the cases which AVX2 never takes still fit its arrays.
 #define WITH_VECTORS_FOR(lanes, function, ...) \
 	do { \
 		const int64_t filled = pieces(lanes, LANES); \
@@ -158,10 +159,10 @@ FUNCTION void multiply(floats *tile, struct rows a, const words *panel, int64_t 
 	WITH_VECTORS_FOR(lanes, multiply_vectors, tile, a, panel, length, add);
 }
 
-// The same for a[depth][count], which has to be packed too; spare holds a panel of that depth.
+// The same for a[depth][count], which it packs into spare, a panel of that depth.
 INLINE void multiply_transposed(floats *tile, const element *a, int64_t stride, int64_t count, const words *panel, int64_t lanes, int64_t depth, int add, words *spare) {
-	if (!BF16 && stride <= PANEL) // as an adapter's low-rank activations are: packing would only copy them
-		return multiply(tile, (struct rows){(const word *)a, count, 1, stride}, panel, lanes, depth, add);
+	// In f32, rows as short as an adapter's rank are read in place, since packing would only copy them.
+	if (!BF16 && stride <= PANEL) return multiply(tile, (struct rows){(const word *)a, count, 1, stride}, panel, lanes, depth, add);
 	for (int64_t r = 0; r < count; r += PANEL) {
 		const int64_t rows = least(PANEL, count - r);
 		pack_along(spare, a + r, stride, rows, depth);

@@ -3,9 +3,12 @@
 // This is error diffusion: no weight is lost, and the likely ids keep theirs.
 
 #define LEAST_PROBABILITY 0x1p-15f
-#define SPARSE_COST 8 // of adding one embedding to a token's mix, against doing so in a matmul: 6 with AVX2, whose matmul is the slowest
 
-// The sparse part of a softmax's mix.
+// Adding an embedding by itself takes about this many times as long as adding it within a matmul.
+// On a Zen 3 it is 6, and processors with faster matmuls need a higher figure.
+#define SPARSE_COST 8
+
+// The sparse part of a softmax's mix, which is the sum of embeddings times their unnormalised probabilities.
 struct sparse_mix {
 	floats peak[VECTORS]; // the softmax's, when the weights here were last scaled
 	floats target_logit[VECTORS];

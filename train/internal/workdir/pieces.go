@@ -136,7 +136,7 @@ func (r jobRun[T]) doPiece(ctx context.Context, piece Piece[T]) ([]data.Row, err
 	return rows, os.RemoveAll(r.journalPath(piece))
 }
 
-// doWithJournal keeps each sample that a model finishes meanwhile, and takes those that an interrupted run had finished.
+// doWithJournal calls Do with a journal, which saves each sample as it ends and replays those of an interrupted run.
 func (r jobRun[T]) doWithJournal(ctx context.Context, piece Piece[T]) (rows []data.Row, err error) {
 	err = journal.Keep[model.Completion](ctx, r.journalPath(piece), piece.Bar.SkipDone, func(ctx context.Context) (err error) {
 		rows, err = r.Do(ctx, piece)
