@@ -3,6 +3,7 @@ package kernels
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -114,6 +115,33 @@ func TestATokenHasTheSameBitsInInt16WhateverItsBatchAndHoweverWeightsAreHeld(t *
 					}
 				}
 			}
+		}
+	})
+}
+
+// Weights that were rounded beforehand take the plain matmul.
+func TestStrassenGivesThePlainMatmulsBitsEvenWhereItsOperandsOverflow(t *testing.T) {
+	const rows, in = 1043, 1024 + 192
+	random := rand.New(rand.NewPCG(1, 2))
+	values := make([]float64, rows*in)
+	for i := range values {
+		values[i] = random.NormFloat64()
+		// Operands are sums of elements that are half a run apart. An outlier has most of its row's norm, so two overflow.
+		if column := i % in; (column == 0 || column == 512) && random.IntN(6) == 0 {
+			values[i] = math.Copysign(45, values[i])
+		}
+	}
+	inInt16(t, func(t *testing.T, d *device.Device, sets []device.Kernels) {
+		x := d.Floats(values, rows, in)
+		for _, set := range sets {
+			d.UseKernels(set)
+			e := exercise{[]*device.Buffer{x, RoundToInt16(d, x)}, func(in []*Node) []*Node {
+				return append(bothMatmuls(in[0], in[0]), Logits(in[0], in[1]))
+			}}
+			found := e.results(d, t.Name(), set)
+			plain := found[2]
+			assert.True(t, slices.Equal(plain, found[0]), "Project, %s", set[matmulName])
+			assert.True(t, slices.Equal(plain, found[1]), "Logits, %s", set[matmulName])
 		}
 	})
 }

@@ -110,14 +110,16 @@ struct panels {
 	words *first;
 	floats *tile;
 	int64_t lanes, slot;
+	words *spare; // has strassen_bytes, if they are for multiply_panels
 };
 
-#define MOST_PANELS (192 / PANEL)
-
-INLINE struct panels panel_at(struct panels all, int64_t lane) {
+// The panels from this lane on, up to so many lanes.
+INLINE struct panels panels_at(struct panels all, int64_t lane, int64_t lanes) {
 	const int64_t offset = lane / PANEL * all.slot;
-	return (struct panels){all.first + offset, all.tile + offset, least(PANEL, all.lanes - lane)};
+	return (struct panels){all.first + offset, all.tile + offset, least(lanes, all.lanes - lane), all.slot};
 }
+
+INLINE struct panels panel_at(struct panels all, int64_t lane) { return panels_at(all, lane, PANEL); }
 
 INLINE void multiply_int16_panels(struct panels all, int64_t row, struct rows a, int64_t depth, int add, struct next_rows next) {
 	for (int64_t lane = 0; lane < all.lanes; lane += PANEL) {
@@ -144,14 +146,5 @@ FUNCTION void round_and_multiply(struct panels all, struct view rows, int64_t co
 		round_rows(rounded, ROUNDED_STRIDE, from_index(rows, r * stride), some.count, stride, depth);
 		const struct view next = from_index(rows, (r + INT16_ROWS < count ? r + INT16_ROWS : r) * stride);
 		multiply_int16_panels(all, r, some, depth, add, (struct next_rows){next.data, bytes * stride, 2 * bytes});
-	}
-}
-
-// multiply_stored for several panels, which are rounded or not.
-INLINE void multiply_panels(struct panels all, int rounded, struct view rows, int64_t count, int64_t stride, int64_t depth, int add) {
-	if (rounded) return round_and_multiply(all, rows, count, stride, depth, add);
-	for (int64_t lane = 0; lane < all.lanes; lane += PANEL) {
-		const struct panels one = panel_at(all, lane);
-		multiply_stored(one.tile, rows, count, stride, one.first, one.lanes, depth, add);
 	}
 }

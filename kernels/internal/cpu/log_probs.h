@@ -57,6 +57,7 @@ FUNCTION void vocabulary_task(const struct call *call, const void *plan, int64_t
 	const int rounded = uses_int16(call, width);
 	const struct view embedding = view_of(call->in[1]);
 
+	words *for_strassen = take(&scratch, strassen_bytes(call, lanes, width));
 	struct softmax s[VOCABULARY_TOKENS / PANEL];
 	for (int64_t p = 0; p < panels; p++) {
 		int64_t token = first + p * PANEL;
@@ -73,7 +74,7 @@ FUNCTION void vocabulary_task(const struct call *call, const void *plan, int64_t
 	for (int64_t id = part * vocabulary / parts; id < end; id += KEYS) {
 		const struct view rows = from_index(embedding, id * width);
 		int64_t count = least(KEYS, end - id);
-		multiply_runs((struct panels){s->queries, s->scores, lanes, slot}, rounded, call->in[1], (struct part){first, lanes, id, count}, width, NULL, NULL);
+		multiply_runs((struct panels){s->queries, s->scores, lanes, slot, for_strassen}, rounded, call->in[1], (struct part){first, lanes, id, count}, width, NULL, NULL);
 		for (int64_t p = 0; p < panels; p++) {
 			keep_target_logits(call, &s[p], first + p * PANEL, id, count);
 			absorb(&s[p], count);
@@ -120,6 +121,7 @@ ROW_KERNEL(log_probs) {
 FUNCTION void log_probs(struct call *call) {
 	int64_t tasks = call->out[2]->size[0] * pieces(call->in[0]->size[0], VOCABULARY_TOKENS);
 	const int64_t width = call->in[0]->size[1];
-	run_tasks(call, vocabulary_task, NULL, tasks, VOCABULARY_TOKENS / PANEL * (softmax_bytes(width) + sparse_mix_bytes(width)));
+	const size_t panels_bytes = VOCABULARY_TOKENS / PANEL * (softmax_bytes(width) + sparse_mix_bytes(width));
+	run_tasks(call, vocabulary_task, NULL, tasks, panels_bytes + strassen_bytes(call, VOCABULARY_TOKENS, width));
 	rowwise(call, log_probs_row, call->in[0]);
 }

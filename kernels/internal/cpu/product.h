@@ -21,11 +21,15 @@ struct tiling {
 	int64_t lanes, rows, strips, ranges, width, height;
 };
 
+// Strassen's algorithm spends more on each row, so its strips are wider, though they then outgrow the L2 cache.
+#define MOST_PANELS ((HAS_STRASSEN ? 512 : 192) / PANEL)
+
 // A strip is one panel or, in int16, several. Every thread that works on a strip packs all of it, so strips narrow before more than two threads share one.
 INLINE int64_t strip_width(const struct call *call, int64_t lanes, int64_t depth) {
 	if (!uses_int16(call, depth)) return PANEL;
 	const int64_t panels = pieces(lanes, PANEL), even_share = pieces(panels, pieces(panels, MOST_PANELS));
-	return least(even_share, pieces(panels, pieces(call->threads, 2))) * PANEL;
+	const int64_t width = least(even_share, pieces(panels, pieces(call->threads, 2))) * PANEL;
+	return suits_strassen(width, PRODUCT_HEIGHT, depth) ? pieces(width, STRASSEN_LANES) * STRASSEN_LANES : width;
 }
 
 // Few long tasks pack least, but their number must share out evenly among the threads.
@@ -56,6 +60,7 @@ struct product_plan {
 	int form;
 	int swapped; // in KM_KN, m has the lanes
 	struct tiling tiling;
+	size_t strassen_bytes;
 };
 
 // A thread's successive tasks have the same tokens, which so stay in its cache.
@@ -63,6 +68,21 @@ INLINE struct part part_of(const struct product_plan *plan, int64_t task) {
 	const struct tiling *t = &plan->tiling;
 	if (plan->form == MK_KN) return part_at(t, task % t->strips, task / t->strips);
 	return part_at(t, task / t->ranges, task % t->ranges);
+}
+
+// multiply_stored for several panels, which are rounded or not.
+INLINE void multiply_panels(struct panels all, int rounded, struct view rows, int64_t count, int64_t stride, int64_t depth, int add) {
+	if (!rounded) {
+		for (int64_t lane = 0; lane < all.lanes; lane += PANEL) {
+			const struct panels one = panel_at(all, lane);
+			multiply_stored(one.tile, rows, count, stride, one.first, one.lanes, depth, add);
+		}
+		return;
+	}
+	const int64_t by_strassen = suits_strassen(all.lanes, count, depth) ? count - count % STRASSEN_ROWS : 0;
+	if (by_strassen > 0) round_and_multiply_by_strassen(all, rows, by_strassen, stride, depth, add);
+	all.tile += by_strassen * VECTORS;
+	round_and_multiply(all, from_index(rows, by_strassen * stride), count - by_strassen, stride, depth, add);
 }
 
 // Multiplies panels by the part's rows of a matrix, from column k on. If that is quantized, spare takes a few rows at a time.
@@ -120,13 +140,14 @@ INLINE void multiply_term(struct panels panels, const struct call *call, const s
 }
 
 // A slot is a panel and its tile.
-#define PRODUCT_SLOT (PRODUCT_PANEL + PRODUCT_HEIGHT * VECTORS)
+INLINE int64_t product_slot(const struct product_plan *plan) { return PRODUCT_PANEL + plan->tiling.height * VECTORS; }
 
 FUNCTION void product_task(const struct call *call, const void *planned, int64_t task, char *scratch) {
 	const struct product_plan *plan = planned;
 	const struct part p = part_of(plan, task);
 	words *spare = take(&scratch, PRODUCT_PANEL * sizeof(words));
-	const struct panels panels = {(words *)scratch, (floats *)scratch + PRODUCT_PANEL, p.lanes, PRODUCT_SLOT};
+	words *for_strassen = take(&scratch, plan->strassen_bytes);
+	const struct panels panels = {(words *)scratch, (floats *)scratch + PRODUCT_PANEL, p.lanes, product_slot(plan), for_strassen};
 	for (int64_t i = 0; i + 1 < call->inputs; i += 2) multiply_term(panels, call, plan, call->in + i, p, i > 0, spare);
 
 	const int across = plan->form == MK_NK || plan->swapped;
@@ -190,6 +211,7 @@ FUNCTION void product(struct call *call) {
 	if (form == KM_KN) call->int16 = 0;
 
 	const int64_t width = strip_width(call, lanes, depth);
-	struct product_plan plan = {form, swapped, tiling_of(lanes, rows, width, PRODUCT_HEIGHT, call->threads)};
-	run_tasks(call, product_task, &plan, plan.tiling.strips * plan.tiling.ranges, (PRODUCT_PANEL + width / PANEL * PRODUCT_SLOT) * sizeof(words));
+	struct product_plan plan = {form, swapped, tiling_of(lanes, rows, width, PRODUCT_HEIGHT, call->threads), strassen_bytes(call, width, depth)};
+	const size_t scratch_bytes = (PRODUCT_PANEL + width / PANEL * product_slot(&plan)) * sizeof(words) + plan.strassen_bytes;
+	run_tasks(call, product_task, &plan, plan.tiling.strips * plan.tiling.ranges, scratch_bytes);
 }

@@ -34,9 +34,10 @@ INLINE struct panels lows_of(struct panels input, const struct project_plan *pla
 	return input;
 }
 
-INLINE size_t project_bytes(const struct project_plan *plan) {
+INLINE size_t project_bytes(const struct call *call, const struct project_plan *plan) {
 	const size_t spare_rows = LANES > EXPANDED_ROWS ? LANES : EXPANDED_ROWS;
-	return 64 + plan->tiling.width / PANEL * project_slot(plan) * sizeof(words) + spare_rows * plan->depth * sizeof(element);
+	const size_t slots = plan->tiling.width / PANEL * project_slot(plan) * sizeof(words);
+	return 64 + slots + strassen_bytes(call, plan->tiling.width, plan->depth) + spare_rows * plan->depth * sizeof(element);
 }
 
 typedef void packer(words *panel, const element *from, int64_t stride, int64_t lanes, int64_t depth);
@@ -114,6 +115,7 @@ FUNCTION void project_task(const struct call *call, const void *planned, int64_t
 	struct panels input = {.lanes = p.lanes, .slot = project_slot(plan)};
 	input.first = take(&scratch, plan->tiling.width / PANEL * input.slot * sizeof(words));
 	input.tile = (floats *)input.first + input.slot - plan->tile_rows * VECTORS;
+	input.spare = take(&scratch, strassen_bytes(call, plan->tiling.width, plan->depth));
 	element *spare = (element *)scratch;
 
 	if (*packed_end != p.lane + p.lanes) {
@@ -151,7 +153,9 @@ FUNCTION void project(struct call *call) {
 
 	const int64_t tokens = call->in[0]->size[0];
 	if (is_brief(tokens, rows, plan.depth)) call->threads = 1;
-	plan.tiling = tiling_of(tokens, rows, strip_width(call, tokens, plan.depth), tokens > PANEL ? PROJECT_HEIGHT : PRODUCT_HEIGHT, call->threads);
+	const int64_t width = strip_width(call, tokens, plan.depth);
+	const int by_strassen = uses_int16(call, plan.depth) && suits_strassen(width, rows, plan.depth); // which makes its operands again in each task
+	plan.tiling = tiling_of(tokens, rows, width, tokens > PANEL && !by_strassen ? PROJECT_HEIGHT : PRODUCT_HEIGHT, call->threads);
 	plan.tile_rows = plan.tiling.height + plan.ranks;
-	run_tasks(call, project_task, &plan, plan.tiling.strips * plan.tiling.ranges, project_bytes(&plan));
+	run_tasks(call, project_task, &plan, plan.tiling.strips * plan.tiling.ranges, project_bytes(call, &plan));
 }

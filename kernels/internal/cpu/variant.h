@@ -3,6 +3,11 @@
 #include "call.h"
 
 #if HAS_KERNELS
+// The int16 matmul's speed otherwise varies by up to 7% with where its loop happens to start. Cgo does not allow this as a flag.
+#ifndef __clang__
+#pragma GCC optimize("align-loops=64")
+#endif
+
 #include "vector.h"
 
 #include "panel.h"
@@ -14,6 +19,7 @@
 #include "int8.h"
 
 #include "int16.h"
+#include "strassen.h"
 
 #include "product.h"
 
