@@ -32,6 +32,17 @@ func TestPlainLinesComeEveryFifteenSecondsAndAtTheEnd(t *testing.T) {
 		"dpo: 90/90 pairs in 45s, 2 pairs/s, loss 0.69\n", out.String())
 }
 
+func TestTimeLeftWaitsForAMinuteOrATenthOfTheWork(t *testing.T) {
+	s, out, wait := fakeScreen(false)
+	bar := s.start("sample", "solutions", 1000)
+	wait(20)
+	bar.Add(2)
+	wait(40)
+	bar.Add(58)
+	assert.Equal(t, "sample: 2/1000 solutions, 0.1 solutions/s\n"+
+		"sample: 60/1000 solutions, 1 solutions/s, 15m40s left\n", out.String())
+}
+
 func TestSkippedWorkDoesNotCountTowardTheRate(t *testing.T) {
 	s, out, wait := fakeScreen(false)
 	bar := s.start("sft", "steps", 1000)

@@ -27,7 +27,9 @@ func (t tally) describe(elapsed time.Duration, final bool) string {
 	if worked := t.done - t.skipped; worked > 0 && elapsed > 0 {
 		rate := float64(worked) / elapsed.Seconds()
 		facts = append(facts, perTime(rate/scale, unit))
-		if !final && t.total > t.done {
+		// The first results come late, after compiling and with a whole batch under way, so an estimate from them is many times too long.
+		hasSettled := elapsed >= time.Minute || worked >= (t.total-t.skipped)/10
+		if !final && t.total > t.done && hasSettled {
 			facts = append(facts, clock(float64(t.total-t.done)/rate)+" left")
 		}
 	}
