@@ -126,7 +126,7 @@ func TestStrassenGivesThePlainMatmulsBitsEvenWhereItsOperandsOverflow(t *testing
 	values := make([]float64, rows*in)
 	for i := range values {
 		values[i] = random.NormFloat64()
-		// Operands are sums of elements that are half a run apart. An outlier has most of its row's norm, so two overflow.
+		// Strassen's algorithm adds column 0 to column 512. An outlier has most of its row's norm, so the sum of two overflows.
 		if column := i % in; (column == 0 || column == 512) && random.IntN(6) == 0 {
 			values[i] = math.Copysign(45, values[i])
 		}

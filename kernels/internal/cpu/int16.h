@@ -110,10 +110,10 @@ struct panels {
 	words *first;
 	floats *tile;
 	int64_t lanes, slot;
-	words *spare; // has strassen_bytes, if they are for multiply_panels
+	words *strassen_scratch; // of strassen_bytes; only multiply_panels needs it
 };
 
-// The panels from this lane on, up to so many lanes.
+// The panels from this lane on, with at most this many lanes.
 INLINE struct panels panels_at(struct panels all, int64_t lane, int64_t lanes) {
 	const int64_t offset = lane / PANEL * all.slot;
 	return (struct panels){all.first + offset, all.tile + offset, least(lanes, all.lanes - lane), all.slot};

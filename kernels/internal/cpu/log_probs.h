@@ -57,7 +57,7 @@ FUNCTION void vocabulary_task(const struct call *call, const void *plan, int64_t
 	const int rounded = uses_int16(call, width);
 	const struct view embedding = view_of(call->in[1]);
 
-	words *for_strassen = take(&scratch, strassen_bytes(call, lanes, width));
+	words *strassen_scratch = take(&scratch, strassen_bytes(call, lanes, width));
 	struct softmax s[VOCABULARY_TOKENS / PANEL];
 	for (int64_t p = 0; p < panels; p++) {
 		int64_t token = first + p * PANEL;
@@ -74,7 +74,7 @@ FUNCTION void vocabulary_task(const struct call *call, const void *plan, int64_t
 	for (int64_t id = part * vocabulary / parts; id < end; id += KEYS) {
 		const struct view rows = from_index(embedding, id * width);
 		int64_t count = least(KEYS, end - id);
-		multiply_runs((struct panels){s->queries, s->scores, lanes, slot, for_strassen}, rounded, call->in[1], (struct part){first, lanes, id, count}, width, NULL, NULL);
+		multiply_runs((struct panels){s->queries, s->scores, lanes, slot, strassen_scratch}, rounded, call->in[1], (struct part){first, lanes, id, count}, width, NULL, NULL);
 		for (int64_t p = 0; p < panels; p++) {
 			keep_target_logits(call, &s[p], first + p * PANEL, id, count);
 			absorb(&s[p], count);

@@ -21,7 +21,7 @@ struct tiling {
 	int64_t lanes, rows, strips, ranges, width, height;
 };
 
-// Strassen's algorithm spends more on each row, so its strips are wider, though they then outgrow the L2 cache.
+// Strassen's algorithm takes longer to prepare a row, so more panels share that cost, though they then outgrow the L2 cache.
 #define MOST_PANELS ((HAS_STRASSEN ? 512 : 192) / PANEL)
 
 // A strip is one panel or, in int16, several. Every thread that works on a strip packs all of it, so strips narrow before more than two threads share one.
@@ -146,8 +146,8 @@ FUNCTION void product_task(const struct call *call, const void *planned, int64_t
 	const struct product_plan *plan = planned;
 	const struct part p = part_of(plan, task);
 	words *spare = take(&scratch, PRODUCT_PANEL * sizeof(words));
-	words *for_strassen = take(&scratch, plan->strassen_bytes);
-	const struct panels panels = {(words *)scratch, (floats *)scratch + PRODUCT_PANEL, p.lanes, product_slot(plan), for_strassen};
+	words *strassen_scratch = take(&scratch, plan->strassen_bytes);
+	const struct panels panels = {(words *)scratch, (floats *)scratch + PRODUCT_PANEL, p.lanes, product_slot(plan), strassen_scratch};
 	for (int64_t i = 0; i + 1 < call->inputs; i += 2) multiply_term(panels, call, plan, call->in + i, p, i > 0, spare);
 
 	const int across = plan->form == MK_NK || plan->swapped;

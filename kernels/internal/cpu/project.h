@@ -115,7 +115,7 @@ FUNCTION void project_task(const struct call *call, const void *planned, int64_t
 	struct panels input = {.lanes = p.lanes, .slot = project_slot(plan)};
 	input.first = take(&scratch, plan->tiling.width / PANEL * input.slot * sizeof(words));
 	input.tile = (floats *)input.first + input.slot - plan->tile_rows * VECTORS;
-	input.spare = take(&scratch, strassen_bytes(call, plan->tiling.width, plan->depth));
+	input.strassen_scratch = take(&scratch, strassen_bytes(call, plan->tiling.width, plan->depth));
 	element *spare = (element *)scratch;
 
 	if (*packed_end != p.lane + p.lanes) {
@@ -154,7 +154,8 @@ FUNCTION void project(struct call *call) {
 	const int64_t tokens = call->in[0]->size[0];
 	if (is_brief(tokens, rows, plan.depth)) call->threads = 1;
 	const int64_t width = strip_width(call, tokens, plan.depth);
-	const int by_strassen = uses_int16(call, plan.depth) && suits_strassen(width, rows, plan.depth); // which makes its operands again in each task
+	// Strassen's algorithm makes its right operands again in each task, so it needs long tasks.
+	const int by_strassen = uses_int16(call, plan.depth) && suits_strassen(width, rows, plan.depth);
 	plan.tiling = tiling_of(tokens, rows, width, tokens > PANEL && !by_strassen ? PROJECT_HEIGHT : PRODUCT_HEIGHT, call->threads);
 	plan.tile_rows = plan.tiling.height + plan.ranks;
 	run_tasks(call, project_task, &plan, plan.tiling.strips * plan.tiling.ranges, project_bytes(call, &plan));

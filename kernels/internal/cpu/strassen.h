@@ -25,7 +25,7 @@ INLINE int suits_strassen(int64_t lanes, int64_t rows, int64_t depth) {
 	return HAS_STRASSEN && lanes >= 128 && rows >= 96 && depth >= 192 && depth % (4 * LANES) == 0;
 }
 
-// The room for the right operands of so many lanes.
+// The scratch memory for the right operands of this many lanes.
 INLINE size_t strassen_bytes(const struct call *call, int64_t lanes, int64_t depth) {
 	if (!HAS_STRASSEN || !uses_int16(call, depth)) return 0;
 	return lanes / STRASSEN_LANES * STRASSEN_PRODUCTS * (least(depth, INT16_DEPTH) / 4) * PANEL_BYTES;
@@ -50,7 +50,7 @@ INLINE int has_overflowed(words overflow) { return lane_bits((overflow & 0x80008
 
 typedef word left_operand[QUARTER_ROWS][QUARTER_STRIDE];
 
-// Makes each product's left operand from rounded rows, whose halves have so many words. It returns whether all fit.
+// Makes each product's left operand from rounded rows, each half of which has `half` words. It returns whether all fit.
 FUNCTION int make_left_operands(left_operand *to, struct rows a, int64_t half) {
 	words overflow = {0};
 	for (int r = 0; r < QUARTER_ROWS; r++) {
@@ -133,7 +133,7 @@ FUNCTION void round_and_multiply_by_strassen(struct panels all, struct view rows
 	int right_fits[pairs];
 	for (int64_t pair = 0; pair < pairs; pair++) {
 		const struct panels b = panels_at(all, pair * STRASSEN_LANES, STRASSEN_LANES);
-		right_fits[pair] = b.lanes == STRASSEN_LANES && make_right_operands(all.spare + pair * pair_size, b, half);
+		right_fits[pair] = b.lanes == STRASSEN_LANES && make_right_operands(all.strassen_scratch + pair * pair_size, b, half);
 	}
 
 	_Alignas(64) word rounded[STRASSEN_ROWS * ROUNDED_STRIDE];
@@ -150,7 +150,7 @@ FUNCTION void round_and_multiply_by_strassen(struct panels all, struct view rows
 			for (int64_t r = pair; r < STRASSEN_ROWS; r += pairs) fetch_row(from_index(rows, (row + STRASSEN_ROWS + r) * stride), depth);
 			const struct panels b = panels_at(all, pair * STRASSEN_LANES, STRASSEN_LANES);
 			if (left_fits && right_fits[pair]) {
-				multiply_operands(products, left, all.spare + pair * pair_size, half);
+				multiply_operands(products, left, all.strassen_scratch + pair * pair_size, half);
 				store_quarters(b, row, a, products, half, add);
 			} else {
 				multiply_int16_panels(b, row, a, depth, add, nothing_new);
